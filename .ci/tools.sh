@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Sourced by every check. Each function installs one tool if it is missing, on Debian 12.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TOOLS=${LLMDUMP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/llmdump}
+cd "$ROOT"
+
+need_apt() {
+  dpkg -s "$@" >/dev/null 2>&1 && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+# need_conda NAME PACKAGE...: an environment in $TOOLS/NAME.
+need_conda() {
+  local prefix=$TOOLS/$1
+  shift
+  [[ -d $prefix/conda-meta ]] || micromamba create -y -q -p "$prefix" -c conda-forge "$@"
+}
+
+# The minimum Rust version, with the cross targets, in $TOOLS/rust/bin.
+need_minimum_rust() {
+  need_conda rust rust=1.93.1 rust-src=1.93.1 rust-std-aarch64-{linux-android,unknown-linux-gnu}=1.93.1
+}
+
+need_llama() {
+  need_conda llama 'llama.cpp=9222=cpu*'
+}
+
+# Python with PyTorch and the linters, in $TOOLS/python/bin.
+need_python() {
+  local packages=(transformers gguf safetensors ml-dtypes cbor2 ruff mypy pytest)
+  need_conda python python=3.11 pytorch-cpu 'pytorch=*=cpu_generic*' pip
+  "$TOOLS/python/bin/pip" install -q --root-user-action=ignore "${packages[@]}"
+}
+
+# Runs each script of a folder in order, and says how long it took.
+run_checks() {
+  local check started
+  for check in "$1"/*.sh; do
+    echo "=== $check"
+    started=$SECONDS
+    bash "$check"
+    echo "=== $check passed in $((SECONDS - started)) s"
+  done
+}

@@ -1,0 +1,30 @@
+//! Shows what happened inside an on-device LLM.
+
+#![no_std]
+#![deny(unsafe_code)]
+#![warn(missing_docs)]
+// The library is a guest in someone else's process.
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout))]
+
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+#[cfg(target_endian = "big")]
+compile_error!("llmdump stores memory as it is, and its formats are little-endian");
+
+mod value;
+
+#[allow(unsafe_code)]
+mod platform;
+
+pub mod print;
+pub mod template;
+mod text;
+
+pub mod context;
+pub mod model;
+
+pub use value::{
+    Cause, DType, Element, Error, Form, GgmlType, IntoValue, Kind, Level, MAX_RANK, Origin, Position, Quantization,
+    Scalar, Sink, Summary, Tensor, TensorInfo, TokenAxis, Value,
+};

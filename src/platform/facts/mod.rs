@@ -1,0 +1,1 @@
+//! What templates can say about the process.

@@ -1,0 +1,56 @@
+//! The only place that knows which system it runs on.
+//!
+//! Each backend has the same items. Where there are no files, [`Dir`] and [`File`] cannot be made,
+//! so the code that uses them compiles away.
+
+pub(crate) mod cpu;
+pub(crate) mod facts;
+mod lock;
+
+cfg_if::cfg_if! {
+    if #[cfg(all(unix, feature = "os"))] {
+        mod unix;
+        use unix as backend;
+    } else if #[cfg(feature = "std")] {
+        mod portable;
+        use portable as backend;
+    } else {
+        mod bare;
+        use bare as backend;
+    }
+}
+
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "android", feature = "os"))] {
+        mod android;
+        use android as device;
+    } else {
+        mod host;
+        use host as device;
+    }
+}
+
+pub(crate) use backend::{
+    Dir, File, Memory, at_exit, env, fork_generation, now_ms, process_id, process_name, thread_id,
+};
+pub(crate) use device::{
+    DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, prepare_log,
+};
+pub(crate) use lock::{Guard, Lock};
+
+/// The longest path, in bytes.
+pub(crate) const MAX_PATH: usize = 1024;
+
+/// Who may open a new folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Owner,
+    Umask,
+}
+
+/// The size of a volume, and how much of it an ordinary process may still use.
+#[derive(Clone, Copy)]
+pub(crate) struct Space {
+    pub total: u64,
+    pub free: u64,
+}

@@ -1,0 +1,140 @@
+use core::ffi::{CStr, c_int};
+use core::mem::MaybeUninit;
+
+use super::{Fd, File, c_string, call, os_error};
+use crate::platform::{Access, MAX_PATH, Space};
+use crate::value::Error;
+
+/// `NAME_MAX` and a NUL.
+const NAME_BYTES: usize = 256;
+const DIRECTORY: c_int = libc::O_RDONLY | libc::O_DIRECTORY;
+
+/// An open folder. Its methods take the name of one entry, and never follow a symlink.
+pub(crate) struct Dir(Fd);
+
+impl Dir {
+    /// Opens `path`, making what is missing of it as `mkdir -p` does.
+    pub fn create_all(path: &str) -> Result<Self, Error> {
+        let open = || Ok(Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, DIRECTORY));
+        let mut failure = match open()? {
+            Ok(fd) => return Ok(Self(fd)),
+            Err(code) => code,
+        };
+        // By path, because a process may pass through folders that it may not open.
+        for end in path.match_indices('/').map(|slash| slash.0).chain([path.len()]).filter(|&end| end > 0) {
+            let prefix = c_string::<{ MAX_PATH + 1 }>(&path[..end])?;
+            // SAFETY: the path ends in a NUL.
+            match call(|| unsafe { libc::mkdirat(libc::AT_FDCWD, prefix.as_ptr(), 0o777) }) {
+                Ok(_) | Err(libc::EEXIST | libc::ENOENT) => {}
+                Err(code) => failure = code,
+            }
+        }
+        open()?.map(Self).map_err(|_| os_error(failure))
+    }
+
+    /// Makes a subfolder. `false` if the name is taken.
+    pub fn make_dir(&self, name: &str, access: Access) -> Result<bool, Error> {
+        let name = c_string::<NAME_BYTES>(name)?;
+        let mode = if access == Access::Owner { 0o700 } else { 0o777 };
+        // SAFETY: the name ends in a NUL.
+        let made = call(|| unsafe { libc::mkdirat(self.0.0, name.as_ptr(), mode) });
+        Ok(unless(libc::EEXIST, made)?.is_some())
+    }
+
+    pub fn open_dir(&self, name: &str) -> Result<Self, Error> {
+        Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, DIRECTORY | libc::O_NOFOLLOW).map(Self).map_err(os_error)
+    }
+
+    /// Makes a file for its owner alone. `None` if the name is taken.
+    pub fn create_file(&self, name: &str) -> Result<Option<File>, Error> {
+        let flags = libc::O_RDWR | libc::O_CREAT | libc::O_EXCL;
+        Ok(unless(libc::EEXIST, Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
+    }
+
+    /// Opens a file for reading. `None` if there is none.
+    pub fn open_file(&self, name: &str) -> Result<Option<File>, Error> {
+        // Opening a FIFO would otherwise wait for a writer.
+        let flags = libc::O_RDONLY | libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        Ok(unless(libc::ENOENT, Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
+    }
+
+    /// Whether anything has this name, or might.
+    pub fn has(&self, name: &str) -> bool {
+        !matches!(self.open_file(name), Ok(None))
+    }
+
+    /// Moves an entry into `to`, replacing any file of that name.
+    pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<(), Error> {
+        let (name, new_name) = (c_string::<NAME_BYTES>(name)?, c_string::<NAME_BYTES>(new_name)?);
+        // SAFETY: both names end in a NUL.
+        call(|| unsafe { libc::renameat(self.0.0, name.as_ptr(), to.0.0, new_name.as_ptr()) })
+            .map(drop)
+            .map_err(os_error)
+    }
+
+    pub fn remove_file(&self, name: &str) -> Result<(), Error> {
+        let name = c_string::<NAME_BYTES>(name)?;
+        // SAFETY: the name ends in a NUL.
+        call(|| unsafe { libc::unlinkat(self.0.0, name.as_ptr(), 0) }).map(drop).map_err(os_error)
+    }
+
+    /// Claims the folder until [`unlock`](Self::unlock) or the death of the process. `false` if
+    /// someone else has it, or the file system cannot tell.
+    pub fn try_lock(&mut self) -> bool {
+        // SAFETY: `flock` only acts on the descriptor.
+        call(|| unsafe { libc::flock(self.0.0, libc::LOCK_EX | libc::LOCK_NB) }).is_ok()
+    }
+
+    /// Closing is not enough: a forked child's copy of the descriptor would keep the lock.
+    pub fn unlock(&mut self) {
+        // SAFETY: `flock` only acts on the descriptor.
+        unsafe { libc::flock(self.0.0, libc::LOCK_UN) };
+    }
+
+    #[allow(clippy::unnecessary_cast)] // The fields' widths differ between systems.
+    pub fn space(&self) -> Option<Space> {
+        let mut stats = MaybeUninit::<libc::statvfs>::zeroed();
+        // SAFETY: the pointer is to a whole `statvfs`.
+        call(|| unsafe { libc::fstatvfs(self.0.0, stats.as_mut_ptr()) }).ok()?;
+        // SAFETY: it holds only integers, and was zeroed.
+        let stats = unsafe { stats.assume_init() };
+        let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize as u64);
+        (stats.f_blocks != 0).then(|| Space { total: bytes(stats.f_blocks as u64), free: bytes(stats.f_bavail as u64) })
+    }
+
+    /// Calls `visit` with the name of each entry, or `None` for a name that is not UTF-8.
+    pub fn for_each_entry(&self, visit: &mut dyn FnMut(Option<&str>) -> Result<(), Error>) -> Result<(), Error> {
+        let fd = Fd::open(self.0.0, c".", DIRECTORY).map_err(os_error)?;
+        // SAFETY: the descriptor is an open folder.
+        let stream = unsafe { libc::fdopendir(fd.0) };
+        if stream.is_null() {
+            return Err(os_error(libc::ENOMEM));
+        }
+        core::mem::forget(fd); // The stream owns it now.
+        let mut result = Ok(());
+        while result.is_ok() {
+            // SAFETY: the stream is open, and only this thread has it.
+            let entry = unsafe { libc::readdir(stream) };
+            if entry.is_null() {
+                break;
+            }
+            // SAFETY: an entry's name ends in a NUL, and lives until the next `readdir`.
+            let name = unsafe { CStr::from_ptr((&raw const (*entry).d_name).cast()) };
+            if name != c"." && name != c".." {
+                result = visit(name.to_str().ok());
+            }
+        }
+        // SAFETY: the stream is open, and is not used again.
+        unsafe { libc::closedir(stream) };
+        result
+    }
+}
+
+/// Turns the one failure that the caller expects into `None`.
+fn unless<T>(expected: c_int, result: Result<T, c_int>) -> Result<Option<T>, Error> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(code) if code == expected => Ok(None),
+        Err(code) => Err(os_error(code)),
+    }
+}

@@ -1,0 +1,69 @@
+use core::mem::MaybeUninit;
+
+use super::{Fd, c_string, call, large, os_error};
+use crate::platform::MAX_PATH;
+use crate::value::Error;
+
+/// An open file. Every call names its offset, so a forked child cannot move its parent's.
+pub(crate) struct File(pub(super) Fd);
+
+impl File {
+    /// Opens a file for reading.
+    pub fn open(path: &str) -> Result<Self, Error> {
+        // Opening a FIFO would otherwise wait for a writer.
+        let flags = libc::O_RDONLY | libc::O_NONBLOCK;
+        Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, flags).map(Self).map_err(os_error)
+    }
+
+    /// Reads some bytes, and returns how many: 0 at the end.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Error> {
+        // SAFETY: the pointer and length are the buffer's.
+        call(|| unsafe { large::pread(self.0.0, buffer.as_mut_ptr().cast(), buffer.len(), offset as _) })
+            .map(isize::unsigned_abs)
+            .map_err(os_error)
+    }
+
+    pub fn write_at(&self, mut offset: u64, mut bytes: &[u8]) -> Result<(), Error> {
+        while !bytes.is_empty() {
+            let length = bytes.len().min(1 << 30); // macOS refuses more than `INT_MAX`.
+            // SAFETY: `bytes` has at least `length` bytes.
+            match call(|| unsafe { large::pwrite(self.0.0, bytes.as_ptr().cast(), length, offset as _) }) {
+                Ok(0) => return Err(os_error(libc::ENOSPC)),
+                Ok(written) => (offset, bytes) = (offset + written as u64, &bytes[written as usize..]),
+                Err(code) => return Err(os_error(code)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn truncate(&self, length: u64) -> Result<(), Error> {
+        // SAFETY: `ftruncate` only acts on the descriptor.
+        call(|| unsafe { large::ftruncate(self.0.0, length as _) }).map(drop).map_err(os_error)
+    }
+
+    /// Sets blocks aside for a coming write without changing the length, where the system can.
+    /// One allocation is quicker than the one for each page that a write makes.
+    pub fn reserve(&self, _offset: u64, _length: u64) {
+        #[cfg(any(target_os = "android", all(target_os = "linux", target_env = "gnu")))]
+        // SAFETY: `fallocate` only acts on the descriptor.
+        unsafe {
+            libc::fallocate64(self.0.0, libc::FALLOC_FL_KEEP_SIZE, _offset as _, _length as _);
+        }
+    }
+
+    /// Whether the file has been deleted since it was opened.
+    pub fn is_deleted(&self) -> bool {
+        let mut stats = MaybeUninit::<libc::stat>::zeroed();
+        // SAFETY: the pointer is to a whole `stat`, which holds only integers and was zeroed.
+        unsafe { libc::fstat(self.0.0, stats.as_mut_ptr()) == 0 && stats.assume_init().st_nlink == 0 }
+    }
+
+    /// The longest file that this process may write. Going past it would raise `SIGXFSZ`.
+    #[allow(clippy::unnecessary_cast)] // `rlim_t` has 32 bits on some ABIs.
+    pub fn size_limit() -> u64 {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is to a whole `rlimit`.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        if limit.rlim_cur == libc::RLIM_INFINITY { u64::MAX } else { limit.rlim_cur as u64 }
+    }
+}

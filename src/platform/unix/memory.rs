@@ -1,0 +1,62 @@
+use core::ffi::c_int;
+use core::ops::{Deref, DerefMut};
+
+use super::{File, call, os_error};
+use crate::value::Error;
+
+/// Pages straight from the kernel, so that the host's allocator is never involved.
+pub(crate) struct Memory {
+    start: *mut u8,
+    length: usize,
+}
+
+// SAFETY: it owns its mapping, as a `Box<[u8]>` owns its bytes.
+unsafe impl Send for Memory {}
+
+impl Memory {
+    /// `length` zeroed bytes.
+    pub fn zeroed(length: usize) -> Result<Self, Error> {
+        Self::map(length, libc::MAP_PRIVATE | libc::MAP_ANON, -1)
+    }
+
+    /// The first `length` bytes of `file`, shared, so that stores outlive the process. The file
+    /// must have been written that far: a store into a hole raises `SIGBUS` on a full disk.
+    pub fn of_file(file: &File, length: usize) -> Result<Self, Error> {
+        Self::map(length, libc::MAP_SHARED, file.0.0)
+    }
+
+    fn map(length: usize, flags: c_int, fd: c_int) -> Result<Self, Error> {
+        let mut start = core::ptr::null_mut();
+        call(|| {
+            // SAFETY: with no address given, a new mapping replaces nothing.
+            start =
+                unsafe { libc::mmap(core::ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, fd, 0) };
+            if start == libc::MAP_FAILED { -1 } else { 0 }
+        })
+        .map_err(os_error)?;
+        Ok(Self { start: start.cast(), length })
+    }
+}
+
+impl Deref for Memory {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `length` bytes stay mapped until the drop, and only this value writes to them.
+        unsafe { core::slice::from_raw_parts(self.start, self.length) }
+    }
+}
+
+impl DerefMut for Memory {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and this value is borrowed exclusively.
+        unsafe { core::slice::from_raw_parts_mut(self.start, self.length) }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and nothing borrows it any more.
+        unsafe { libc::munmap(self.start.cast(), self.length) };
+    }
+}

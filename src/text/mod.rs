@@ -1,0 +1,4 @@
+//! Text, without a heap.
+
+pub(crate) mod glob;
+pub(crate) mod json;

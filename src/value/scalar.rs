@@ -1,0 +1,127 @@
+use core::fmt;
+
+use super::DType;
+
+/// One element of a tensor, widened without loss.
+///
+/// It displays as text dumps store it: floats in the fewest digits that read back exactly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Scalar {
+    Bool(bool),
+    Int(i64),
+    UInt(u64),
+    /// Also every narrower float.
+    F32(f32),
+    F64(f64),
+}
+
+impl Scalar {
+    /// The nearest `f64`.
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Bool(value) => f64::from(u8::from(value)),
+            Self::Int(value) => value as f64,
+            Self::UInt(value) => value as f64,
+            Self::F32(value) => value.into(),
+            Self::F64(value) => value,
+        }
+    }
+
+    /// Reads element `index` of densely stored `data`.
+    pub(crate) fn read(dtype: DType, data: &[u8], index: usize) -> Option<Self> {
+        fn at<const N: usize>(data: &[u8], index: usize) -> Option<[u8; N]> {
+            data.as_chunks().0.get(index).copied()
+        }
+        let byte = || data.get(index).copied();
+        let half = || at(data, index).map(u16::from_le_bytes);
+        Some(match dtype {
+            DType::F64 => Self::F64(f64::from_le_bytes(at(data, index)?)),
+            DType::F32 => Self::F32(f32::from_le_bytes(at(data, index)?)),
+            DType::F16 => Self::F32(f16_to_f32(half()?)),
+            DType::BF16 => Self::F32(f32::from_bits(u32::from(half()?) << 16)),
+            DType::F8E4M3 => Self::F32(e4m3_to_f32(byte()?)),
+            DType::F8E5M2 => Self::F32(f16_to_f32(u16::from(byte()?) << 8)),
+            DType::I64 => Self::Int(i64::from_le_bytes(at(data, index)?)),
+            DType::I32 => Self::Int(i32::from_le_bytes(at(data, index)?).into()),
+            DType::I16 => Self::Int((half()? as i16).into()),
+            DType::I8 => Self::Int((byte()? as i8).into()),
+            DType::U64 => Self::UInt(u64::from_le_bytes(at(data, index)?)),
+            DType::U32 => Self::UInt(u32::from_le_bytes(at(data, index)?).into()),
+            DType::U16 => Self::UInt(half()?.into()),
+            DType::U8 => Self::UInt(byte()?.into()),
+            DType::Bool => Self::Bool(byte()? != 0),
+            DType::I4 => Self::Int(((packed(data, index, 4)? << 4) as i8 >> 4).into()),
+            DType::I2 => Self::Int(((packed(data, index, 2)? << 6) as i8 >> 6).into()),
+            DType::U4 => Self::UInt(packed(data, index, 4)?.into()),
+            DType::U2 => Self::UInt(packed(data, index, 2)?.into()),
+            DType::Ggml(_) | DType::Other(_) => return None,
+        })
+    }
+}
+
+/// Element `index` of `bits`-wide values, packed from each byte's lowest bits up.
+pub(super) fn packed(data: &[u8], index: usize, bits: usize) -> Option<u8> {
+    let per_byte = 8 / bits;
+    Some((data.get(index / per_byte)? >> (index % per_byte * bits)) & ((1 << bits) - 1))
+}
+
+pub(super) fn f16_to_f32(bits: u16) -> f32 {
+    let magnitude = match bits & 0x7fff {
+        0x7c00 => f32::INFINITY,
+        0x7c01.. => f32::NAN,
+        finite => minifloat(finite.into(), 10, 15),
+    };
+    if bits & 0x8000 == 0 { magnitude } else { -magnitude }
+}
+
+fn e4m3_to_f32(bits: u8) -> f32 {
+    let magnitude = match bits & 0x7f {
+        0x7f => f32::NAN,
+        finite => minifloat(finite.into(), 3, 7),
+    };
+    if bits & 0x80 == 0 { magnitude } else { -magnitude }
+}
+
+/// A finite, positive float with fewer bits than `f32`. No step is subnormal in `f32`, since
+/// runtimes often set the CPU to flush those to zero.
+fn minifloat(bits: u32, mantissa_bits: u32, bias: u32) -> f32 {
+    if bits >> mantissa_bits == 0 {
+        bits as f32 * f32::from_bits((128 - bias - mantissa_bits) << 23)
+    } else {
+        f32::from_bits((bits << (23 - mantissa_bits)) + ((127 - bias) << 23))
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // `Debug` keeps the dot in `1.0` and uses an exponent for very large and small values.
+        match self {
+            Self::Bool(value) => write!(f, "{}", u8::from(*value)),
+            Self::Int(value) => write!(f, "{value}"),
+            Self::UInt(value) => write!(f, "{value}"),
+            Self::F32(value) => write!(f, "{value:?}"),
+            Self::F64(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_f16_agrees_with_the_half_crate() {
+        for bits in 0..=u16::MAX {
+            let (ours, theirs) = (f16_to_f32(bits), half::f16::from_bits(bits).to_f32());
+            assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(), "{bits:#x}");
+        }
+    }
+
+    #[test]
+    fn e4m3_reaches_448_and_has_no_infinity() {
+        assert_eq!([0x01, 0x08, 0x38, 0x7e, 0xfe].map(e4m3_to_f32), [0.001953125, 0.015625, 1.0, 448.0, -448.0]);
+        assert!(e4m3_to_f32(0x7f).is_nan());
+    }
+}
