@@ -1,5 +1,6 @@
 //! The values that every other layer passes around.
 
+mod decode;
 mod dtype;
 mod error;
 mod ggml;

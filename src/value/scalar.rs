@@ -12,7 +12,7 @@ pub enum Scalar {
     Bool(bool),
     Int(i64),
     UInt(u64),
-    /// Also every narrower float.
+    /// Also every narrower float, and the elements of GGML's blocks.
     F32(f32),
     F64(f64),
 }
@@ -40,7 +40,7 @@ impl Scalar {
             DType::F64 => Self::F64(f64::from_le_bytes(at(data, index)?)),
             DType::F32 => Self::F32(f32::from_le_bytes(at(data, index)?)),
             DType::F16 => Self::F32(f16_to_f32(half()?)),
-            DType::BF16 => Self::F32(f32::from_bits(u32::from(half()?) << 16)),
+            DType::BF16 => Self::F32(bf16_to_f32(half()?)),
             DType::F8E4M3 => Self::F32(e4m3_to_f32(byte()?)),
             DType::F8E5M2 => Self::F32(f16_to_f32(u16::from(byte()?) << 8)),
             DType::I64 => Self::Int(i64::from_le_bytes(at(data, index)?)),
@@ -56,7 +56,12 @@ impl Scalar {
             DType::I2 => Self::Int(((packed(data, index, 2)? << 6) as i8 >> 6).into()),
             DType::U4 => Self::UInt(packed(data, index, 4)?.into()),
             DType::U2 => Self::UInt(packed(data, index, 2)?.into()),
-            DType::Ggml(_) | DType::Other(_) => return None,
+            DType::Ggml(ggml) => {
+                let mut value = [0.0];
+                ggml.decode(data, index, &mut value)?;
+                Self::F32(value[0])
+            }
+            DType::Other(_) => return None,
         })
     }
 }
@@ -67,13 +72,17 @@ pub(super) fn packed(data: &[u8], index: usize, bits: usize) -> Option<u8> {
     Some((data.get(index / per_byte)? >> (index % per_byte * bits)) & ((1 << bits) - 1))
 }
 
+/// Both cases are computed and one is chosen, so that a loop over this vectorizes.
+#[inline]
 pub(super) fn f16_to_f32(bits: u16) -> f32 {
-    let magnitude = match bits & 0x7fff {
-        0x7c00 => f32::INFINITY,
-        0x7c01.. => f32::NAN,
-        finite => minifloat(finite.into(), 10, 15),
-    };
-    if bits & 0x8000 == 0 { magnitude } else { -magnitude }
+    let (sign, magnitude) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
+    let (finite, special) = (minifloat(magnitude, 10, 15).to_bits(), magnitude << 13 | f32::INFINITY.to_bits());
+    f32::from_bits(sign | if magnitude < 0x7c00 { finite } else { special })
+}
+
+#[inline]
+pub(super) fn bf16_to_f32(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
 }
 
 fn e4m3_to_f32(bits: u8) -> f32 {
@@ -86,6 +95,7 @@ fn e4m3_to_f32(bits: u8) -> f32 {
 
 /// A finite, positive float with fewer bits than `f32`. No step is subnormal in `f32`, since
 /// runtimes often set the CPU to flush those to zero.
+#[inline]
 fn minifloat(bits: u32, mantissa_bits: u32, bias: u32) -> f32 {
     if bits >> mantissa_bits == 0 {
         bits as f32 * f32::from_bits((128 - bias - mantissa_bits) << 23)

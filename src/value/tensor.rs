@@ -112,8 +112,8 @@ impl<'a> Tensor<'a> {
         self.strides.is_none().then_some(self.data)
     }
 
-    /// The stored value of the element that is `index`th in row-major order. `None` past the end,
-    /// and for a dtype that cannot be decoded.
+    /// The stored value of the element that is `index`th in row-major order; for a GGML type, with
+    /// its block's scale applied. `None` past the end, and for a dtype that cannot be decoded.
     pub fn get(&self, index: usize) -> Option<Scalar> {
         if index >= self.info.elements() {
             return None;
