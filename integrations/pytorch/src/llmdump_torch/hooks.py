@@ -1,0 +1,168 @@
+"""Dumps the forward calls of any `torch.nn.Module`, one step a call."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from .errors import LlmdumpError
+from .tree import DTYPES, Kind, StrPath, TokenAxis, Tree
+
+
+def find_layers(model: nn.Module) -> list[nn.Module]:
+    """The outermost list of modules with the most weights."""
+    lists = [module for module in model.modules() if isinstance(module, nn.ModuleList | nn.Sequential) and len(module)]
+    if not lists:
+        raise LlmdumpError(f"{type(model).__name__} has no list of layers; name them with `layers`")
+    return list(max(lists, key=lambda layers: sum(weight.numel() for weight in layers.parameters())))
+
+
+def _first_tensor(value: object) -> torch.Tensor | None:
+    if isinstance(value, torch.Tensor):
+        return value
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return next((tensor for tensor in map(_first_tensor, value) if tensor is not None), None)
+    return None
+
+
+def _is_token_ids(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in (torch.int32, torch.int64) and tensor.ndim in (1, 2)
+
+
+class Capture:
+    """The hooks on one model; `capture` makes one.
+
+    `step` and `position` are those of the call in progress, or of the next one. Each call advances them, and they can
+    be set between calls. A call's `position_ids` argument, where it has one, sets `position`.
+    """
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.step = 0
+        self.position = 0
+        self._first_wanted_position = 0
+        self._paused = False
+        self._in_call = False
+        self._token_count: int | None = None
+        self._occurrences: Counter[tuple[Kind, int, str]] = Counter()
+        self._token_axes: dict[tuple[Kind, int, str, int], int] = {}
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Calls in this block are not dumped and take no step. They still advance the position."""
+        before, self._paused = self._paused, True
+        try:
+            yield
+        finally:
+            self._paused = before
+
+    def skip_positions_before(self, position: int) -> None:
+        """Leaves earlier tokens out of later dumps, for a model with no cache, which is given them again and again."""
+        self._first_wanted_position = position
+
+    def dump(self, kind: Kind, name: str, tensor: torch.Tensor, *, chunk: int = 0) -> None:
+        """Dumps a tensor from inside a forward call, and finds its token axis. A repeated name gets `#2`, `#3`..."""
+        if not self._in_call:
+            return
+        self._occurrences[kind, chunk, name] += 1
+        if (occurrence := self._occurrences[kind, chunk, name]) > 1:
+            name = f"{name}#{occurrence}"
+        axis = self._find_token_axis((kind, chunk, name, tensor.ndim), tensor.shape)
+        if self._paused:
+            return
+        tokens = None
+        if axis is not None and self._token_count is not None:
+            end = self.position + self._token_count
+            rows = max(0, min(tensor.shape[axis], end - self._first_wanted_position))
+            tensor = tensor.narrow(axis, tensor.shape[axis] - rows, rows)
+            tokens = TokenAxis(axis, end - rows)
+        self.tree.dump(kind, name, tensor, step=self.step, chunk=chunk, tokens=tokens)
+
+    def _find_token_axis(self, key: tuple[Kind, int, str, int], shape: torch.Size) -> int | None:
+        kind, _, name, rank = key
+        if kind == "response" and rank == 3 and shape[1] <= (self._token_count or 0):
+            return 1  # Often only the last rows are computed.
+        if name == "input_tokens":
+            return rank - 1
+        fitting = [axis for axis, size in enumerate(shape[:-1]) if size == self._token_count]
+        if len(fitting) > 1 and fitting[0] == 0:
+            del fitting[0]  # The batch.
+        if len(fitting) == 1:
+            self._token_axes.setdefault(key, fitting[0])
+        # With as many tokens as heads the shape cannot tell, but an earlier call may have.
+        known = self._token_axes.get(key)
+        return known if known in fitting else next(iter(fitting), None)
+
+    def _begin_call(self, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._in_call, self._token_count = True, None
+        self._occurrences.clear()
+        if isinstance(positions := kwargs.get("position_ids"), torch.Tensor) and positions.numel():
+            self.position = int(positions.flatten()[0])
+        tokens = _first_tensor((kwargs.get("input_ids"), args))
+        if tokens is not None and _is_token_ids(tokens):
+            self._token_count = tokens.shape[-1]
+            self.dump("inputs", "input_tokens", tokens.int())
+
+    def _begin_first_layer(self, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        embeddings = _first_tensor((kwargs.get("hidden_states"), args, kwargs))
+        if embeddings is not None:
+            if self._token_count is None and embeddings.ndim >= 2:
+                self._token_count = embeddings.shape[-2]
+            self.dump("inputs", "embeddings", embeddings)
+
+    def _end_module(self, name: str, chunk: int, _: nn.Module, args: object, output: object) -> None:
+        tensor = _first_tensor(output)
+        if tensor is not None and tensor.dtype in DTYPES:
+            self.dump("chunk_output", name, tensor, chunk=chunk)
+
+    def _end_call(self, _: nn.Module, args: object, output: object) -> None:
+        # PyTorch passes None for a call that raised. It takes its step too, so that its files stay.
+        logits = _first_tensor((getattr(output, "logits", None), output))
+        if logits is not None and logits.dtype in DTYPES:
+            self.dump("response", "logits", logits)
+        self._in_call = False
+        self.step += not self._paused
+        self.position += self._token_count or 0
+
+
+def _inner_modules(layer: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    for path, module in layer.named_modules():
+        if path and not isinstance(module, nn.Dropout | nn.Identity):
+            # BERT's layers have a module with the name that the layer's own result takes.
+            yield "output.module" if path == "output" else path, module
+
+
+@contextmanager
+def capture(
+    model: nn.Module,
+    folder: StrPath,
+    *,
+    layers: Sequence[nn.Module] | nn.ModuleList | None = None,
+    inner: bool | Callable[[str], bool] = False,
+) -> Iterator[Capture]:
+    """Writes each call of `model` in this block as one step of a new tree.
+
+    `layers` become the chunks; the default is the model's largest list of modules. `inner` adds the output of each
+    module inside a layer, or of those whose path it accepts.
+    """
+    chunks = find_layers(model) if layers is None else list(layers)
+    if not chunks or len(set(chunks)) < len(chunks):
+        raise LlmdumpError("the layers must be one or more distinct modules")
+    with Tree(folder) as tree, ExitStack() as hooks:
+        tree.set_fact("runtime", "pytorch")
+        tree.set_fact("model.layers", len(chunks))
+        run = Capture(tree)
+        hooks.enter_context(model.register_forward_pre_hook(run._begin_call, with_kwargs=True))
+        hooks.enter_context(chunks[0].register_forward_pre_hook(run._begin_first_layer, with_kwargs=True))
+        for chunk, layer in enumerate(chunks):
+            wanted = [named for named in _inner_modules(layer) if (inner(named[0]) if callable(inner) else inner)]
+            for name, module in [*wanted, ("output", layer)]:
+                hooks.enter_context(module.register_forward_hook(partial(run._end_module, name, chunk)))
+        hooks.enter_context(model.register_forward_hook(run._end_call, always_call=True))
+        yield run

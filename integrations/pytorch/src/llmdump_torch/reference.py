@@ -1,0 +1,151 @@
+"""Feeds a run's tokens to a Hugging Face model."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from .errors import LlmdumpError
+from .hooks import Capture, capture
+from .steps import Step
+from .tree import StrPath, TokenAxis, Tree
+
+log = logging.getLogger(__package__)
+
+# No model has this many heads, so a call with this many tokens shows which axis of each inner tensor is theirs.
+_PROBE_TOKENS = 11
+
+
+def load_model(name: str) -> nn.Module:
+    """Loads a causal language model in f32, from the Hugging Face hub or a folder. It runs no code of the model's."""
+    from transformers import AutoModelForCausalLM  # Takes seconds, and the hooks alone don't need it.
+
+    if Path(name).is_file():
+        raise LlmdumpError(f"{name} is a file; give the Hugging Face name or folder of the model it was made from")
+    if name.startswith((".", "/")) and not Path(name).is_dir():
+        raise LlmdumpError(f"the model folder {name} does not exist")
+    try:
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+    except Exception as error:  # Each file format and the hub raise types of their own.
+        raise LlmdumpError(f"cannot load the model {name}: {error}") from error
+    model: nn.Module = loaded[0]
+    if missing := sorted(loaded[1]["missing_keys"]):
+        raise LlmdumpError(f"{name} lacks {len(missing)} weights, such as {missing[0]}; they would be random")
+    return model.eval()
+
+
+class Session:
+    """A model and its cache, which can go back to an earlier position."""
+
+    def __init__(self, model: nn.Module, run: Capture) -> None:
+        self._model = model
+        self._run = run
+        self._tokens: list[int] = []
+        # The cache under its keyword, which depends on the model and on the version of Transformers.
+        self._state: dict[str, Any] = {}
+
+    @property
+    def cache(self) -> Any:
+        return next(iter(self._state.values()), None)
+
+    def feed(self, tokens: Sequence[int], position: int) -> None:
+        if position < len(self._tokens):
+            # Sliding-window and recurrent caches cannot be cut back, so start again.
+            earlier, self._tokens, self._state = self._tokens[:position], [], {}
+            if earlier:
+                with self._run.paused():
+                    self.feed(earlier, 0)
+        self._tokens += tokens
+        self._run.position = position if self._state else 0
+        self._run.skip_positions_before(position)
+        device = next(self._model.parameters()).device
+        ids = torch.tensor([self._tokens[self._run.position :]], device=device)
+        output = self._model(input_ids=ids, use_cache=True, return_dict=True, **self._state)
+        self._state = {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
+
+
+def _text_config(model: Any) -> Any:
+    return model.config.get_text_config()
+
+
+def _set_model_facts(tree: Tree, model: Any) -> None:
+    config = _text_config(model)
+    heads = getattr(config, "num_attention_heads", None)
+    tree.set_fact("model.path", model.name_or_path)
+    if isinstance(heads, int):
+        kv_heads = 1 if getattr(config, "multi_query", False) else heads
+        tree.set_fact("model.heads", heads)
+        tree.set_fact("model.kv_heads", getattr(config, "num_key_value_heads", None) or kv_heads)
+        tree.set_fact("model.head_dim", getattr(config, "head_dim", None) or config.hidden_size // heads)
+
+
+def _check_steps(model: Any, steps: Sequence[Step]) -> None:
+    vocabulary = model.get_input_embeddings().weight.shape[0]
+    config = _text_config(model)
+    # Only a table of positions has an end; rotary embeddings go on.
+    limit = None if getattr(config, "rope_parameters", None) else getattr(config, "max_position_embeddings", None)
+    end = 0
+    for step in steps:
+        where = "the earlier tokens have" if step.number is None else f"step {step.number} has"
+        if not step.tokens or not 0 <= step.position <= end:
+            raise LlmdumpError(f"{where} no tokens, or a position after the end of those before it")
+        end = step.position + len(step.tokens)
+        for token in step.tokens:
+            if not 0 <= token < vocabulary:
+                raise LlmdumpError(
+                    f"{where} token {token}, outside this model's vocabulary of {vocabulary}; is it the run's model?"
+                )
+        if limit and 0 < limit < end:
+            raise LlmdumpError(f"{where} position {end - 1}, and this model has only {limit} positions")
+
+
+def _dump_caches(tree: Tree, cache: Any, step: int, end: int) -> bool:
+    """Returns whether there were any."""
+    found = False
+    for chunk, layer in enumerate(getattr(cache, "layers", [])):
+        for name, attribute in (("k", "keys"), ("v", "values")):
+            tensor = getattr(layer, attribute, None)
+            if isinstance(tensor, torch.Tensor) and tensor.ndim == 4:
+                # A sliding window keeps only the newest positions.
+                tree.dump("cache", name, tensor, step=step, chunk=chunk, tokens=TokenAxis(2, end - tensor.shape[2]))
+                found = True
+    return found
+
+
+def write_reference(
+    model: nn.Module,
+    steps: Sequence[Step],
+    folder: StrPath,
+    *,
+    inner: bool | Callable[[str], bool] = False,
+    caches: bool = False,
+    progress: Callable[[Sequence[Step]], Iterable[Step]] = iter,
+) -> None:
+    """Runs a Hugging Face causal language model over `steps`, as it is, and writes a tree."""
+    _check_steps(model, steps)
+    with torch.inference_mode(), capture(model, folder, inner=inner) as run, ExitStack() as hooks:
+        _set_model_facts(run.tree, model)
+        session = Session(model, run)
+        if inner:
+            head = getattr(model, "get_output_embeddings", lambda: None)()
+            if head is not None:
+                hook = head.register_forward_pre_hook(lambda _, args: run.dump("response", "norm", args[0]))
+                hooks.enter_context(hook)
+            with run.paused():
+                session.feed([0] * _PROBE_TOKENS, 0)
+        for step in progress(steps):
+            if step.number is None:
+                with run.paused():
+                    session.feed(step.tokens, step.position)
+                continue
+            run.step = step.number
+            session.feed(step.tokens, step.position)
+            if caches and not _dump_caches(run.tree, session.cache, step.number, run.position):
+                log.warning("this model has no key-value cache to write")
+                caches = False

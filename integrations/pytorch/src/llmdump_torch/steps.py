@@ -1,0 +1,117 @@
+"""Works out which tokens a run's model saw, and at which positions."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .errors import LlmdumpError
+from .token_dumps import NAME, TokenDump, TokenDumps, read_token_dumps
+from .tree import StrPath
+
+log = logging.getLogger(__package__)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Tokens fed at once. They take the place of any at `position` or later. A step with no number is not dumped."""
+
+    number: int | None
+    position: int
+    tokens: tuple[int, ...]
+
+
+def read_steps(
+    run: StrPath, *, sequence: int | None = None, earlier_tokens: Sequence[int] | None = None, tool: str = "llmdump"
+) -> list[Step]:
+    """The steps of one sequence of a run, by default the last.
+
+    `earlier_tokens` are those before the run's first dump. `tool` is the program that reads recordings.
+    """
+    found = read_token_dumps(Path(run), sequence, tool)
+    if found.other_sequences:
+        others = ", ".join(map(str, found.other_sequences))
+        log.warning("using sequence %d; the run also has %s (see --sequence)", found.sequence, others)
+    if not found.dumps:
+        raise LlmdumpError(f"sequence {found.sequence} of {run} has no {NAME}; dump them in each step, as an input")
+
+    dumps = found.dumps
+    if all(dump.position is None for dump in dumps):
+        dumps = _count_positions(found, earlier_tokens)
+    elif earlier_tokens is not None and dumps[0].position not in (None, len(earlier_tokens)):
+        raise LlmdumpError(
+            f"the run starts at position {dumps[0].position}, but --earlier-tokens has {len(earlier_tokens)} tokens"
+        )
+    steps = _with_distinct_numbers(_replayable(dumps, len(earlier_tokens or ())))
+    return [Step(None, 0, tuple(earlier_tokens)), *steps] if earlier_tokens else steps
+
+
+def _late_start(what: str) -> LlmdumpError:
+    return LlmdumpError(
+        f"{what}, and every result depends on the tokens before that, which it lacks. Dump again from the first "
+        "step, or list them with --earlier-tokens ('' if there were none)"
+    )
+
+
+def _count_positions(found: TokenDumps, earlier_tokens: Sequence[int] | None) -> list[TokenDump]:
+    """Where a run gives no positions, they follow from its step numbers, and a step dumped twice was done again."""
+    newest = {dump.step: dump for dump in found.dumps}
+    if len(newest) < len(found.dumps):
+        log.warning("some steps were dumped more than once and have no positions; using the last dump of each")
+    dumps = [newest[step] for step in sorted(newest)]
+    if earlier_tokens is None and dumps[0].step not in (0, found.continued_step):
+        raise _late_start(f"the run's tokens start at step {dumps[0].step}")
+
+    counted: list[TokenDump] = []
+    position = len(earlier_tokens or ())
+    for dump in dumps:
+        # Some runtimes number a step by its position.
+        if counted and dump.step not in (counted[-1].step + 1, position):
+            log.warning("the reference stops after step %d, as the next step's tokens are missing", counted[-1].step)
+            break
+        counted.append(replace(dump, position=position))
+        if dump.tokens is None:
+            break
+        position += len(dump.tokens)
+    return counted
+
+
+def _replayable(dumps: list[TokenDump], known: int) -> list[Step]:
+    """The steps for which every earlier token is known. `known` counts those."""
+    steps: list[Step] = []
+    left_out: list[TokenDump] = []
+    follows_on = True
+    for dump in dumps:
+        position = known if dump.position is None and follows_on else dump.position
+        follows_on = False
+        if position is None or position > known:
+            left_out.append(dump)
+        elif dump.tokens is None:
+            left_out.append(dump)
+            known = position
+        else:
+            if dump.tokens:
+                steps.append(Step(dump.step, position, dump.tokens))
+            known, follows_on = position + len(dump.tokens), True
+
+    if not left_out:
+        if not steps:
+            raise LlmdumpError(f"the run's {NAME} are all empty")
+        return steps
+    first = left_out[0]
+    if not steps and first.tokens is not None:
+        raise _late_start(f"the run's tokens start at position {first.position}, in step {first.step}")
+    reason = f"the tokens of step {first.step} are gone: {first.loss}"
+    if first.tokens is not None:
+        reason = f"the tokens before step {first.step} are missing"
+    if not steps:
+        raise LlmdumpError(reason)
+    log.warning("%d of the run's steps are left out; %s", len(left_out), reason)
+    return steps
+
+
+def _with_distinct_numbers(steps: list[Step]) -> list[Step]:
+    """A tree has room for each number once. Runs are aligned by position, so other numbers do no harm."""
+    if len({step.number for step in steps}) == len(steps):
+        return steps
+    return [replace(step, number=number) for number, step in enumerate(steps)]
