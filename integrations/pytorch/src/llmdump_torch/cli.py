@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from importlib.metadata import version
 from pathlib import Path
 
 from .errors import LlmdumpError
@@ -37,7 +36,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
     add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
     add("--llmdump", metavar="PATH", default="llmdump", help="the tool that reads recordings (default: from PATH)")
-    add("--version", action="version", version=f"{PROGRAM} {version('llmdump-torch')}")
     return parser
 
 
