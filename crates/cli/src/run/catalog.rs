@@ -1,0 +1,159 @@
+//! What is known of a run without reading any dump's data.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use llmdump::{Form, Kind, Position};
+use serde::Serialize;
+
+/// Past this many, problems are only counted.
+const MAX_LISTED_PROBLEMS: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Tree,
+    Recording,
+    /// A tree with no `meta/`.
+    PlainTree,
+    Safetensors,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Clean,
+    /// The process died, or is still running.
+    Unclosed,
+    /// The format does not say.
+    Unknown,
+}
+
+/// What the run holds of a dump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    Data,
+    Summary,
+    /// A later dump took its file.
+    Replaced,
+}
+
+/// One dump's place in a run. `step` and `chunk` are 0 where the kind has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dump {
+    pub kind: Kind,
+    pub form: Form,
+    pub stored: Stored,
+    pub sequence: u32,
+    pub step: u64,
+    pub chunk: u64,
+    /// The same for equal names within one run. [`Run::name`](super::Run::name) gives the text.
+    pub name_id: u32,
+    /// How the source finds the dump again.
+    pub(super) locator: u64,
+}
+
+impl Dump {
+    pub fn position(&self) -> Position {
+        Position { sequence: self.sequence, step: self.step, chunk: self.chunk }
+    }
+}
+
+/// A torn or damaged part of a run.
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    pub place: String,
+    pub what: String,
+}
+
+/// The first problems, and how many there are.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Problems {
+    pub count: usize,
+    pub listed: Vec<Problem>,
+}
+
+impl Problems {
+    pub fn add(&mut self, place: impl Display, what: impl Display) {
+        self.count += 1;
+        if self.listed.len() < MAX_LISTED_PROBLEMS {
+            self.listed.push(Problem { place: place.to_string(), what: format!("{what:#}") });
+        }
+    }
+}
+
+pub struct Catalog {
+    pub format: Format,
+    pub id: Option<String>,
+    pub started_ms: Option<u64>,
+    pub pid: Option<u32>,
+    pub process: Option<String>,
+    pub facts: BTreeMap<String, String>,
+    /// How many dumps were lost, by cause.
+    pub drops: BTreeMap<String, u64>,
+    pub ending: Ending,
+    /// Those seen on opening. Damage within a dump's data shows when it is loaded.
+    pub problems: Problems,
+    /// What the run takes on disk.
+    pub bytes: u64,
+    pub(super) dumps: Vec<Dump>,
+    names: Vec<Arc<str>>,
+    name_ids: HashMap<Arc<str>, u32>,
+}
+
+impl Catalog {
+    pub(super) fn new(format: Format, ending: Ending) -> Self {
+        Self {
+            format,
+            id: None,
+            started_ms: None,
+            pid: None,
+            process: None,
+            facts: BTreeMap::new(),
+            drops: BTreeMap::new(),
+            ending,
+            problems: Problems::default(),
+            bytes: 0,
+            dumps: Vec::new(),
+            names: Vec::new(),
+            name_ids: HashMap::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, kind: Kind, at: Position, name: &str, form: Form, stored: Stored, locator: u64) {
+        let name_id = self.name_id(name).unwrap_or_else(|| {
+            let (name, id) = (Arc::<str>::from(name), self.names.len() as u32);
+            self.names.push(name.clone());
+            self.name_ids.insert(name, id);
+            id
+        });
+        let step = if kind.has_step() { at.step } else { 0 };
+        let chunk = if kind.has_chunk() { at.chunk } else { 0 };
+        self.dumps.push(Dump { kind, form, stored, sequence: at.sequence, step, chunk, name_id, locator });
+    }
+
+    /// For formats that keep no order: as a decoder works, with a chunk's `output` after its inner tensors.
+    pub(super) fn sort_as_made(&mut self) {
+        self.dumps.sort_unstable_by_key(|dump| {
+            let name = &*self.names[dump.name_id as usize];
+            let stage = if dump.kind == Kind::Cache { Kind::ChunkOutput } else { dump.kind };
+            let rank = (name != "input_tokens", name == "output");
+            (dump.kind.has_step(), dump.step, stage, dump.chunk, dump.kind, rank, name, dump.form as u8)
+        });
+    }
+
+    pub(super) fn name(&self, dump: &Dump) -> &str {
+        &self.names[dump.name_id as usize]
+    }
+
+    /// Every distinct name, in the order of their ids.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
+    }
+
+    pub fn name_id(&self, name: &str) -> Option<u32> {
+        self.name_ids.get(name).copied()
+    }
+}

@@ -1,0 +1,160 @@
+//! One dump's description and data, owned so that the library's views can borrow from them.
+
+use std::io::{self, BufWriter, Read};
+use std::ops::Deref;
+
+use anyhow::{Result, ensure};
+use llmdump::{DType, Form, Origin, Quantization, Summary, Tensor, TensorInfo};
+use memmap2::{Mmap, MmapMut};
+use serde::{Deserialize, Serialize};
+
+/// The owned form of a [`Quantization`], as an index holds it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Scales {
+    pub axis: Option<usize>,
+    #[serde(deserialize_with = "null_as_nan")]
+    pub scales: Vec<f32>,
+    #[serde(default)]
+    pub zero_points: Vec<i32>,
+}
+
+fn null_as_nan<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Vec<f32>, D::Error> {
+    Ok(Vec::<Option<f32>>::deserialize(json)?.into_iter().map(|scale| scale.unwrap_or(f32::NAN)).collect())
+}
+
+impl Scales {
+    pub fn of(quantization: Quantization<'_>) -> Self {
+        let (scales, zero_points) = (0..quantization.channels()).map(|channel| quantization.get(channel)).unzip();
+        Self { axis: quantization.axis(), scales, zero_points }
+    }
+
+    fn view(&self) -> Quantization<'_> {
+        match self.axis {
+            Some(axis) => Quantization::per_axis(axis, &self.scales, &self.zero_points),
+            None => Quantization::per_tensor(
+                self.scales.first().copied().unwrap_or(f32::NAN),
+                self.zero_points.first().copied().unwrap_or(0),
+            ),
+        }
+    }
+}
+
+/// The owned form of an [`Origin`].
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Context {
+    pub id: u64,
+    pub path: String,
+    pub file: String,
+    pub function: String,
+    pub line: u32,
+}
+
+/// Everything about a dump but its data.
+#[derive(Clone, Debug)]
+pub struct Details {
+    /// As the dump's, but raw bytes that a description covers are a tensor here.
+    pub form: Form,
+    /// Without the quantization, which borrows from `scales`.
+    layout: TensorInfo<'static>,
+    scales: Option<Scales>,
+    pub context: Option<Context>,
+    /// The summary that the run stored, if it did.
+    pub summary: Option<Summary>,
+}
+
+impl Details {
+    pub(super) fn new(form: Form, layout: TensorInfo<'static>) -> Self {
+        Self { form, layout, scales: None, context: None, summary: None }
+    }
+
+    pub(super) fn flat(form: Form, dtype: DType, elements: usize) -> Result<Self> {
+        Ok(Self::new(form, TensorInfo::new(dtype, &[elements])?))
+    }
+
+    pub(super) fn with_scales(mut self, scales: Option<Scales>) -> Result<Self> {
+        if let Some(scales) = &scales {
+            self.layout.with_quantization(scales.view())?;
+        }
+        self.scales = scales;
+        Ok(self)
+    }
+
+    pub fn info(&self) -> TensorInfo<'_> {
+        let quantized = self.scales.as_ref().and_then(|scales| self.layout.with_quantization(scales.view()).ok());
+        quantized.unwrap_or(self.layout)
+    }
+
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        let Context { id, path, file, function, line } = self.context.as_ref()?;
+        Some(Origin { id: *id, path, file, function, line: *line })
+    }
+}
+
+/// Bytes, wherever they are cheapest to have.
+pub enum Bytes<'run> {
+    Borrowed(&'run [u8]),
+    Owned(Vec<u8>),
+    Mapped(Mmap),
+}
+
+impl Bytes<'_> {
+    /// `length` bytes that `fill` writes. Many go to a temporary file, which the system can page out.
+    pub(super) fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        const MAX_HEAP_BYTES: usize = 16 << 20;
+        if length <= MAX_HEAP_BYTES {
+            let mut bytes = vec![0; length];
+            fill(&mut bytes)?;
+            return Ok(Self::Owned(bytes));
+        }
+        let mut file = tempfile::tempfile()?;
+        // Written, not just sized, so that a full disk is an error here and not a signal later.
+        io::copy(&mut io::repeat(0).take(length as u64), &mut BufWriter::with_capacity(1 << 20, &mut file))?;
+        ensure!(file.metadata()?.len() == length as u64, "the folder for temporary files is full");
+        // SAFETY: the file has no name, so nothing else can change it.
+        let mut bytes = unsafe { MmapMut::map_mut(&file) }?;
+        fill(&mut bytes)?;
+        Ok(Self::Mapped(bytes.make_read_only()?))
+    }
+}
+
+impl Deref for Bytes<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
+    }
+}
+
+/// A dump with its data. It may hold a memory map, of which a process can have only so many: don't hoard them.
+pub struct Loaded<'run> {
+    details: Details,
+    bytes: Bytes<'run>,
+    /// Where the data starts, after any header.
+    start: usize,
+}
+
+impl<'run> Loaded<'run> {
+    pub(super) fn new(details: Details, bytes: Bytes<'run>, start: usize) -> Result<Self> {
+        Tensor::from_info(details.info(), bytes.get(start..).unwrap_or_default())?;
+        Ok(Self { details, start: start.min(bytes.len()), bytes })
+    }
+
+    pub fn details(&self) -> &Details {
+        &self.details
+    }
+
+    /// The elements in row-major order, little-endian, at any alignment.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// Text and raw bytes are `u8`; a number and a list have the dtype that they were dumped with.
+    pub fn tensor(&self) -> Tensor<'_> {
+        Tensor::from_info(self.details.info(), self.bytes()).expect("`new` checked that the data fits")
+    }
+}

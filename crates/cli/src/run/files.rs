@@ -1,0 +1,81 @@
+//! Reading the files of a run that somebody else made.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use memmap2::Mmap;
+
+use super::details::Bytes;
+
+/// Below this, reading a file costs less than mapping it.
+const MAP_FROM_BYTES: u64 = 128 << 10;
+
+/// Whether `relative`, joined to a folder, stays inside it on this system.
+pub fn stays_inside(relative: &str) -> bool {
+    let plain = |part: &str| {
+        let mut components = Path::new(part).components();
+        matches!((components.next(), components.next()), (Some(Component::Normal(_)), None))
+    };
+    !relative.contains('\0') && relative.split('/').all(plain)
+}
+
+/// A run's folder. No name and no link leads out of it.
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(path: &Path) -> Result<Self> {
+        path.canonicalize().map(Self).map_err(explain)
+    }
+
+    pub fn read(&self, relative: &str) -> Result<Bytes<'static>> {
+        ensure!(stays_inside(relative), "its file name leads out of the run");
+        let path = self.0.join(relative).canonicalize().map_err(explain)?;
+        ensure!(path.starts_with(&self.0), "its file is a link that leads out of the run");
+        read(&path)
+    }
+
+    /// Calls `visit` with the `/`-separated path and the length of each file under `relative`, which need not exist.
+    pub fn walk(&self, relative: &str, visit: &mut dyn FnMut(&str, u64)) -> Result<()> {
+        let mut pending = vec![relative.to_owned()];
+        pending.retain(|folder| self.0.join(folder).is_dir());
+        while let Some(folder) = pending.pop() {
+            for entry in fs::read_dir(self.0.join(&folder)).map_err(|error| explain(error).context(folder.clone()))? {
+                let entry = entry?;
+                let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
+                if entry.file_type()?.is_dir() {
+                    pending.push(path);
+                } else {
+                    visit(&path, entry.metadata().map_or(0, |file| file.len()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn read(path: &Path) -> Result<Bytes<'static>> {
+    let metadata = path.metadata().map_err(explain)?;
+    // Opening a pipe would hang.
+    ensure!(metadata.is_file(), "it is not a regular file");
+    let file = File::open(path).map_err(explain)?;
+    if metadata.len() < MAP_FROM_BYTES {
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(metadata.len()).read_to_end(&mut bytes)?;
+        return Ok(Bytes::Owned(bytes));
+    }
+    // SAFETY: a run's writer only appends to a file or replaces it by renaming, so the mapped bytes do not change.
+    Ok(Bytes::Mapped(unsafe { Mmap::map(&file) }?))
+}
+
+/// Says what to do about the errors that users meet.
+pub fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            anyhow!(error).context("a run's files are for their owner only; read it as that user, or `chown -R` it")
+        }
+        io::ErrorKind::NotFound => anyhow!(error).context("it is missing"),
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,151 @@
+//! The JSON that describes a dump: a line of a tree's index. Exports and `--json` use the same keys.
+
+use std::borrow::Cow;
+
+use anyhow::{Context as _, Result};
+use llmdump::{Form, Kind, Position, Summary, TensorInfo, TokenAxis};
+use serde::{Deserialize, Serialize};
+
+use super::details::{Context, Details, Scales};
+use super::{Dump, Run};
+
+#[derive(Deserialize, Serialize)]
+pub struct DumpLine<'a> {
+    #[serde(borrow)]
+    pub dump: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(default)]
+    sequence: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chunk: Option<u64>,
+    #[serde(borrow)]
+    form: Cow<'a, str>,
+    #[serde(borrow)]
+    dtype: Cow<'a, str>,
+    shape: Vec<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quantization: Option<Scales>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tokens: Option<Tokens>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<SummaryFields>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Tokens {
+    axis: usize,
+    first_position: u64,
+    padding_before: usize,
+    padding_after: usize,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SummaryFields {
+    min: Option<f64>,
+    max: Option<f64>,
+    mean: Option<f64>,
+    rms: Option<f64>,
+    nans: u64,
+    positive_infinities: u64,
+    negative_infinities: u64,
+    zeros: u64,
+    saturated: u64,
+    hash: String,
+}
+
+impl<'a> DumpLine<'a> {
+    pub fn new(run: &'a Run, dump: &Dump, details: &Details) -> Self {
+        let info = details.info();
+        Self {
+            dump: run.name(dump).into(),
+            kind: dump.kind.name().into(),
+            sequence: dump.sequence,
+            step: dump.kind.has_step().then_some(dump.step),
+            chunk: dump.kind.has_chunk().then_some(dump.chunk),
+            form: details.form.name().into(),
+            dtype: info.dtype().to_string().into(),
+            shape: info.shape().to_vec(),
+            file: None,
+            bytes: None,
+            quantization: info.quantization().map(Scales::of),
+            tokens: info.tokens().map(|TokenAxis { axis, first_position, padding_before, padding_after }| Tokens {
+                axis,
+                first_position,
+                padding_before,
+                padding_after,
+            }),
+            context: details.context.clone(),
+            summary: details.summary.map(SummaryFields::from),
+        }
+    }
+
+    /// `None` for a kind from a later version.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        Kind::ALL.iter().copied().find(|kind| kind.name() == self.kind)
+    }
+
+    pub(super) fn form(&self) -> Option<Form> {
+        Form::ALL.iter().copied().find(|form| form.name() == self.form)
+    }
+
+    pub(super) fn position(&self) -> Position {
+        Position { sequence: self.sequence, step: self.step.unwrap_or(0), chunk: self.chunk.unwrap_or(0) }
+    }
+
+    pub(super) fn into_details(self) -> Result<Details> {
+        let dtype = self.dtype.parse().with_context(|| format!("dtype {}", self.dtype))?;
+        let mut layout = TensorInfo::new(dtype, &self.shape)?;
+        if let Some(Tokens { axis, first_position, padding_before, padding_after }) = self.tokens {
+            layout = layout.with_tokens(TokenAxis { axis, first_position, padding_before, padding_after })?;
+        }
+        let form = self.form().context("its form is not known")?;
+        let mut details = Details::new(form, layout).with_scales(self.quantization)?;
+        details.context = self.context;
+        details.summary = self.summary.map(SummaryFields::into_summary).transpose()?;
+        Ok(details)
+    }
+}
+
+impl SummaryFields {
+    fn into_summary(self) -> Result<Summary> {
+        let mut summary = Summary::default();
+        [summary.min, summary.max, summary.mean, summary.rms] =
+            [self.min, self.max, self.mean, self.rms].map(|value| value.unwrap_or(f64::NAN));
+        summary.nans = self.nans;
+        summary.positive_infinities = self.positive_infinities;
+        summary.negative_infinities = self.negative_infinities;
+        summary.zeros = self.zeros;
+        summary.saturated = self.saturated;
+        summary.hash = u64::from_str_radix(&self.hash, 16).context("its summary's hash is not hexadecimal")?;
+        Ok(summary)
+    }
+}
+
+impl From<Summary> for SummaryFields {
+    fn from(summary: Summary) -> Self {
+        // JSON has no NaN: serde writes it as null.
+        Self {
+            min: Some(summary.min),
+            max: Some(summary.max),
+            mean: Some(summary.mean),
+            rms: Some(summary.rms),
+            nans: summary.nans,
+            positive_infinities: summary.positive_infinities,
+            negative_infinities: summary.negative_infinities,
+            zeros: summary.zeros,
+            saturated: summary.saturated,
+            hash: format!("{:016x}", summary.hash),
+        }
+    }
+}

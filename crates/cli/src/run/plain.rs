@@ -1,0 +1,95 @@
+//! Trees with no index, such as the MediaTek LLM SDK or a NumPy script writes.
+
+use std::path::Path;
+
+use anyhow::Result;
+use llmdump::{DType, Form, Kind, Position, TensorInfo};
+
+use super::catalog::{Catalog, Dump, Ending, Format, Stored};
+use super::details::{Bytes, Details, Loaded};
+use super::files::Folder;
+use super::{Source, npy, numbers};
+
+/// A dump's locator is the offset of its path in `paths`, where each ends in a NUL.
+pub struct PlainTree {
+    folder: Folder,
+    paths: String,
+}
+
+pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
+    let folder = Folder::new(path)?;
+    let mut catalog = Catalog::new(Format::PlainTree, Ending::Unknown);
+    let mut paths = String::new();
+    let mut visit = |file: &str, bytes: u64| {
+        let Some((address, extension)) = file.rsplit_once('.') else { return };
+        let Some((kind, position, name)) = parse_address(address) else { return };
+        let form = match extension.to_ascii_lowercase().as_str() {
+            // macOS leaves a `._name` beside each file that it copies.
+            _ if file.contains("/._") => return,
+            "npy" => Form::Tensor,
+            "bin" => Form::Bytes,
+            "txt" => folder.read(file).ok().and_then(|text| numbers::guess(&text)).map_or(Form::Text, |guess| guess.0),
+            _ => return,
+        };
+        catalog.bytes = catalog.bytes.saturating_add(bytes);
+        catalog.add(kind, position, name, form, Stored::Data, paths.len() as u64);
+        paths.extend([file, "\0"]);
+    };
+    folder.walk("prompt", &mut visit)?;
+    folder.walk("inference", &mut visit)?;
+
+    let tree = PlainTree { folder, paths };
+    catalog.sort_as_made();
+    Ok((catalog, tree))
+}
+
+/// The inverse of [`Run::address`](super::Run::address).
+pub fn parse_address(address: &str) -> Option<(Kind, Position, &str)> {
+    let mut position = Position::default();
+    if let Some(name) = address.strip_prefix("prompt/") {
+        return Some((Kind::Prompt, position, name));
+    }
+    let (step, rest) = address.strip_prefix("inference/")?.split_once('/')?;
+    position.step = step.parse().ok()?;
+    if let Some(name) = rest.strip_prefix("response/") {
+        return Some((Kind::Response, position, name));
+    }
+    let in_chunk = rest.strip_prefix("chunk_").and_then(|rest| rest.split_once('/'));
+    let Some((Ok(chunk), rest)) = in_chunk.map(|(chunk, rest)| (chunk.parse(), rest)) else {
+        return Some((Kind::Inputs, position, rest));
+    };
+    position.chunk = chunk;
+    Some(match rest.strip_prefix("cache_outputs/") {
+        Some(name) => (Kind::Cache, position, name),
+        None => (Kind::ChunkOutput, position, rest),
+    })
+}
+
+impl PlainTree {
+    fn read(&self, dump: &Dump) -> Result<Bytes<'static>> {
+        self.folder.read(self.paths[dump.locator as usize..].split('\0').next().unwrap_or_default())
+    }
+}
+
+impl Source for PlainTree {
+    fn describe(&self, dump: &Dump) -> Result<Details> {
+        match dump.form {
+            Form::Tensor => Ok(Details::new(Form::Tensor, npy::Header::parse(&self.read(dump)?)?.info)),
+            _ => Ok(self.load(dump)?.details().clone()),
+        }
+    }
+
+    fn load(&self, dump: &Dump) -> Result<Loaded<'_>> {
+        let file = self.read(dump)?;
+        if dump.form == Form::Tensor {
+            return npy::load(file);
+        }
+        match matches!(dump.form, Form::Number | Form::List).then(|| numbers::guess(&file)).flatten() {
+            Some((form, dtype, count)) => {
+                let details = Details::new(form, TensorInfo::new(dtype, &[count])?);
+                Loaded::new(details, Bytes::Owned(numbers::parse(&file, dtype)?), 0)
+            }
+            None => Loaded::new(Details::flat(dump.form, DType::U8, file.len())?, file, 0),
+        }
+    }
+}

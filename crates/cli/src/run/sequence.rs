@@ -1,0 +1,51 @@
+//! Choosing one of the prompts that a process served.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::{Dump, Run};
+use crate::terminal;
+
+impl Run {
+    /// The numbers of the sequences that have dumps, ascending.
+    pub fn sequences(&self) -> Vec<u32> {
+        let stretches = self.dumps().chunk_by(|a, b| a.sequence == b.sequence);
+        stretches.map(|stretch| stretch[0].sequence).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The sequence to read: `wanted`, or else the last, with a note if there are others.
+    pub fn choose_sequence(&self, wanted: Option<u32>) -> Result<u32> {
+        let all = self.sequences();
+        let (first, last) = (all.first().copied().unwrap_or(0), all.last().copied().unwrap_or(0));
+        let path = self.path().display();
+        match wanted {
+            Some(wanted) if all.contains(&wanted) || wanted == last => return Ok(wanted),
+            Some(wanted) if first == last => bail!("{path} has no sequence {wanted}, only {last}"),
+            Some(wanted) => bail!("{path} has no dumps in sequence {wanted}; its sequences run from {first} to {last}"),
+            None if first != last => terminal::note(format_args!(
+                "{path} has {} sequences ({first} to {last}); reading the last. Choose another with --sequence",
+                all.len()
+            )),
+            None => {}
+        }
+        Ok(last)
+    }
+
+    /// The dumps of the chosen sequence in the order made. Of those with the same place and name, only the last.
+    pub fn sequence(&self, wanted: Option<u32>) -> Result<Vec<&Dump>> {
+        let sequence = self.choose_sequence(wanted)?;
+        Ok(without_repeats(self.dumps().iter().filter(|dump| dump.sequence == sequence).collect()))
+    }
+}
+
+/// `dumps` point into one slice, in its order, so their addresses say which came later.
+fn without_repeats(mut dumps: Vec<&Dump>) -> Vec<&Dump> {
+    let key = |dump: &Dump| (dump.step, dump.chunk, dump.kind, dump.name_id);
+    let address = |dump: &Dump| std::ptr::from_ref(dump).addr();
+    dumps.reverse();
+    dumps.sort_by_key(|dump| key(dump));
+    dumps.dedup_by_key(|dump| key(dump));
+    dumps.sort_by_key(|dump| address(dump));
+    dumps
+}

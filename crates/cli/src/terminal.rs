@@ -1,0 +1,129 @@
+//! Output: colour, progress, and text that cannot be trusted.
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::time::Duration;
+
+use anstream::AutoStream;
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+// Use as `write!(out, "{BAD}text{BAD:#}")`.
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+pub type Stdout = BufWriter<AutoStream<StdoutLock<'static>>>;
+
+/// Buffered standard output, which drops colour in a pipe and under `NO_COLOR`. Flush it, to see errors.
+pub fn stdout() -> Stdout {
+    BufWriter::new(anstream::stdout().lock())
+}
+
+/// Prints one JSON document.
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, InertJson))?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// JSON escapes only the C0 controls, but terminals also act on others.
+struct InertJson;
+
+impl serde_json::ser::Formatter for InertJson {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((at, control)) = text.char_indices().find(|&(_, c)| steers_terminal(c)) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(control))?;
+            text = &text[at + control.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}
+
+/// Controls, and the marks that reorder or break a line.
+fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Displays text from a run or a device on one line, with its control characters spelled out. Honours a width.
+pub struct Escaped<T>(pub T);
+
+impl<T: Display> Display for Escaped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = self.0.to_string();
+        if !text.contains(steers_terminal) {
+            return f.pad(&text);
+        }
+        let mut escaped = String::new();
+        for c in text.chars() {
+            if steers_terminal(c) { write!(escaped, "{}", c.escape_default())? } else { escaped.push(c) }
+        }
+        f.pad(&escaped)
+    }
+}
+
+/// Reports on standard error. Like `warn` and `note`, it escapes the whole message.
+pub fn error(message: impl Display) {
+    report(BAD, "error", &message);
+}
+
+pub fn warn(message: impl Display) {
+    report(WARNING, "warning", &message);
+}
+
+pub fn note(message: impl Display) {
+    report(STRONG, "note", &message);
+}
+
+fn report(style: Style, label: &str, message: &dyn Display) {
+    // With standard error gone there is nobody left to tell.
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", Escaped(message));
+}
+
+/// Whether whoever read our output has gone, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// For a command whose exit code is a verdict, which a closed pipe must not turn into success.
+pub fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// A bar that counts items, on standard error if that is a terminal. It is cleared when dropped.
+pub fn progress(label: &'static str, items: u64) -> ProgressBar {
+    bar(label, items, "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
+}
+
+/// As [`progress`], counting bytes.
+pub fn byte_progress(label: &'static str, bytes: u64) -> ProgressBar {
+    bar(label, bytes, "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")
+}
+
+fn bar(label: &'static str, length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(length).with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
+}
+
+/// `1 dump`, `2 dumps`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelled_out_and_other_text_is_kept() {
+        assert_eq!(Escaped("a\x1b[2J\n\u{9b}\u{202e}größe").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}größe");
+        assert_eq!(format!("{:4}|", Escaped("\t")), r"\t  |");
+    }
+}
