@@ -10,6 +10,9 @@ const NO_OS: Error = Error::new(Cause::Unsupported, "this build has no files: gi
 pub(crate) enum Dir {}
 
 impl Dir {
+    pub fn open(_path: &str) -> Result<Self, Error> {
+        Err(NO_OS)
+    }
     pub fn create_all(_path: &str) -> Result<Self, Error> {
         Err(NO_OS)
     }
@@ -51,6 +54,12 @@ impl Dir {
 pub(crate) enum File {}
 
 impl File {
+    pub fn create(_path: &str) -> Result<Self, Error> {
+        Err(NO_OS)
+    }
+    pub fn len(&self) -> Result<u64, Error> {
+        match *self {}
+    }
     pub fn open(_path: &str) -> Result<Self, Error> {
         Err(NO_OS)
     }
@@ -77,6 +86,9 @@ impl File {
 pub(crate) enum Memory {}
 
 impl Memory {
+    pub fn publish(&mut self, _offset: usize, _value: u32) {
+        match *self {}
+    }
     pub fn zeroed(_length: usize) -> Result<Self, Error> {
         Err(NO_OS)
     }

@@ -34,4 +34,6 @@ pub(crate) fn app_cache_dir() -> Option<heapless::String<320>> {
     None
 }
 
-pub(crate) fn prepare_log() {}
+pub(crate) fn log(level: log::Level, message: &str) {
+    log::log!(target: "llmdump", level, "{message}");
+}

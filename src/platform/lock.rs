@@ -31,12 +31,18 @@ impl<T> Lock<T> {
     /// If the process forked while another thread held the lock, that thread is gone and the
     /// value may be half updated. It is then overwritten with `fresh()`, without being dropped.
     pub fn lock(&self, fresh: fn() -> T) -> Option<Guard<'_, T>> {
+        self.lock_or_repair(&|orphaned| core::mem::forget(core::mem::replace(orphaned, fresh())))
+    }
+
+    /// As [`lock`](Self::lock), but a half-updated value is handed to `repair`.
+    pub fn lock_or_repair(&self, repair: &dyn Fn(&mut T)) -> Option<Guard<'_, T>> {
         let (me, held) = (thread_id(), fork_generation() + 1);
         let mut attempts = 0u32;
         while let Err(seen) = self.state.compare_exchange(FREE, held, Acquire, Relaxed) {
             if seen != held {
                 if self.state.compare_exchange(seen, held, Acquire, Relaxed).is_ok() {
-                    self.replace_orphaned(fresh);
+                    // SAFETY: this thread now has the lock, and its last holder is not in this process.
+                    repair(unsafe { &mut *self.value.get() });
                     break;
                 }
             } else if self.holder.load(Relaxed) == me || !back_off(attempts) {
@@ -46,14 +52,6 @@ impl<T> Lock<T> {
         }
         self.holder.store(me, Relaxed);
         Some(Guard(self))
-    }
-
-    // Out of line, so that a whole `T` is on the stack only when this happens.
-    #[cold]
-    #[inline(never)]
-    fn replace_orphaned(&self, fresh: fn() -> T) {
-        // SAFETY: the caller has just taken the lock, and its last holder is not in this process.
-        unsafe { self.value.get().write(fresh()) }
     }
 }
 

@@ -34,12 +34,21 @@ pub(crate) use backend::{
     Dir, File, Memory, at_exit, env, fork_generation, now_ms, process_id, process_name, thread_id,
 };
 pub(crate) use device::{
-    DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, prepare_log,
+    DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, log,
 };
 pub(crate) use lock::{Guard, Lock};
 
 /// The longest path, in bytes.
 pub(crate) const MAX_PATH: usize = 1024;
+
+/// How the names of shared libraries end.
+pub(crate) const LIBRARY_SUFFIX: &str = if cfg!(windows) {
+    ".dll"
+} else if cfg!(target_vendor = "apple") {
+    ".dylib"
+} else {
+    ".so"
+};
 
 /// Who may open a new folder.
 #[derive(Clone, Copy, PartialEq, Eq)]

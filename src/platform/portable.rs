@@ -39,6 +39,11 @@ pub(crate) struct Dir {
 impl Dir {
     pub fn create_all(path: &str) -> Result<Self, Error> {
         fs::create_dir_all(path).map_err(os_error)?;
+        Self::open(path)
+    }
+
+    pub fn open(path: &str) -> Result<Self, Error> {
+        fs::read_dir(path).map_err(os_error)?;
         Ok(Self { path: std::path::absolute(path).map_err(os_error)?, lock: None })
     }
 
@@ -109,6 +114,14 @@ impl Dir {
 pub(crate) struct File(fs::File);
 
 impl File {
+    pub fn create(path: &str) -> Result<Self, Error> {
+        fs::File::create(path).map(Self).map_err(os_error)
+    }
+
+    pub fn len(&self) -> Result<u64, Error> {
+        self.0.metadata().map(|metadata| metadata.len()).map_err(os_error)
+    }
+
     pub fn open(path: &str) -> Result<Self, Error> {
         fs::File::open(path).map(Self).map_err(os_error)
     }
@@ -139,6 +152,10 @@ impl File {
 pub(crate) struct Memory(Vec<u8>);
 
 impl Memory {
+    pub fn publish(&mut self, offset: usize, value: u32) {
+        self.0[offset..offset + 4].copy_from_slice(&value.to_le_bytes());
+    }
+
     pub fn zeroed(length: usize) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(length).map_err(|_| Error::new(Cause::Io, "out of memory"))?;

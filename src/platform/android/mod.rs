@@ -35,10 +35,16 @@ pub(crate) fn app_cache_dir() -> Option<heapless::String<320>> {
     Some(path)
 }
 
-/// Sends the log to logcat, unless the program has a logger of its own.
-pub(crate) fn prepare_log() {
+/// Logs through the program's logger, or straight to logcat while it has none. Installing a
+/// logger would stop the program from installing its own later.
+pub(crate) fn log(level: log::Level, message: &str) {
     #[cfg(feature = "logcat")]
-    android_logger::init_once(android_logger::Config::default().with_max_level(log::LevelFilter::Info));
+    if log::max_level() == log::LevelFilter::Off {
+        let config = android_logger::Config::default().with_tag("llmdump").with_max_level(log::LevelFilter::Info);
+        let logcat = android_logger::AndroidLogger::new(config.format(|out, record| write!(out, "{}", record.args())));
+        return log::Log::log(&logcat, &log::Record::builder().level(level).args(format_args!("{message}")).build());
+    }
+    log::log!(target: "llmdump", level, "{message}");
 }
 
 /// A section in a system trace, which ends when this is dropped.

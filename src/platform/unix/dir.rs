@@ -13,12 +13,15 @@ const DIRECTORY: c_int = libc::O_RDONLY | libc::O_DIRECTORY;
 pub(crate) struct Dir(Fd);
 
 impl Dir {
+    pub fn open(path: &str) -> Result<Self, Error> {
+        Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, DIRECTORY).map(Self).map_err(os_error)
+    }
+
     /// Opens `path`, making what is missing of it as `mkdir -p` does.
     pub fn create_all(path: &str) -> Result<Self, Error> {
-        let open = || Ok(Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, DIRECTORY));
-        let mut failure = match open()? {
-            Ok(fd) => return Ok(Self(fd)),
-            Err(code) => code,
+        let mut failure = match Self::open(path) {
+            Ok(dir) => return Ok(dir),
+            Err(error) => error,
         };
         // By path, because a process may pass through folders that it may not open.
         for end in path.match_indices('/').map(|slash| slash.0).chain([path.len()]).filter(|&end| end > 0) {
@@ -26,10 +29,10 @@ impl Dir {
             // SAFETY: the path ends in a NUL.
             match call(|| unsafe { libc::mkdirat(libc::AT_FDCWD, prefix.as_ptr(), 0o777) }) {
                 Ok(_) | Err(libc::EEXIST | libc::ENOENT) => {}
-                Err(code) => failure = code,
+                Err(code) => failure = os_error(code),
             }
         }
-        open()?.map(Self).map_err(|_| os_error(failure))
+        Self::open(path).map_err(|_| failure)
     }
 
     /// Makes a subfolder. `false` if the name is taken.

@@ -15,6 +15,17 @@ impl File {
         Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, flags).map(Self).map_err(os_error)
     }
 
+    /// Makes a file for its owner alone, or empties the one that is there.
+    pub fn create(path: &str) -> Result<Self, Error> {
+        let flags = libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC | libc::O_NONBLOCK;
+        Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, flags).map(Self).map_err(os_error)
+    }
+
+    pub fn len(&self) -> Result<u64, Error> {
+        // SAFETY: `lseek` only acts on the descriptor, whose own offset nothing uses.
+        call(|| unsafe { large::lseek(self.0.0, 0, libc::SEEK_END) }).map(|end| end as u64).map_err(os_error)
+    }
+
     /// Reads some bytes, and returns how many: 0 at the end.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Error> {
         // SAFETY: the pointer and length are the buffer's.

@@ -1,5 +1,6 @@
 use core::ffi::c_int;
 use core::ops::{Deref, DerefMut};
+use core::sync::atomic::{AtomicU32, Ordering, compiler_fence};
 
 use super::{File, call, os_error};
 use crate::value::Error;
@@ -23,6 +24,15 @@ impl Memory {
     /// must have been written that far: a store into a hole raises `SIGBUS` on a full disk.
     pub fn of_file(file: &File, length: usize) -> Result<Self, Error> {
         Self::map(length, libc::MAP_SHARED, file.0.0)
+    }
+
+    /// Stores `value` at once, after every earlier store and before every later one, so that the
+    /// file makes sense whenever the process dies.
+    pub fn publish(&mut self, offset: usize, value: u32) {
+        let Some(word) = self.get_mut(offset..offset + 4).filter(|_| offset.is_multiple_of(4)) else { return };
+        // SAFETY: the four bytes are borrowed exclusively, and aligned since a mapping starts a page.
+        unsafe { AtomicU32::from_ptr(word.as_mut_ptr().cast()) }.store(value, Ordering::Release);
+        compiler_fence(Ordering::SeqCst);
     }
 
     fn map(length: usize, flags: c_int, fd: c_int) -> Result<Self, Error> {

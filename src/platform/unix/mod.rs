@@ -28,9 +28,9 @@ cfg_if::cfg_if! {
 mod large {
     cfg_if::cfg_if! {
         if #[cfg(any(target_os = "android", all(target_os = "linux", target_env = "gnu")))] {
-            pub use libc::{O_LARGEFILE, ftruncate64 as ftruncate, pread64 as pread, pwrite64 as pwrite};
+            pub use libc::{O_LARGEFILE, ftruncate64 as ftruncate, lseek64 as lseek, pread64 as pread, pwrite64 as pwrite};
         } else {
-            pub use libc::{ftruncate, pread, pwrite};
+            pub use libc::{ftruncate, lseek, pread, pwrite};
             pub const O_LARGEFILE: core::ffi::c_int = 0;
         }
     }
