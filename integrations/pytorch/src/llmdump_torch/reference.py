@@ -55,13 +55,12 @@ class Session:
         return next(iter(self._state.values()), None)
 
     def feed(self, tokens: Sequence[int], position: int) -> None:
-        if position < len(self._tokens):
-            # Sliding-window and recurrent caches cannot be cut back, so start again.
-            earlier, self._tokens, self._state = self._tokens[:position], [], {}
-            if earlier:
-                with self._run.paused():
-                    self.feed(earlier, 0)
-        self._tokens += tokens
+        # Sliding-window and recurrent caches cannot be cut back, and Transformers' Mamba goes on from its state only
+        # one token at a time. Without a cache the model is given all the tokens again.
+        is_recurrent = not all(hasattr(layer, "keys") for layer in getattr(self.cache, "layers", [None]))
+        if position < len(self._tokens) or (len(tokens) > 1 and is_recurrent):
+            self._state = {}
+        self._tokens[position:] = tokens
         self._run.position = position if self._state else 0
         self._run.skip_positions_before(position)
         device = next(self._model.parameters()).device
