@@ -1,6 +1,6 @@
 //! Turns many elements at once into `f32`.
 
-use super::scalar::{bf16_to_f32, f16_to_f32};
+use super::scalar::{bf16_to_f32, e4m3_to_f32, e5m2_to_f32, f16_to_f32};
 use super::{Cause, DType, Error, Quantization, Scalar, Tensor};
 
 const UNDECODABLE: Error = Error::new(Cause::Unsupported, "the dtype's elements cannot be decoded");
@@ -85,7 +85,7 @@ pub(super) fn whole_bytes(dtype: DType) -> Option<(usize, usize)> {
 }
 
 /// Fills `out` with elements `start..` of densely stored `data`.
-fn decode(dtype: DType, data: &[u8], start: usize, out: &mut [f32]) -> Option<()> {
+pub(super) fn decode(dtype: DType, data: &[u8], start: usize, out: &mut [f32]) -> Option<()> {
     fn each<const N: usize>(data: &[u8], start: usize, out: &mut [f32], read: impl Fn([u8; N]) -> f32) -> Option<()> {
         let elements = data.as_chunks().0.get(start..)?.get(..out.len())?;
         for (value, element) in out.iter_mut().zip(elements) {
@@ -97,6 +97,8 @@ fn decode(dtype: DType, data: &[u8], start: usize, out: &mut [f32]) -> Option<()
         DType::F32 => each(data, start, out, f32::from_le_bytes),
         DType::F16 => each(data, start, out, |bytes| f16_to_f32(u16::from_le_bytes(bytes))),
         DType::BF16 => each(data, start, out, |bytes| bf16_to_f32(u16::from_le_bytes(bytes))),
+        DType::F8E4M3 => each(data, start, out, |[byte]| e4m3_to_f32(byte)),
+        DType::F8E5M2 => each(data, start, out, |[byte]| e5m2_to_f32(byte)),
         DType::I16 => each(data, start, out, |bytes| i16::from_le_bytes(bytes).into()),
         DType::U16 => each(data, start, out, |bytes| u16::from_le_bytes(bytes).into()),
         DType::I8 => each(data, start, out, |bytes| i8::from_le_bytes(bytes).into()),

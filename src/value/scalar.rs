@@ -42,7 +42,7 @@ impl Scalar {
             DType::F16 => Self::F32(f16_to_f32(half()?)),
             DType::BF16 => Self::F32(bf16_to_f32(half()?)),
             DType::F8E4M3 => Self::F32(e4m3_to_f32(byte()?)),
-            DType::F8E5M2 => Self::F32(f16_to_f32(u16::from(byte()?) << 8)),
+            DType::F8E5M2 => Self::F32(e5m2_to_f32(byte()?)),
             DType::I64 => Self::Int(i64::from_le_bytes(at(data, index)?)),
             DType::I32 => Self::Int(i32::from_le_bytes(at(data, index)?).into()),
             DType::I16 => Self::Int((half()? as i16).into()),
@@ -85,7 +85,13 @@ pub(super) fn bf16_to_f32(bits: u16) -> f32 {
     f32::from_bits(u32::from(bits) << 16)
 }
 
-fn e4m3_to_f32(bits: u8) -> f32 {
+#[inline]
+pub(super) fn e5m2_to_f32(bits: u8) -> f32 {
+    f16_to_f32(u16::from(bits) << 8)
+}
+
+#[inline]
+pub(super) fn e4m3_to_f32(bits: u8) -> f32 {
     let magnitude = match bits & 0x7f {
         0x7f => f32::NAN,
         finite => minifloat(finite.into(), 3, 7),

@@ -1,13 +1,37 @@
 //! Statistics that stand in for a tensor's data.
 
-use xxhash_rust::xxh3::Xxh3Default;
+mod tally;
+#[cfg(test)]
+mod tests;
+#[allow(unsafe_code)]
+mod vector;
 
-use super::Tensor;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::decode::{decode, whole_bytes};
+use super::dtype::bytes_of;
+use super::{DType, Tensor};
+use tally::Tally;
+use vector::Kernels;
+
+/// A piece is read for its statistics and then for its hash, so it should stay in the first cache.
+const PIECE_BYTES: usize = 4096;
 
 /// Statistics of every stored element of a tensor, before any scale and zero point.
 ///
 /// `min`, `max`, `mean` and `rms` cover the finite elements, and are NaN when there are none or
-/// the dtype cannot be decoded.
+/// the dtype cannot be decoded. A GGML block's own scale is part of its elements.
+///
+/// Sums are kept in `f64`, and never overflow. Only the last digits of `mean` and `rms` depend on
+/// the processor or on the strides.
+///
+/// ```
+/// use llmdump::{Summary, Tensor};
+///
+/// let summary = Summary::of(&Tensor::new(&[1.0f32, -7.0, f32::NAN], &[3])?);
+/// assert_eq!((summary.min, summary.mean, summary.rms, summary.nans), (-7.0, -3.0, 5.0, 1));
+/// # Ok::<(), llmdump::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -41,23 +65,69 @@ impl Summary {
 
     /// Gathers a strided tensor through `scratch`, which has at least 1024 bytes.
     pub(crate) fn with_scratch(tensor: &Tensor<'_>, scratch: &mut [u8]) -> Self {
-        let mut hasher = Xxh3Default::new();
-        let _ = tensor.for_each_piece(scratch, &mut |piece| {
-            hasher.update(piece);
-            Ok(())
-        });
-        let mut summary = Self::of_bytes(&[]);
-        summary.hash = hasher.digest();
-        for value in (0..tensor.info().elements()).map_while(|index| tensor.get(index)) {
-            summary.nans += u64::from(value.to_f64().is_nan());
-            summary.positive_infinities += u64::from(value.to_f64() == f64::INFINITY);
+        Self::with_kernels(tensor, scratch, Kernels::detect())
+    }
+
+    fn with_kernels(tensor: &Tensor<'_>, scratch: &mut [u8], kernels: Option<Kernels>) -> Self {
+        let (mut summary, mut scale) = (Self::default(), 1.0);
+        // Only `f64` data can be so large or small that it needs the second pass.
+        for _ in 0..2 {
+            let (tally, hash) = scan(tensor, scratch, kernels, scale);
+            summary = tally.finish(hash);
+            let Some(better) = tally.better_scale() else { break };
+            scale = better;
         }
         summary
     }
 
     /// Raw bytes have a hash and nothing else.
     pub(crate) fn of_bytes(bytes: &[u8]) -> Self {
-        let hash = xxhash_rust::xxh3::xxh3_64(bytes);
-        Self { min: f64::NAN, max: f64::NAN, mean: f64::NAN, rms: f64::NAN, hash, ..Self::default() }
+        Tally::new(1.0).finish(xxh3_64(bytes))
+    }
+}
+
+/// Reads the whole tensor once, for its tally and its hash.
+fn scan(tensor: &Tensor<'_>, scratch: &mut [u8], kernels: Option<Kernels>, scale: f64) -> (Tally, u64) {
+    let dtype = tensor.info().dtype();
+    let (unit_elements, unit_bytes) = whole_bytes(dtype).unwrap_or((1, 1));
+    let room = if tensor.dense_bytes().is_some() { PIECE_BYTES } else { scratch.len().min(PIECE_BYTES) };
+    let (mut total, mut hasher) = (Tally::new(scale), Xxh3Default::new());
+    let mut elements_left = if dtype.is_decodable() { tensor.info().elements() } else { 0 };
+    let mut start = 0;
+    loop {
+        let piece = tensor.dense_piece(start, room / unit_bytes * unit_bytes, scratch);
+        if piece.is_empty() {
+            return (total, hasher.digest());
+        }
+        // The last byte of a packed tensor may be part padding.
+        let elements = elements_left.min(piece.len() / unit_bytes * unit_elements);
+        // Summing each piece by itself keeps the rounding errors of a long tensor small.
+        let mut tally = Tally::new(scale);
+        match dtype {
+            DType::Ggml(_) | DType::F8E4M3 | DType::F8E5M2 => add_as_f32(&mut tally, dtype, piece, elements, kernels),
+            _ => add(&mut tally, dtype, piece, elements, kernels),
+        }
+        total.merge(&tally);
+        hasher.update(piece);
+        (start, elements_left) = (start + piece.len(), elements_left - elements);
+    }
+}
+
+/// Adds the first `elements` of dense `data`.
+fn add(tally: &mut Tally, dtype: DType, data: &[u8], elements: usize, kernels: Option<Kernels>) {
+    let done = kernels.map_or(0, |kernels| kernels.add(tally, dtype, data));
+    tally.add_each(dtype, data, done..elements);
+}
+
+/// As [`add`], for the types that are quicker to widen in bulk than to read one by one.
+#[inline(never)]
+fn add_as_f32(tally: &mut Tally, dtype: DType, data: &[u8], elements: usize, kernels: Option<Kernels>) {
+    const BATCH: usize = 256;
+    let mut batch = [0.0; BATCH];
+    for start in (0..elements).step_by(BATCH) {
+        let values = &mut batch[..BATCH.min(elements - start)];
+        if decode(dtype, data, start, values).is_some() {
+            add(tally, DType::F32, bytes_of(values), values.len(), kernels);
+        }
     }
 }
