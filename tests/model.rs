@@ -137,7 +137,7 @@ fn a_fingerprint_reads_two_mebibytes_whatever_the_sizes() {
 #[test]
 fn metadata_reads_the_same_however_it_was_saved() {
     let clean = "{\n  \"Requirements\": {\"TargetDeviceType\": \"opencl\"}\n}\n";
-    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n").replace("opencl", "OpenCL"));
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n").replace("opencl", " OpenCL "));
     let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
     for saved in [clean.into(), marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         assert_eq!(read(saved).unwrap().device(), Ok(Device::OPENCL));
@@ -166,7 +166,7 @@ fn broken_metadata_names_the_file_and_the_place() {
 #[test]
 fn inputs_may_have_dynamic_sizes() {
     let with = |inputs: &str| read(format!(r#"{{"Model": {{"Inputs": {inputs}}}}}"#)).unwrap().inputs();
-    let inputs = with(r#"[{"name": "ids", "dtype": "int32", "shape": [1, null, -1]}, {"shape": []}]"#).unwrap();
+    let inputs = with(r#"[{"name": "ids", "dtype": "int32", "shape": [1.0, null, -1]}, {"shape": []}]"#).unwrap();
     assert_eq!((inputs[0].name.as_str(), inputs[0].dtype.as_str()), ("ids", "int32"));
     assert_eq!(model::input_shape(&inputs, 0), Ok(&[1, -1, -1][..]));
     assert!(model::is_dynamic(&inputs[0].shape) && !model::is_dynamic(&inputs[1].shape));

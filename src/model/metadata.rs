@@ -45,7 +45,7 @@ impl Metadata {
         metadata_file(paths)?.map_or(Ok(Self::default()), Self::read)
     }
 
-    /// Reads a file, which must hold a JSON object. The letter case of the device's name does not matter.
+    /// Reads a file, which must hold a JSON object. The device's name may have any letter case, and space around it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ModelError> {
         let path = path.as_ref();
         let mut metadata = Self { path: Some(path.into()), json: Value::Null };
@@ -79,7 +79,11 @@ impl Metadata {
     /// The device that the model was compiled for.
     pub fn device(&self) -> Result<Device, ModelError> {
         let name = self.device_name()?;
-        Ok(if self.path.is_some() { Device::from_name(&name.to_ascii_lowercase()) } else { Device::from_name(name) })
+        Ok(if self.path.is_some() {
+            Device::from_name(&name.trim().to_ascii_lowercase())
+        } else {
+            Device::from_name(name)
+        })
     }
 
     /// An error if the model was compiled for another device. A model that names none passes.
@@ -107,7 +111,6 @@ impl Metadata {
             Value::Null => Ok(String::new()),
             value => value.as_str().map(String::from).ok_or_else(|| bad(key, "a string")),
         };
-        let size = |size: &Value| if size.is_null() { Some(-1) } else { size.as_i64() };
         let shape = input["shape"].as_array().and_then(|sizes| sizes.iter().map(size).collect());
         let shape = shape.ok_or_else(|| bad("shape", "a list of integers and nulls"))?;
         Ok(Input { name: text("name")?, dtype: text("dtype")?, shape })
@@ -125,6 +128,12 @@ impl Metadata {
     fn bad(&self, reason: impl ToString) -> ModelError {
         ModelError::BadMetadata { path: self.path.clone(), reason: reason.to_string() }
     }
+}
+
+/// The size of one axis. Some exporters write a whole number as `224.0`.
+fn size(value: &Value) -> Option<i64> {
+    let whole = value.as_f64().filter(|size| size.fract() == 0.0 && size.abs() < 2f64.powi(53));
+    if value.is_null() { Some(-1) } else { value.as_i64().or(whole.map(|size| size as i64)) }
 }
 
 /// Reads one byte past the limit at most.
