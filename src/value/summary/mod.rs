@@ -22,8 +22,8 @@ const PIECE_BYTES: usize = 4096;
 /// `min`, `max`, `mean` and `rms` cover the finite elements, and are NaN when there are none or
 /// the dtype cannot be decoded. A GGML block's own scale is part of its elements.
 ///
-/// Sums are kept in `f64`, and never overflow. Only the last digits of `mean` and `rms` depend on
-/// the processor or on the strides.
+/// Sums never overflow or vanish. Only the rounding of `mean` and `rms` depends on the processor or
+/// on the strides: each is off by less than 1e-6 of `rms` for `f16`, and 1e-9 for other types.
 ///
 /// ```
 /// use llmdump::{Summary, Tensor};

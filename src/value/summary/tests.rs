@@ -35,7 +35,7 @@ fn assert_kernels_agree(dtype: DType, elements: &[u32], misalignment: usize) {
     let exact = |summary| std::format!("{:?}", Summary { mean: 0.0, rms: 0.0, ..summary });
     assert_eq!(exact(scalar), exact(vector), "{dtype}");
     for (expected, found) in [(scalar.mean, vector.mean), (scalar.rms, vector.rms)] {
-        let close = (expected - found).abs() <= 1e-12 * scalar.rms;
+        let close = (expected - found).abs() <= scalar.rms * if dtype == DType::F16 { 1e-6 } else { 1e-12 };
         assert!(close || expected.is_nan() && found.is_nan(), "{dtype}: {scalar:?} against {vector:?}");
     }
 }
@@ -45,7 +45,7 @@ fn kernels_are_found_and_used_where_std_finds_their_features() {
     cfg_if::cfg_if! {
         if #[cfg(target_arch = "x86_64")] {
             use std::is_x86_feature_detected as has;
-            let expected = has!("avx2") && has!("fma") && has!("f16c") && has!("popcnt");
+            let expected = has!("avx2") && has!("fma") && has!("f16c");
         } else {
             let expected = cfg!(target_arch = "aarch64");
         }

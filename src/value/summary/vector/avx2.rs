@@ -5,7 +5,8 @@
 use core::arch::x86_64::*;
 use core::sync::atomic::{AtomicU8, Ordering};
 
-use super::runs::{BF16, F16, F32, Floats, Integers, Specials, Vector};
+use super::runs::{BF16, F16, F16_BATCH, F32, Floats, Integers, Specials, Vector};
+use crate::value::summary::PIECE_BYTES;
 
 pub(super) const VECTOR_BYTES: usize = 32;
 
@@ -22,8 +23,8 @@ pub(super) fn is_available() -> bool {
 
 #[cold]
 fn ask_processor() -> bool {
-    // In leaf 1: FMA, POPCNT, OSXSAVE, AVX and F16C.
-    const BASICS: u32 = 1 << 12 | 1 << 23 | 1 << 27 | 1 << 28 | 1 << 29;
+    // In leaf 1: FMA, OSXSAVE, AVX and F16C.
+    const BASICS: u32 = 1 << 12 | 1 << 27 | 1 << 28 | 1 << 29;
     const AVX2: u32 = 1 << 5;
     const SYSTEM_SAVES_VECTORS: u64 = 0b110;
     // SAFETY: every x86-64 has `cpuid`, and `xgetbv` runs only once OSXSAVE says that it may.
@@ -35,24 +36,56 @@ fn ask_processor() -> bool {
     }
 }
 
-/// The same 32 bytes as another type: a vector, or an array of its lanes.
-macro_rules! cast {
-    ($value:expr, $from:ty => $to:ty) => {{
-        let value: $from = $value;
-        // SAFETY: both types are plain numbers, for which every bit pattern is valid.
-        unsafe { core::mem::transmute::<$from, $to>(value) }
-    }};
+/// Also asks for the memory that comes a piece later, since nothing is read while this one is hashed.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn load(vector: &Vector) -> __m256i {
+    _mm_prefetch::<_MM_HINT_T0>(vector.as_ptr().wrapping_add(PIECE_BYTES).cast());
+    // SAFETY: it reads the vector's 32 bytes, and needs no alignment.
+    unsafe { _mm256_loadu_si256(vector.as_ptr().cast()) }
 }
 
-/// Folds a vector's lanes, each widened to `$wide`.
+/// Combines all the lanes of a vector with `$combine`, a half at a time.
 macro_rules! reduce {
-    ($vector:expr, $lane:ty => $wide:ty, $fold:expr) => {{
-        let [first, rest @ ..] = cast!($vector, __m256i => [$lane; VECTOR_BYTES / size_of::<$lane>()]);
-        rest.into_iter().fold(<$wide>::from(first), |folded, lane| $fold(folded, <$wide>::from(lane)))
+    ($vector:expr, $combine:ident, $lane:ty) => {{
+        let mut vector = $vector;
+        vector = $combine(vector, _mm256_permute2x128_si256::<1>(vector, vector));
+        vector = $combine(vector, _mm256_bsrli_epi128::<8>(vector));
+        if <$lane>::BITS <= 32 {
+            vector = $combine(vector, _mm256_bsrli_epi128::<4>(vector));
+        }
+        if <$lane>::BITS <= 16 {
+            vector = $combine(vector, _mm256_bsrli_epi128::<2>(vector));
+        }
+        if <$lane>::BITS <= 8 {
+            vector = $combine(vector, _mm256_bsrli_epi128::<1>(vector));
+        }
+        _mm256_extract_epi64::<0>(vector) as $lane
     }};
 }
 
-#[target_feature(enable = "avx2,fma,f16c,popcnt")]
+/// The sum of counters that are each below 256, however wide their lanes are.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn total_count(counters: __m256i) -> u32 {
+    reduce!(_mm256_sad_epu8(counters, _mm256_setzero_si256()), _mm256_add_epi64, u64) as u32
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn total_sum([a, b, c, d]: [__m256d; 4]) -> f64 {
+    let lanes = _mm256_add_pd(_mm256_add_pd(a, b), _mm256_add_pd(c, d));
+    let pairs = _mm_add_pd(_mm256_castpd256_pd128(lanes), _mm256_extractf128_pd::<1>(lanes));
+    _mm_cvtsd_f64(_mm_hadd_pd(pairs, pairs))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn widen(singles: __m256) -> [__m256d; 2] {
+    [_mm256_cvtps_pd(_mm256_castps256_ps128(singles)), _mm256_cvtps_pd(_mm256_extractf128_ps::<1>(singles))]
+}
+
+#[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
     /// Does `$wide` to the lanes of `f32`, and `$narrow` to those of the other types.
     macro_rules! lanes {
@@ -60,73 +93,88 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
             if INFINITY == F32 { $wide($($argument),*) } else { $narrow($($argument),*) }
         };
     }
-    let (lane_bytes, sign) = if INFINITY == F32 { (4, 1 << 31) } else { (2, 1 << 15) };
+    let sign = if INFINITY == F32 { 1 << 31 } else { 1 << 15 };
     let splat = |bits: u32| _mm256_set1_epi32((if INFINITY == F32 { bits } else { bits << 16 | bits }) as i32);
     let equal = |vector, bits| lanes!(_mm256_cmpeq_epi32 | _mm256_cmpeq_epi16, vector, splat(bits));
-    let count = |mask| _mm256_movemask_epi8(mask).count_ones() / lane_bytes;
+    let count = |counters, mask| lanes!(_mm256_sub_epi32 | _mm256_sub_epi16, counters, mask);
 
     let (mut signed_max, mut unsigned_min) = (_mm256_set1_epi8(-1), _mm256_set1_epi8(-1));
-    let (mut unsigned_max, mut zeros) = (_mm256_setzero_si256(), _mm256_setzero_si256());
-    let mut specials = Specials::default();
-    // Several of each, so that an addition need not wait for the one before it.
-    let (mut sums, mut squares) = ([_mm256_setzero_pd(); 4], [_mm256_setzero_pd(); 4]);
-    for vector in run {
-        let bits = cast!(*vector, Vector => __m256i);
+    let [mut unsigned_max, mut zeros, mut all, mut positive, mut negative] = [_mm256_setzero_si256(); 5];
+    // Notes the counts and extremes of a vector, and gives its finite lanes.
+    let mut sift = |vector| {
+        let bits = load(vector);
         let magnitude = _mm256_andnot_si256(splat(sign), bits);
-        zeros = lanes!(_mm256_sub_epi32 | _mm256_sub_epi16, zeros, equal(magnitude, 0));
+        zeros = count(zeros, equal(magnitude, 0));
         let special = lanes!(_mm256_cmpgt_epi32 | _mm256_cmpgt_epi16, magnitude, splat(INFINITY - 1));
         // A lane that is not finite becomes whichever of these changes nothing.
         let (mut or_zeros, mut or_ones) = (bits, bits);
         if _mm256_movemask_epi8(special) != 0 {
-            specials.all += count(special);
-            specials.positive_infinities += count(equal(bits, INFINITY));
-            specials.negative_infinities += count(equal(bits, sign | INFINITY));
+            all = count(all, special);
+            positive = count(positive, equal(bits, INFINITY));
+            negative = count(negative, equal(bits, sign | INFINITY));
             (or_zeros, or_ones) = (_mm256_andnot_si256(special, bits), _mm256_or_si256(special, bits));
         }
         signed_max = lanes!(_mm256_max_epi32 | _mm256_max_epi16, signed_max, or_ones);
         unsigned_min = lanes!(_mm256_min_epu32 | _mm256_min_epu16, unsigned_min, or_ones);
         unsigned_max = lanes!(_mm256_max_epu32 | _mm256_max_epu16, unsigned_max, or_zeros);
+        or_zeros
+    };
 
-        let mut add = |slot: usize, singles: __m256| {
-            for (half, singles) in
-                [_mm256_castps256_ps128(singles), _mm256_extractf128_ps::<1>(singles)].into_iter().enumerate()
-            {
-                let doubles = _mm256_cvtps_pd(singles);
-                sums[slot + half] = _mm256_add_pd(sums[slot + half], doubles);
-                squares[slot + half] = _mm256_fmadd_pd(doubles, doubles, squares[slot + half]);
+    // Several of each, so that an addition need not wait for the one before it.
+    let (mut sums, mut squares) = ([_mm256_setzero_pd(); 4], [_mm256_setzero_pd(); 4]);
+    if INFINITY == F16 {
+        for batch in run.chunks(F16_BATCH) {
+            let (mut sum, mut square) = (_mm256_setzero_ps(), _mm256_setzero_ps());
+            for vector in batch {
+                let finite = sift(vector);
+                let low = _mm256_cvtph_ps(_mm256_castsi256_si128(finite));
+                let high = _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(finite));
+                sum = _mm256_add_ps(sum, _mm256_add_ps(low, high));
+                square = _mm256_add_ps(square, _mm256_fmadd_ps(low, low, _mm256_mul_ps(high, high)));
             }
+            for half in 0..2 {
+                sums[half] = _mm256_add_pd(sums[half], widen(sum)[half]);
+                squares[half] = _mm256_add_pd(squares[half], widen(square)[half]);
+            }
+        }
+    } else {
+        let mut add = |slot: usize, singles| {
+            let [low, high] = widen(_mm256_castsi256_ps(singles));
+            sums[slot] = _mm256_add_pd(sums[slot], low);
+            sums[slot + 1] = _mm256_add_pd(sums[slot + 1], high);
+            squares[slot] = _mm256_fmadd_pd(low, low, squares[slot]);
+            squares[slot + 1] = _mm256_fmadd_pd(high, high, squares[slot + 1]);
         };
-        match INFINITY {
-            F16 => {
-                add(0, _mm256_cvtph_ps(_mm256_castsi256_si128(or_zeros)));
-                add(2, _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(or_zeros)));
+        for vector in run {
+            let finite = sift(vector);
+            if INFINITY == BF16 {
+                add(0, _mm256_slli_epi32::<16>(finite));
+                add(2, _mm256_and_si256(finite, _mm256_set1_epi32(-1 << 16)));
+            } else {
+                add(0, finite);
             }
-            BF16 => {
-                add(0, _mm256_castsi256_ps(_mm256_slli_epi32::<16>(or_zeros)));
-                add(2, _mm256_castsi256_ps(_mm256_and_si256(or_zeros, _mm256_set1_epi32(-1 << 16))));
-            }
-            _ => add(0, _mm256_castsi256_ps(or_zeros)),
         }
     }
 
-    let total = |[a, b, c, d]: [__m256d; 4]| {
-        let [a, b, c, d] = cast!(_mm256_add_pd(_mm256_add_pd(a, b), _mm256_add_pd(c, d)), __m256d => [f64; 4]);
-        (a + b) + (c + d)
+    let (signed_max, unsigned_max, unsigned_min) = match INFINITY {
+        F32 => (
+            reduce!(signed_max, _mm256_max_epi32, i32),
+            reduce!(unsigned_max, _mm256_max_epu32, u32),
+            reduce!(unsigned_min, _mm256_min_epu32, u32),
+        ),
+        _ => (
+            reduce!(signed_max, _mm256_max_epi16, i16).into(),
+            reduce!(unsigned_max, _mm256_max_epu16, u16).into(),
+            reduce!(unsigned_min, _mm256_min_epu16, u16).into(),
+        ),
     };
-    macro_rules! found {
-        ($signed:ty, $unsigned:ty) => {
-            Floats {
-                signed_max: reduce!(signed_max, $signed => i32, i32::max),
-                unsigned_max: reduce!(unsigned_max, $unsigned => u32, u32::max),
-                unsigned_min: reduce!(unsigned_min, $unsigned => u32, u32::min),
-                zeros: reduce!(zeros, $unsigned => u32, u32::wrapping_add),
-                specials,
-                sum: total(sums),
-                squares: total(squares),
-            }
-        };
-    }
-    if INFINITY == F32 { found!(i32, u32) } else { found!(i16, u16) }
+    let (zeros, sum, squares) = (total_count(zeros), total_sum(sums), total_sum(squares));
+    let specials = Specials {
+        all: total_count(all),
+        positive_infinities: total_count(positive),
+        negative_infinities: total_count(negative),
+    };
+    Floats { signed_max, unsigned_max, unsigned_min, zeros, specials, sum, squares }
 }
 
 #[target_feature(enable = "avx2")]
@@ -135,7 +183,7 @@ pub(super) fn words(run: &[Vector], bias: u16) -> Integers {
     let (mut min, mut max) = (greatest, least);
     let [mut zeros, mut at_limits, mut sum, mut squares] = [zero; 4];
     for vector in run {
-        let stored = cast!(*vector, Vector => __m256i);
+        let stored = load(vector);
         let values = _mm256_xor_si256(stored, _mm256_set1_epi16(bias as i16));
         (min, max) = (_mm256_min_epi16(min, values), _mm256_max_epi16(max, values));
         zeros = _mm256_sub_epi16(zeros, _mm256_cmpeq_epi16(stored, zero));
@@ -148,12 +196,12 @@ pub(super) fn words(run: &[Vector], bias: u16) -> Integers {
         squares = _mm256_add_epi64(squares, fours);
     }
     Integers {
-        min: reduce!(min, i16 => i32, i32::min),
-        max: reduce!(max, i16 => i32, i32::max),
-        zeros: reduce!(zeros, u16 => u32, u32::wrapping_add),
-        at_limits: reduce!(at_limits, u16 => u32, u32::wrapping_add),
-        sum: reduce!(sum, i32 => i64, i64::wrapping_add),
-        squares: reduce!(squares, u64 => u64, u64::wrapping_add),
+        min: reduce!(min, _mm256_min_epi16, i16).into(),
+        max: reduce!(max, _mm256_max_epi16, i16).into(),
+        zeros: total_count(zeros),
+        at_limits: total_count(at_limits),
+        sum: reduce!(sum, _mm256_add_epi32, i32).into(),
+        squares: reduce!(squares, _mm256_add_epi64, u64),
     }
 }
 
@@ -163,7 +211,7 @@ pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
     let (mut min, mut max) = (greatest, least);
     let [mut zeros, mut at_limits, mut sum, mut squares] = [zero; 4];
     for vector in run {
-        let stored = cast!(*vector, Vector => __m256i);
+        let stored = load(vector);
         let values = _mm256_xor_si256(stored, _mm256_set1_epi8(bias as i8));
         (min, max) = (_mm256_min_epi8(min, values), _mm256_max_epi8(max, values));
         zeros = _mm256_sub_epi8(zeros, _mm256_cmpeq_epi8(stored, zero));
@@ -175,11 +223,11 @@ pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
             _mm256_add_epi32(squares, _mm256_add_epi32(_mm256_madd_epi16(even, even), _mm256_madd_epi16(odd, odd)));
     }
     Integers {
-        min: reduce!(min, i8 => i32, i32::min),
-        max: reduce!(max, i8 => i32, i32::max),
-        zeros: reduce!(zeros, u8 => u32, u32::wrapping_add),
-        at_limits: reduce!(at_limits, u8 => u32, u32::wrapping_add),
-        sum: reduce!(sum, i16 => i32, i32::wrapping_add).into(),
-        squares: reduce!(squares, u32 => u32, u32::wrapping_add).into(),
+        min: reduce!(min, _mm256_min_epi8, i8).into(),
+        max: reduce!(max, _mm256_max_epi8, i8).into(),
+        zeros: total_count(zeros),
+        at_limits: total_count(at_limits),
+        sum: reduce!(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_add_epi32, i32).into(),
+        squares: reduce!(squares, _mm256_add_epi32, u32).into(),
     }
 }

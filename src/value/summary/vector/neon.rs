@@ -5,7 +5,7 @@
 use core::arch::aarch64::*;
 use core::arch::asm;
 
-use super::runs::{F16, F32, Floats, Integers, Specials, Vector};
+use super::runs::{F16, F16_BATCH, F32, Floats, Integers, Specials, Vector};
 
 pub(super) const VECTOR_BYTES: usize = 16;
 
@@ -55,6 +55,20 @@ impl Moments {
         self.squares[slot] = vfmaq_f64(self.squares[slot], low, low);
         self.squares[slot + 1] = vfmaq_f64(self.squares[slot + 1], high, high);
     }
+
+    #[inline]
+    #[target_feature(enable = "neon")]
+    fn add_f16_batch(&mut self, batch: impl Iterator<Item = uint16x8_t>) {
+        let (mut sum, mut square) = (vdupq_n_f32(0.0), vdupq_n_f32(0.0));
+        for [low, high] in batch.map(widen_f16) {
+            sum = vaddq_f32(sum, vaddq_f32(low, high));
+            square = vaddq_f32(square, vfmaq_f32(vmulq_f32(high, high), low, low));
+        }
+        for (totals, singles) in [(&mut self.sums, sum), (&mut self.squares, square)] {
+            totals[0] = vaddq_f64(totals[0], vcvt_f64_f32(vget_low_f32(singles)));
+            totals[1] = vaddq_f64(totals[1], vcvt_high_f64_f32(singles));
+        }
+    }
 }
 
 #[target_feature(enable = "neon")]
@@ -62,18 +76,19 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
     let mut moments = Moments { sums: [vdupq_n_f64(0.0); 4], squares: [vdupq_n_f64(0.0); 4] };
     let total = |[a, b, c, d]: [float64x2_t; 4]| vaddvq_f64(vaddq_f64(vaddq_f64(a, b), vaddq_f64(c, d)));
 
-    /// The kernel, given the operations for one width of lane. `$add` takes the finite lanes.
+    /// The kernel, given the operations for one width of lane. `$add_all` calls `$sift` on each vector,
+    /// which notes its counts and extremes, and gives its finite lanes.
     macro_rules! kernel {
         (
             $lane:ty, $view:ident, $splat:ident, $equal:ident, $at_least:ident, $clear:ident, $or:ident, $sub:ident,
             $min:ident, $max:ident, $min_of:ident, $max_of:ident, $sum_of:ident,
             signed: $signed:ident, $signed_max:ident, $signed_max_of:ident,
-            $add:expr
+            |$sift:ident| $add_all:expr
         ) => {{
             let (infinity, sign) = (INFINITY as $lane, 1 << (<$lane>::BITS - 1));
             let (mut signed_max, mut unsigned_min) = ($signed($splat(<$lane>::MAX)), $splat(<$lane>::MAX));
             let [mut unsigned_max, mut zeros, mut specials, mut positive, mut negative] = [$splat(0); 5];
-            for vector in run {
+            let mut $sift = |vector| {
                 let bits = $view(load(vector));
                 let magnitude = $clear(bits, $splat(sign));
                 zeros = $sub(zeros, $equal(magnitude, $splat(0)));
@@ -89,8 +104,9 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
                 signed_max = $signed_max(signed_max, $signed(or_ones));
                 unsigned_min = $min(unsigned_min, or_ones);
                 unsigned_max = $max(unsigned_max, or_zeros);
-                $add(or_zeros);
-            }
+                or_zeros
+            };
+            $add_all;
             Floats {
                 signed_max: $signed_max_of(signed_max).into(),
                 unsigned_max: $max_of(unsigned_max).into(),
@@ -112,26 +128,22 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
             u32, vreinterpretq_u32_u8, vdupq_n_u32, vceqq_u32, vcgeq_u32, vbicq_u32, vorrq_u32, vsubq_u32,
             vminq_u32, vmaxq_u32, vminvq_u32, vmaxvq_u32, vaddvq_u32,
             signed: vreinterpretq_s32_u32, vmaxq_s32, vmaxvq_s32,
-            |finite| moments.add(0, vreinterpretq_f32_u32(finite))
+            |sift| run.iter().for_each(|vector| moments.add(0, vreinterpretq_f32_u32(sift(vector))))
         },
         _ => kernel! {
             u16, vreinterpretq_u16_u8, vdupq_n_u16, vceqq_u16, vcgeq_u16, vbicq_u16, vorrq_u16, vsubq_u16,
             vminq_u16, vmaxq_u16, vminvq_u16, vmaxvq_u16, vaddvq_u16,
             signed: vreinterpretq_s16_u16, vmaxq_s16, vmaxvq_s16,
-            |finite| {
-                let [low, high] = if INFINITY == F16 { widen_f16(finite) } else { widen_bf16(finite) };
-                moments.add(0, low);
-                moments.add(2, high);
+            |sift| if INFINITY == F16 {
+                run.chunks(F16_BATCH).for_each(|batch| moments.add_f16_batch(batch.iter().map(&mut sift)));
+            } else {
+                for finite in run.iter().map(&mut sift) {
+                    moments.add(0, vreinterpretq_f32_u32(vshll_n_u16::<16>(vget_low_u16(finite))));
+                    moments.add(2, vreinterpretq_f32_u32(vshll_high_n_u16::<16>(finite)));
+                }
             }
         },
     }
-}
-
-#[inline]
-#[target_feature(enable = "neon")]
-fn widen_bf16(halves: uint16x8_t) -> [float32x4_t; 2] {
-    let (low, high) = (vshll_n_u16::<16>(vget_low_u16(halves)), vshll_high_n_u16::<16>(halves));
-    [vreinterpretq_f32_u32(low), vreinterpretq_f32_u32(high)]
 }
 
 #[target_feature(enable = "neon")]

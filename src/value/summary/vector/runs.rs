@@ -8,6 +8,10 @@ use crate::value::{DType, Scalar};
 /// The most vectors in a run. It keeps the kernels' narrow counters and sums from overflowing.
 const RUN_VECTORS: usize = 128;
 
+/// How many vectors of `f16` are summed in `f32` before the sums are widened, which is the slow
+/// part. `f32` holds every `f16`'s square exactly, and so few additions cost under 1e-6 of the RMS.
+pub(super) const F16_BATCH: usize = 8;
+
 /// The bytes of one vector, at any alignment.
 pub(super) type Vector = [u8; VECTOR_BYTES];
 
@@ -71,7 +75,6 @@ pub(super) struct Floats {
 }
 
 /// Counts of the elements that are not finite.
-#[derive(Default)]
 pub(super) struct Specials {
     pub all: u32,
     pub positive_infinities: u32,
