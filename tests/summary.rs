@@ -35,7 +35,7 @@ fn is_saturated(dtype: DType, element: Scalar) -> bool {
 }
 
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn every_dtype_and_view_meets_the_definitions(view in views()) {

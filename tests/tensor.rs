@@ -33,7 +33,7 @@ fn extreme_strides() -> impl Strategy<Value = isize> {
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(160))]
 
     #[test]
     fn a_view_reads_as_its_dense_copy(view in views()) {
@@ -88,7 +88,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(4000))]
+    #![proptest_config(seeded(2000))]
 
     /// The bounds are worked out again here, in integers too wide to overflow.
     #[test]

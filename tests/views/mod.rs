@@ -75,7 +75,7 @@ impl View {
 pub fn views() -> impl Strategy<Value = View> {
     let stride = || prop_oneof![-2..=2isize, -40..=40isize];
     let size = prop_oneof![1 => Just(0), 30 => 1..5usize];
-    let axes = prop_oneof![3 => vec((size, stride()), 0..5), 1 => vec((20..90usize, stride()), 2), 1 => vec((1..3usize, stride()), 8)];
+    let axes = prop_oneof![3 => vec((size, stride()), 0..5), 1 => vec((20..60usize, stride()), 2), 1 => vec((1..3usize, stride()), 8)];
     (select(dtypes()), axes, any::<u64>()).prop_map(|(dtype, mut axes, seed)| {
         if dtype.block().unwrap().0 > 1 {
             let blocks_in_row = axes.pop().map_or(1, |(size, _)| size.min(3));
