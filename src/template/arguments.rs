@@ -66,14 +66,23 @@ pub(super) fn write_joined(facts: &dyn Facts, indices: Range<usize>, put: Put<'_
 /// Writes the program's base name, without whitespace.
 pub(super) fn write_program_name(facts: &dyn Facts, put: Put<'_>) {
     let (mut seen, mut folder_bytes) = (0, 0);
+    let mut short_name = heapless::Vec::<u8, 64>::new();
     facts.arguments(0..1, &mut |_, piece| {
-        if let Some(last) = piece.iter().rposition(|&byte| is_separator(byte)) {
-            folder_bytes = seen + last + 1;
+        let start = piece.iter().rposition(|&byte| is_separator(byte)).map_or(0, |last| last + 1);
+        if start > 0 {
+            folder_bytes = seen + start;
+            short_name.clear();
         }
+        let _ = short_name.extend_from_slice(&piece[start..]);
         seen += piece.len();
     });
+    let mut write = |name: &[u8]| name.split(is_space).for_each(&mut *put);
+    if short_name.len() == seen - folder_bytes {
+        return write(&short_name);
+    }
+    // A name that did not fit is read again, now that its start is known.
     facts.arguments(0..1, &mut |_, piece| {
-        piece.get(folder_bytes..).unwrap_or_default().split(is_space).for_each(&mut *put);
+        write(piece.get(folder_bytes..).unwrap_or_default());
         folder_bytes = folder_bytes.saturating_sub(piece.len());
     });
 }

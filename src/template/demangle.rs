@@ -3,6 +3,7 @@
 extern crate alloc;
 
 use alloc::borrow::Cow;
+use alloc::format;
 use alloc::string::String;
 use core::fmt;
 
@@ -29,9 +30,71 @@ pub fn demangle(symbol: &str) -> Cow<'_, str> {
         && let Ok(parsed) = Symbol::new(symbol)
         && parsed.structured_demangle(&mut text, &DemangleOptions::new()).is_ok()
     {
-        return text.0.into();
+        return respell(text.0, symbol).into();
     }
     symbol.into()
+}
+
+/// Turns `cpp_demangle`'s spellings into GCC's, which are those that people search for.
+fn respell(mut text: String, symbol: &str) -> String {
+    for (opening, last_of_opening, words) in [
+        ("{vtable(", "(", "vtable for "),
+        ("{vtt(", "(", "VTT for "),
+        ("{virtual override thunk({offset(", "}, ", "non-virtual thunk to "),
+        ("{virtual override thunk({virtual offset(", "}, ", "virtual thunk to "),
+    ] {
+        if text.starts_with(opening)
+            && let Some((_, subject)) = text.strip_suffix(")}").and_then(|text| text.split_once(last_of_opening))
+        {
+            text = format!("{words}{subject}");
+        }
+    }
+    // GCC shortens these names where the symbol does, except in a constructor or destructor.
+    for (code, name, allocator) in [
+        ("Si", "istream", ""),
+        ("So", "ostream", ""),
+        ("Sd", "iostream", ""),
+        ("Ss", "string", ", std::allocator<char>"),
+    ] {
+        if !symbol.contains(code) {
+            continue;
+        }
+        let long = format!("std::basic_{name}<char, std::char_traits<char>{allocator} >");
+        text = replace(&text, &long, &|after| {
+            let structor = after.starts_with("::basic_") || after.starts_with("::~");
+            (!structor).then(|| (format!("std::{name}"), after.starts_with(" >").into()))
+        });
+        for tilde in ["", "~"] {
+            text = text.replace(&format!("std::{name}::{tilde}{name}"), &format!("{long}::{tilde}basic_{name}"));
+        }
+    }
+    for (cast, suffix) in [
+        ("(unsigned int)", "u"),
+        ("(long)", "l"),
+        ("(unsigned long)", "ul"),
+        ("(long long)", "ll"),
+        ("(unsigned long long)", "ull"),
+    ] {
+        text = replace(&text, cast, &|after| {
+            let length = after.bytes().take_while(|&byte| byte.is_ascii_digit() || byte == b'-').count();
+            let number = &after[..length];
+            number.ends_with(|last| last != '-').then(|| (format!("{number}{suffix}"), length))
+        });
+    }
+    text.replace("std::nullptr_t", "decltype(nullptr)")
+}
+
+/// Given the text after a match: what replaces the match, and how many more bytes that stands for.
+type Replacement<'a> = &'a dyn Fn(&str) -> Option<(String, usize)>;
+
+fn replace(mut text: &str, pattern: &str, replacement: Replacement<'_>) -> String {
+    let mut result = String::with_capacity(text.len());
+    while let Some((before, after)) = text.split_once(pattern) {
+        let (new, taken) = replacement(after).unwrap_or_else(|| (pattern.into(), 0));
+        result.extend([before, &new]);
+        text = &after[taken..];
+    }
+    result + text
 }
 
 struct Bounded(String);

@@ -5,10 +5,10 @@ use core::fmt::{self, Write};
 use super::arguments::{self, Event};
 use super::facts::read_variable;
 use super::key::{KEYS, Key, Token, first_token};
-use super::mpi::integer_variable;
+use super::mpi::{integer_variable, rank_for_keys, size_for_keys};
 use super::output::{Buffer, Output};
-use super::{Facts, Mpi, Number, Put, decimal, split_run, strftime};
-use crate::value::Error;
+use super::{Facts, Number, Put, decimal, split_run, strftime};
+use crate::value::{Cause, Error};
 
 const SLURM_RANK: &str = "SLURM_PROCID";
 const TIME_FORMAT_VARIABLES: [&str; 2] = ["LLMDUMP_TIME_FORMAT", "ROCP_TIME_FORMAT"];
@@ -196,15 +196,15 @@ impl<'a> Expander<'a> {
             }
             Key::Rank => {
                 if !read_variable(facts, SLURM_RANK, put) {
-                    put(decimal(Mpi::for_keys(facts).rank.max(0) as u64, digits));
+                    put(decimal(rank_for_keys(facts).unwrap_or(0).into(), digits));
                 }
             }
-            Key::Size => put(decimal(Mpi::for_keys(facts).size.max(1) as u64, digits)),
+            Key::Size => put(decimal(size_for_keys(facts).unwrap_or(1).into(), digits)),
             Key::RankOrPid if integer_variable(facts, SLURM_RANK) >= Some(0) => facts.variable(SLURM_RANK, put),
-            Key::RankOrPid => match Mpi::for_keys(facts) {
-                Mpi { size: ..=0, rank: ..0 } => put(decimal(facts.number(Number::Pid).into(), digits)),
-                Mpi { rank, .. } => put(decimal(rank.max(0) as u64, digits)),
-            },
+            Key::RankOrPid => {
+                let rank = rank_for_keys(facts).or_else(|| size_for_keys(facts).map(|_| 0));
+                put(decimal(rank.unwrap_or_else(|| facts.number(Number::Pid)).into(), digits));
+            }
             Key::LaunchTime => {
                 let time = facts.launch_time().0;
                 let mut write = |format: &[u8]| strftime::write(format, &time, put);
@@ -224,7 +224,7 @@ impl fmt::Debug for Expander<'_> {
 }
 
 pub(super) const NOT_UTF8: Error =
-    Error::new(crate::value::Cause::BadName, "an argument, a variable or a folder in the expanded path is not UTF-8");
+    Error::new(Cause::BadName, "an argument, a variable or a folder in the expanded path is not UTF-8");
 
 /// The `%` or `$` that `template` starts with, and the word after it.
 fn word_at(template: &[u8]) -> &str {

@@ -83,7 +83,7 @@ impl Facts for Process {
 
     fn number(&self, which: Number) -> u32 {
         match which {
-            Number::Pid => platform::process_id(),
+            Number::Pid => platform::facts::process_id(),
             Number::Parent => platform::facts::parent_id(),
             Number::Group => platform::facts::group_id(),
             Number::Session => platform::facts::session_id(),

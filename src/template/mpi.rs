@@ -19,17 +19,25 @@ impl Mpi {
     /// What composing a file name uses. The size and the rank are each the first that parses of
     /// `OMPI_COMM_WORLD_*`, `MV2_COMM_WORLD_*` and `MPI_*`, else 0 and -1.
     pub fn detect(facts: &dyn Facts) -> Self {
-        Self::from_first(facts, 3)
+        Self {
+            size: first_integer(facts, &SIZE_VARIABLES).unwrap_or(0),
+            rank: first_integer(facts, &RANK_VARIABLES).unwrap_or(-1),
+        }
     }
+}
 
-    pub(super) fn for_keys(facts: &dyn Facts) -> Self {
-        Self::from_first(facts, 2)
-    }
+/// The size that keys show, if there is a job.
+pub(super) fn size_for_keys(facts: &dyn Facts) -> Option<u32> {
+    first_integer(facts, &SIZE_VARIABLES[..2])?.try_into().ok().filter(|&size| size > 0)
+}
 
-    fn from_first(facts: &dyn Facts, launchers: usize) -> Self {
-        let first = |names: &[&str]| names.iter().take(launchers).find_map(|name| integer_variable(facts, name));
-        Self { size: first(&SIZE_VARIABLES).unwrap_or(0), rank: first(&RANK_VARIABLES).unwrap_or(-1) }
-    }
+/// The rank that keys show, if it is known.
+pub(super) fn rank_for_keys(facts: &dyn Facts) -> Option<u32> {
+    first_integer(facts, &RANK_VARIABLES[..2])?.try_into().ok()
+}
+
+fn first_integer(facts: &dyn Facts, names: &[&str]) -> Option<i32> {
+    names.iter().find_map(|name| integer_variable(facts, name))
 }
 
 /// The integer that a variable starts with, as C++'s `stoi` reads it.

@@ -179,6 +179,11 @@ impl<'a> Calendar<'a> {
         let (flags, letter, rest) = Flags::parse(format, upper)?;
         let filler = if flags.padding == Some(b'0') { b'0' } else { b' ' };
         match self.field(letter)? {
+            // The usual case, made quick.
+            Field::Number(value @ 0..100, 2, b'0') if flags.padding.is_none() && flags.width == 0 => {
+                out.push(b'0' + value as u8 / 10);
+                out.push(b'0' + value as u8 % 10);
+            }
             Field::Number(value, usual_width, usual_filler) => {
                 if letter == b'z' || value < 0 {
                     out.push(if value < 0 || self.time.utc_offset < 0 { b'-' } else { b'+' });
@@ -218,6 +223,9 @@ impl Flags {
     /// The flags, the conversion's letter, and what follows it.
     fn parse(format: &[u8], upper: bool) -> Option<(Self, u8, &[u8])> {
         let mut flags = Self { upper, ..Self::default() };
+        if let [letter @ (b'a'..=b'z' | b'F'..=b'M' | b'P'..=b'Z'), rest @ ..] = format {
+            return Some((flags, *letter, rest));
+        }
         let (marks, rest) = split_run(format, |byte| matches!(byte, b'-' | b'_' | b'0' | b'^' | b'#'));
         for &mark in marks {
             match mark {

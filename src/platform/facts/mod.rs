@@ -59,7 +59,7 @@ pub(crate) fn is_separator(byte: u8) -> bool {
 /// A fact that is gathered once in each process, and so again in a forked child.
 struct Once<T>(Lock<Option<(usize, T)>>);
 
-impl<T: Clone> Once<T> {
+impl<T: Copy> Once<T> {
     const fn new() -> Self {
         Self(Lock::new(None))
     }
@@ -68,10 +68,16 @@ impl<T: Clone> Once<T> {
         let generation = fork_generation();
         let Some(mut kept) = self.0.lock(|| None) else { return gather() };
         match &*kept {
-            Some((gathered_in, fact)) if *gathered_in == generation => fact.clone(),
-            _ => kept.insert((generation, gather())).1.clone(),
+            Some((gathered_in, fact)) if *gathered_in == generation => *fact,
+            _ => kept.insert((generation, gather())).1,
         }
     }
+}
+
+/// Kept, because the system call alone can take longer than the rest of an expansion.
+pub(crate) fn process_id() -> u32 {
+    static ID: Once<u32> = Once::new();
+    ID.get(super::process_id)
 }
 
 /// When the process started or, where the system does not say, when this was first called.
@@ -83,19 +89,21 @@ pub(crate) fn launch_time() -> ZonedTime {
 /// Visits the arguments in `indices` that exist, in order, each in one or more pieces.
 pub(crate) fn arguments(indices: Range<usize>, visit: VisitArgument<'_>) {
     // Most templates want only the program's name, which is worth keeping: a read takes microseconds.
-    static PROGRAM: Once<Option<heapless::Vec<u8, 192>>> = Once::new();
+    static PROGRAM: Once<([u8; 192], Option<usize>)> = Once::new();
     let gather = || {
-        let (mut program, mut exists, mut fits) = (heapless::Vec::new(), false, true);
+        let (mut bytes, mut length) = ([0; 192], None);
         process::arguments(0..1, &mut |_, piece| {
-            exists = true;
-            fits &= program.extend_from_slice(piece).is_ok();
+            let start = length.unwrap_or(0);
+            bytes.iter_mut().skip(start).zip(piece).for_each(|(slot, &byte)| *slot = byte);
+            length = Some(start + piece.len());
         });
-        (exists && fits).then_some(program)
+        (bytes, length)
     };
     if indices == (0..1)
-        && let Some(program) = PROGRAM.get(gather)
+        && let (bytes, Some(length)) = &PROGRAM.get(gather)
+        && let Some(program) = bytes.get(..*length)
     {
-        return visit(0, &program);
+        return visit(0, program);
     }
     process::arguments(indices, visit);
 }
