@@ -28,6 +28,16 @@ fn narrow_and_packed_types_show_their_values() {
 }
 
 #[test]
+fn ggml_blocks_are_decoded_where_they_can_be() {
+    let q8_0: Vec<u8> = [0x00, 0x38].into_iter().chain(0..32).collect();
+    assert_eq!(flat(DType::from_ggml(8), &q8_0, 32), "tensor(sizes=[32], [0., 0.5, 1., ..., 14.5, 15., 15.5])");
+    assert_eq!(
+        flat(DType::from_ggml(16), &[0; 66], 256),
+        "tensor(sizes=[256], [<unhandled scalar type ggml_iq2_xxs>])"
+    );
+}
+
+#[test]
 fn scales_apply_only_when_asked_for() {
     let stored = Tensor::new(&[1i8, 2, 3, 4], &[2, 2]).unwrap();
     let scaled = stored.with_quantization(Quantization::per_axis(0, &[0.5, 2.0], &[0, 3]));

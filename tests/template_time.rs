@@ -18,6 +18,14 @@ fn our_format_variable_wins() {
 }
 
 #[test]
+fn the_default_is_the_date_and_the_minute() {
+    for step in -400..3000 {
+        let time = LocalTime::new(step * 99_999_989, 3600, "CET");
+        assert_eq!(launch_time(&[], time), formatted("%F_%H.%M", time));
+    }
+}
+
+#[test]
 fn the_time_is_local() {
     assert_eq!(formatted("%F %R %z %Z %s", LocalTime::new(60, -12_600, "NST")), "1969-12-31 20:31 -0330 NST 60");
 }

@@ -12,7 +12,6 @@ use crate::value::{Cause, Error};
 
 const SLURM_RANK: &str = "SLURM_PROCID";
 const TIME_FORMAT_VARIABLES: [&str; 2] = ["LLMDUMP_TIME_FORMAT", "ROCP_TIME_FORMAT"];
-const DEFAULT_TIME_FORMAT: &[u8] = b"%F_%H.%M";
 
 /// Expands templates with the facts of one process.
 ///
@@ -209,7 +208,7 @@ impl<'a> Expander<'a> {
                 let time = facts.launch_time().0;
                 let mut write = |format: &[u8]| strftime::write(format, &time, put);
                 if !TIME_FORMAT_VARIABLES.iter().any(|name| read_variable(facts, name, &mut write)) {
-                    write(DEFAULT_TIME_FORMAT);
+                    strftime::write_default(&time, put);
                 }
             }
         }

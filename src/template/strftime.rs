@@ -16,6 +16,19 @@ pub(super) fn write(format: &[u8], time: &ZonedTime, put: Put<'_>) {
     out.flush();
 }
 
+/// Writes `%F_%H.%M`. Interpreting that format would be a quarter of a usual template's time.
+pub(super) fn write_default(time: &ZonedTime, put: Put<'_>) {
+    let Calendar { year: year @ 1000..=9999, month, day, second_of_day, .. } = Calendar::new(time) else {
+        return write(b"%F_%H.%M", time, put);
+    };
+    let mut text = *b"YYYY-mm-dd_HH.MM";
+    let (hour, minute) = (second_of_day / 3600, second_of_day / 60 % 60);
+    for (at, value) in [(0, year / 100), (2, year % 100), (5, month), (8, day), (11, hour), (14, minute)] {
+        [text[at], text[at + 1]] = [b'0' + value as u8 / 10, b'0' + value as u8 % 10];
+    }
+    put(&text);
+}
+
 struct Batch<'a> {
     put: Put<'a>,
     bytes: [u8; 32],
@@ -179,11 +192,6 @@ impl<'a> Calendar<'a> {
         let (flags, letter, rest) = Flags::parse(format, upper)?;
         let filler = if flags.padding == Some(b'0') { b'0' } else { b' ' };
         match self.field(letter)? {
-            // The usual case, made quick.
-            Field::Number(value @ 0..100, 2, b'0') if flags.padding.is_none() && flags.width == 0 => {
-                out.push(b'0' + value as u8 / 10);
-                out.push(b'0' + value as u8 % 10);
-            }
             Field::Number(value, usual_width, usual_filler) => {
                 if letter == b'z' || value < 0 {
                     out.push(if value < 0 || self.time.utc_offset < 0 { b'-' } else { b'+' });
@@ -223,9 +231,6 @@ impl Flags {
     /// The flags, the conversion's letter, and what follows it.
     fn parse(format: &[u8], upper: bool) -> Option<(Self, u8, &[u8])> {
         let mut flags = Self { upper, ..Self::default() };
-        if let [letter @ (b'a'..=b'z' | b'F'..=b'M' | b'P'..=b'Z'), rest @ ..] = format {
-            return Some((flags, *letter, rest));
-        }
         let (marks, rest) = split_run(format, |byte| matches!(byte, b'-' | b'_' | b'0' | b'^' | b'#'));
         for &mark in marks {
             match mark {
