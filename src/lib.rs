@@ -23,7 +23,16 @@ mod text;
 
 pub mod context;
 pub mod model;
+pub mod settings;
 
+pub mod store;
+
+mod dumper;
+
+mod global;
+
+pub use dumper::{Dumper, Site, Status};
+pub use global::{__private, global};
 pub use value::{
     Cause, DType, Element, Error, Form, GgmlType, IntoValue, Kind, Level, MAX_RANK, Origin, Position, Quantization,
     Scalar, Sink, Summary, Tensor, TensorInfo, TokenAxis, Value,

@@ -37,6 +37,15 @@ impl Dir {
     pub fn remove_file(&self, _name: &str) -> Result<(), Error> {
         match *self {}
     }
+    pub fn remove_dir(&self, _name: &str) -> Result<(), Error> {
+        match *self {}
+    }
+    pub fn reopen(&self) -> Result<Self, Error> {
+        match *self {}
+    }
+    pub fn is_writable(&self) -> bool {
+        match *self {}
+    }
     pub fn try_lock(&mut self) -> bool {
         match *self {}
     }

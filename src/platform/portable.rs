@@ -89,6 +89,18 @@ impl Dir {
         fs::remove_file(self.entry(name)?).map_err(os_error)
     }
 
+    pub fn remove_dir(&self, name: &str) -> Result<(), Error> {
+        fs::remove_dir(self.entry(name)?).map_err(os_error)
+    }
+
+    pub fn reopen(&self) -> Result<Self, Error> {
+        Ok(Self { path: self.path.clone(), lock: None })
+    }
+
+    pub fn is_writable(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|metadata| !metadata.permissions().readonly())
+    }
+
     /// The lock file stays afterwards: removing it could let two processes each lock their own.
     pub fn try_lock(&mut self) -> bool {
         let file = fs::File::options().create(true).truncate(false).write(true).open(self.path.join(LOCK_FILE));

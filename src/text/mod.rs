@@ -2,3 +2,8 @@
 
 pub(crate) mod glob;
 pub(crate) mod json;
+
+use core::fmt;
+
+/// Takes a warning from code that must not log by itself, because a lock is held.
+pub(crate) type Warn<'a> = &'a mut dyn FnMut(fmt::Arguments<'_>);

@@ -24,6 +24,11 @@ impl Form {
     /// Every form, in the order of their numbers.
     pub const ALL: &'static [Form] = &[Form::Text, Form::Number, Form::List, Form::Bytes, Form::Tensor];
 
+    /// Whether the data is bulk, which a summary or a cache's changes may stand in for.
+    pub(crate) const fn is_binary(self) -> bool {
+        matches!(self, Form::Bytes | Form::Tensor)
+    }
+
     /// The name that an index uses, such as `list`.
     pub const fn name(self) -> &'static str {
         match self {

@@ -35,6 +35,16 @@ impl Dir {
         Self::open(path).map_err(|_| failure)
     }
 
+    /// The same folder again, without its lock.
+    pub fn reopen(&self) -> Result<Self, Error> {
+        self.open_dir(".")
+    }
+
+    pub fn is_writable(&self) -> bool {
+        // SAFETY: the name ends in a NUL.
+        unsafe { libc::faccessat(self.0.0, c".".as_ptr(), libc::W_OK, 0) == 0 }
+    }
+
     /// Makes a subfolder. `false` if the name is taken.
     pub fn make_dir(&self, name: &str, access: Access) -> Result<bool, Error> {
         let name = c_string::<NAME_BYTES>(name)?;
@@ -76,9 +86,18 @@ impl Dir {
     }
 
     pub fn remove_file(&self, name: &str) -> Result<(), Error> {
+        self.unlink(name, 0)
+    }
+
+    /// Removes a subfolder that is empty.
+    pub fn remove_dir(&self, name: &str) -> Result<(), Error> {
+        self.unlink(name, libc::AT_REMOVEDIR)
+    }
+
+    fn unlink(&self, name: &str, flags: c_int) -> Result<(), Error> {
         let name = c_string::<NAME_BYTES>(name)?;
         // SAFETY: the name ends in a NUL.
-        call(|| unsafe { libc::unlinkat(self.0.0, name.as_ptr(), 0) }).map(drop).map_err(os_error)
+        call(|| unsafe { libc::unlinkat(self.0.0, name.as_ptr(), flags) }).map(drop).map_err(os_error)
     }
 
     /// Claims the folder until [`unlock`](Self::unlock) or the death of the process. `false` if

@@ -1,0 +1,263 @@
+//! The dumper: an ordinary value that a test or a second model can own.
+
+mod destination;
+mod echo;
+mod facts;
+mod nan_window;
+mod notes;
+mod run;
+mod session;
+mod shared;
+mod site;
+mod state;
+
+use core::sync::atomic::AtomicU8;
+
+use shared::{COMPILED_IN, Shared};
+pub use site::Site;
+use state::{Echo, State};
+
+use crate::settings::{Key, Source};
+use crate::store::{Drops, Entry};
+use crate::value::{Cause, Error, IntoValue, Kind, Level, Position, Sink, Value};
+
+/// What a dumper has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The level in force in this process.
+    pub level: Level,
+    /// How many dumps it has stored, in all its runs.
+    pub dumps: u64,
+    /// How much of its budget the open run has used.
+    pub bytes: u64,
+    /// How many dumps it has lost, in all its runs.
+    pub drops: Drops,
+}
+
+/// Writes dumps as the settings say. Most programs use the [`global`](crate::global) one through
+/// [`dump!`](crate::dump); a test or a second model can own another.
+///
+/// Any thread may call any method. No call panics or uses the heap. A run opens at the first dump,
+/// and ends when the dumper is closed or dropped.
+///
+/// ```
+/// use llmdump::{Dumper, Kind, Tensor, settings::Key};
+///
+/// # let folder = tempfile::tempdir()?;
+/// let dumper = Dumper::new();
+/// dumper.pin(Key::Level, "1")?;
+/// dumper.pin(Key::Dir, folder.path().to_str().unwrap())?;
+/// dumper.set_position(3, 7);
+/// dumper.dump(Kind::ChunkOutput, "output", Tensor::new(&[0.5f32, -1.0], &[1, 2]))?;
+/// assert!(folder.path().join("inference/3/chunk_7/output.npy").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Dumper {
+    shared: Shared,
+}
+
+impl Dumper {
+    /// A dumper that reads its settings at first use.
+    pub const fn new() -> Self {
+        Self::with_exit_hook(None)
+    }
+
+    pub(crate) const fn with_exit_hook(hook: Option<extern "C" fn()>) -> Self {
+        Self { shared: Shared::new(hook) }
+    }
+
+    /// All that a site costs when off. A prompt site always goes on, to read the properties.
+    #[inline(always)]
+    fn may_dump(&self, kind: Kind) -> bool {
+        COMPILED_IN && matches!(kind, Kind::Prompt) || self.shared.is_open_for(kind)
+    }
+
+    /// Whether the level and the step and chunk filters let a dump at `site` through. Ask before
+    /// work that only a dump needs, such as copying a tensor from an accelerator.
+    #[inline]
+    pub fn enabled<'a>(&self, site: impl Into<Site<'a>>) -> bool {
+        let Site { kind, position, chunk, .. } = site.into();
+        self.may_dump(kind) && self.passes(&Site { kind, position, chunk, origin: None }, None)
+    }
+
+    /// As [`enabled`](Self::enabled), and the name filter too.
+    #[inline]
+    pub fn wants<'a>(&self, site: impl Into<Site<'a>>, name: &str) -> bool {
+        let site = site.into();
+        self.may_dump(site.kind) && self.passes(&site, Some(name))
+    }
+
+    #[cold]
+    fn passes(&self, site: &Site<'_>, name: Option<&str>) -> bool {
+        let passes = |state: &mut State| state.place(site).is_some() && name.is_none_or(|name| state.live.get().names.contains(name));
+        // An interrupting call is told yes, so that the dump which follows is counted as lost.
+        self.shared.at(site.kind == Kind::Prompt, passes).unwrap_or(self.shared.is_open_for(site.kind))
+    }
+
+    /// Stores `value`, unless the settings leave it out, which is no error.
+    ///
+    /// When it returns, the buffer may be reused, and the dump survives the death of the process.
+    /// An error has been counted in the run and logged once, so it is safe to ignore.
+    #[inline]
+    pub fn dump<'a, 'v>(&self, site: impl Into<Site<'a>>, name: &str, value: impl IntoValue<'v>) -> Result<(), Error> {
+        let site = site.into();
+        if self.may_dump(site.kind) { self.dump_value(&site, name, &value.into_value()) } else { Ok(()) }
+    }
+
+    fn dump_value(&self, site: &Site<'_>, name: &str, value: &Result<Value<'_>, Error>) -> Result<(), Error> {
+        match (self.shared.at(site.kind == Kind::Prompt, |state| state.dump(site, name, value)), value) {
+            (Ok((result, Some(Echo { position, edge_items }))), Ok(value)) => {
+                echo::echo(&Entry::new(site.kind, position, name, value.form(), *value.tensor().info()), value, edge_items);
+                result
+            }
+            (Ok((result, _)), _) => result,
+            (Err(reentered), _) if self.shared.is_open_for(site.kind) => {
+                self.shared.count_reentry();
+                Err(reentered)
+            }
+            (Err(_), _) => Ok(()),
+        }
+    }
+
+    /// Starts a step, and reads the properties again.
+    #[inline]
+    pub fn set_step(&self, step: u64) {
+        let _ = self.shared.at(true, |state| state.position.step = step);
+    }
+
+    /// Moves to a chunk of the current step.
+    #[inline]
+    pub fn set_chunk(&self, chunk: u64) {
+        self.shared.set_chunk(chunk);
+    }
+
+    /// Starts a step at a chunk, so that no other thread sees one without the other.
+    #[inline]
+    pub fn set_position(&self, step: u64, chunk: u64) {
+        let _ = self.shared.at(true, |state| {
+            state.position.step = step;
+            self.shared.set_chunk_locked(state, chunk);
+        });
+    }
+
+    /// Starts the next prompt. The first prompt dump after a step has dumped does so by itself.
+    pub fn next_sequence(&self) {
+        let _ = self.shared.with(State::next_sequence);
+    }
+
+    /// The current position, to hand to queued work with [`Site::at`].
+    pub fn position(&self) -> Position {
+        self.shared.with(|state| state.position).unwrap_or_default()
+    }
+
+    /// Fixes a setting at once, whatever the environment and the properties say.
+    pub fn pin(&self, key: Key, value: &str) -> Result<(), Error> {
+        self.configure(|state| state.live.pin(key, value).map(|()| state.apply_settings()))
+    }
+
+    /// Lets the environment and the properties decide a setting again.
+    pub fn unpin(&self, key: Key) {
+        let _ = self.shared.with(|state| {
+            state.live.unpin(key);
+            state.refresh();
+        });
+    }
+
+    /// In an app, lets properties send dumps outside its cache folder and into the log. Anyone with
+    /// adb can then read its users' prompts, so this is for debug builds.
+    pub fn allow_properties_outside_app(&self, allow: bool) {
+        let _ = self.shared.with(|state| {
+            state.properties_may_leave_app = allow;
+            state.apply_settings();
+        });
+    }
+
+    /// Takes the settings from `source` in place of system properties.
+    pub fn set_source(&self, source: &'static dyn Source) {
+        let _ = self.shared.with(|state| {
+            state.live.set_source(source);
+            state.refresh();
+        });
+    }
+
+    /// Sends a recording to `sink` from now on, in place of files.
+    ///
+    /// `cache_memory` lets caches be stored by their changes. Each takes 40 bytes and 25 a position,
+    /// and the longest another 32 a position. A cache that does not fit is stored whole.
+    pub fn set_sink(&self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
+        let _ = self.shared.with(|state| state.session.set_sink(sink, cache_memory));
+    }
+
+    /// Records something about the program, such as `runtime`, in this run and every later one.
+    /// All keys and values together may take 1024 bytes.
+    pub fn set_fact(&self, key: &str, value: &str) -> Result<(), Error> {
+        self.configure(|state| if state.session.facts.set(key, value)? { state.session.write_fact(key, value) } else { Ok(()) })
+    }
+
+    /// Names the model's file or folder. Each run records its backend, files and fingerprint; it is
+    /// not read until one opens.
+    pub fn set_model(&self, path: &str) -> Result<(), Error> {
+        self.configure(|state| {
+            if state.session.facts.model != path {
+                let too_long = Error::new(Cause::TooLong, "the model's path is longer than 1024 bytes");
+                state.session.facts.model = path.try_into().map_err(|_| too_long)?;
+                state.session.write_model();
+            }
+            Ok(())
+        })
+    }
+
+    /// What has been stored and lost so far.
+    pub fn status(&self) -> Status {
+        let status = |state: &mut State| {
+            let bytes = state.session.run().map_or(0, |run| run.room.used());
+            Status { level: state.level, dumps: state.session.dumps, bytes, drops: state.session.drops }
+        };
+        self.shared.with(status).unwrap_or_default()
+    }
+
+    /// The folder of the open run, copied into `buffer`. `None` if there is no such run, or the
+    /// path does not fit; 1024 bytes always do.
+    pub fn folder<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b str> {
+        let copy = |state: &mut State| {
+            state.session.run().filter(|run| !run.is_on_sink())?;
+            let path = state.session.path.as_bytes();
+            buffer.get_mut(..path.len())?.copy_from_slice(path);
+            Some(path.len())
+        };
+        let length = self.shared.with(copy).ok()??;
+        str::from_utf8(&buffer[..length]).ok()
+    }
+
+    /// Ends the run. A later dump starts another, or on a sink continues this one.
+    pub fn close(&self) -> Result<(), Error> {
+        self.configure(|state| state.session.close())
+    }
+
+    pub(crate) fn exit(&self) {
+        let _ = self.shared.with(|state| state.session.exit());
+    }
+
+    pub(crate) fn mirror_gate(&self, mirror: &'static AtomicU8) {
+        self.shared.mirror_gate(mirror);
+    }
+
+    fn configure(&self, change: impl FnOnce(&mut State) -> Result<(), Error>) -> Result<(), Error> {
+        if COMPILED_IN { self.shared.with(change)? } else { Ok(()) }
+    }
+}
+
+impl Default for Dumper {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Dumper {
+    fn drop(&mut self) {
+        if self.shared.was_used() {
+            let _ = self.close();
+        }
+    }
+}

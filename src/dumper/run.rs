@@ -1,0 +1,124 @@
+//! One run: its store, and the folder and budget that go with it.
+
+use core::fmt::Write;
+
+use super::destination::{Destination, PATH_TOO_LONG, Path};
+use super::nan_window::NanWindow;
+use crate::platform;
+use crate::settings::{Format, Settings};
+use crate::store::recording::Recording;
+use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder};
+use crate::text::Warn;
+use crate::value::{Cause, Error, Sink};
+
+#[allow(clippy::large_enum_variant)] // There is one in a dumper, and no heap.
+enum AnyStore {
+    Tree(Tree),
+    Recording(Recording),
+    /// On the program's sink, and whether its first record has been written.
+    Stream(Recording, bool),
+}
+
+pub(super) struct Run {
+    store: AnyStore,
+    pub room: Room,
+    pub nan_window: NanWindow,
+    /// Whether nothing has been written since it was last marked as ended.
+    has_ended: bool,
+    fork_generation: usize,
+}
+
+/// Calls `start` with what describes a run that begins now.
+fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
+    let (started_ms, pid) = (platform::now_ms(), platform::process_id());
+    let id = RunId::new(started_ms, pid);
+    start(&id, &RunInfo { id: id.as_str(), started_ms, pid, process: &platform::process_name() })
+}
+
+impl Run {
+    fn new(store: AnyStore, room: Room) -> Self {
+        Self { store, room, nan_window: NanWindow::Waiting, has_ended: false, fork_generation: platform::fork_generation() }
+    }
+
+    /// `path` is left naming the run's folder, or the one that failed.
+    #[cold]
+    pub fn in_folder(destination: &Destination<'_>, settings: &Settings, path: &mut Path, scratch: &mut [u8], warn: Warn<'_>) -> Result<Self, Error> {
+        let opened = destination.open(path, warn).and_then(|dump_dir| {
+            beginning(|id, info| {
+                let (folder, name) = claim_folder(dump_dir, id, scratch)?;
+                name.map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG)?;
+                let root = folder.reopen()?;
+                let mut room = Room::new(Some(folder), settings.budget);
+                room.check_file_length(0)?;
+                let store = match settings.format {
+                    Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
+                    Format::Recording => AnyStore::Recording(Recording::create_in(root, info, &mut room, scratch)?),
+                };
+                Ok(Self::new(store, room))
+            })
+        });
+        opened.map_err(|error| if error.cause() == Cause::Io { error.because(Cause::Folder) } else { error })
+    }
+
+    /// Writes nothing until [`start`](Self::start).
+    pub fn on_sink(sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) -> Self {
+        Self::new(AnyStore::Stream(Recording::over_sink(sink, cache_memory), false), Room::new(None, u64::MAX))
+    }
+
+    pub fn is_on_sink(&self) -> bool {
+        matches!(self.store, AnyStore::Stream(..))
+    }
+
+    pub fn start(&mut self) -> Result<(), Error> {
+        if let AnyStore::Stream(recording, started @ false) = &mut self.store {
+            beginning(|_, info| recording.start(info, &mut self.room))?;
+            *started = true;
+        }
+        Ok(())
+    }
+
+    pub fn has_started(&self) -> bool {
+        !matches!(self.store, AnyStore::Stream(_, false))
+    }
+
+    /// Whether it belongs to the process that this one was forked from.
+    pub fn is_inherited(&self) -> bool {
+        self.fork_generation != platform::fork_generation()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        match &self.store {
+            AnyStore::Tree(tree) => tree.is_deleted(),
+            AnyStore::Recording(recording) | AnyStore::Stream(recording, _) => recording.is_deleted(),
+        }
+    }
+
+    /// The store, to write to, once the run has started.
+    pub fn writer(&mut self) -> Option<(&mut dyn Store, &mut Room)> {
+        self.has_ended = false;
+        match &mut self.store {
+            AnyStore::Tree(tree) => Some((tree, &mut self.room)),
+            AnyStore::Recording(recording) | AnyStore::Stream(recording, true) => Some((recording, &mut self.room)),
+            AnyStore::Stream(_, false) => None,
+        }
+    }
+
+    pub fn end(&mut self, drops: &Drops) -> Result<(), Error> {
+        if !self.has_ended
+            && let Some((store, _)) = self.writer()
+        {
+            // In case the last count could not be written at the time.
+            let counted = if drops.total() > 0 { store.drops(drops) } else { Ok(()) };
+            counted.and(store.end())?;
+            self.has_ended = true;
+        }
+        Ok(())
+    }
+
+    /// Lets another run have the folder.
+    pub fn unlock(&mut self) {
+        if let Some(folder) = self.room.folder() {
+            folder.unlock();
+        }
+    }
+}

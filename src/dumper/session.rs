@@ -1,0 +1,265 @@
+//! Opens a run at the first dump, stores into it, counts what it cannot store, and ends it.
+
+use core::fmt;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::destination::{Destination, Path};
+use super::facts::Facts;
+use super::nan_window::NanWindow;
+use super::notes::Notes;
+use super::run::Run;
+use crate::platform;
+use crate::settings::{Data, Format, Settings};
+use crate::store::{Drops, Entry, Resources, Stored};
+use crate::text::json::Quoted;
+use crate::value::{Cause, Error, Form, Sink, Summary, Tensor};
+
+const SCRATCH_BYTES: usize = 4096;
+
+/// Warnings that are given once, beside one for each [`Cause`], which uses its number.
+const WHOLE_CACHE: u8 = 0;
+const ODD_FOLDER: u8 = 31;
+
+/// The settings whose change starts a new run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Target {
+    dir_hash: u64,
+    format: Format,
+    confined: bool,
+}
+
+pub(super) struct Session {
+    run: Option<Run>,
+    pub path: Path,
+    pub facts: Facts,
+    pub notes: Notes,
+    /// What the settings ask for, and what the run or the failure to open one was for.
+    wanted: Target,
+    opened: Target,
+    data: Data,
+    /// Why no run could be opened. It is tried again at the next step, not at each dump.
+    failure: Option<Error>,
+    is_new_step: bool,
+    /// The process is exiting and nothing will close the run, so each dump ends it again.
+    is_exiting: bool,
+    /// Since the dumper was made.
+    pub dumps: u64,
+    pub drops: Drops,
+    /// Of this run, or waiting for one to open.
+    run_drops: Drops,
+    /// A bit for each warning that has been given for this target.
+    warned: u32,
+    scratch: [u8; SCRATCH_BYTES],
+}
+
+impl Session {
+    pub const fn new() -> Self {
+        const NO_TARGET: Target = Target { dir_hash: 0, format: Format::Tree, confined: false };
+        Self {
+            run: None,
+            path: Path::new(),
+            facts: Facts::new(),
+            notes: Notes::new(),
+            wanted: NO_TARGET,
+            opened: NO_TARGET,
+            data: Data::Full,
+            failure: None,
+            is_new_step: false,
+            is_exiting: false,
+            dumps: 0,
+            drops: Drops::new(),
+            run_drops: Drops::new(),
+            warned: 0,
+            scratch: [0; SCRATCH_BYTES],
+        }
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        self.run.as_ref()
+    }
+
+    /// In a forked child, lets go of the parent's run without a write. Comes before all else.
+    pub fn disown_inherited_run(&mut self) {
+        if self.run.as_ref().is_some_and(Run::is_inherited) {
+            (self.run, self.run_drops) = (None, Drops::new());
+        }
+    }
+
+    /// After a fork that caught another thread in the middle of a call.
+    pub fn abandon(&mut self) {
+        core::mem::forget(self.run.take());
+        (self.notes, self.run_drops) = (Notes::new(), Drops::new());
+        self.path.clear();
+    }
+
+    pub fn note_step(&mut self) {
+        (self.is_new_step, self.failure) = (true, None);
+    }
+
+    /// The run goes on until a dump finds that its folder or format is no longer wanted, so that
+    /// clearing the settings and setting them again does not split it.
+    pub fn note_settings(&mut self, settings: &Settings, confined: bool) {
+        self.wanted = Target { dir_hash: xxh3_64(settings.dir.as_bytes()), format: settings.format, confined };
+        self.failure = None;
+        let rearm = core::mem::replace(&mut self.data, settings.data) != settings.data;
+        if let Some(run) = self.run.as_mut().filter(|_| rearm) {
+            run.nan_window = NanWindow::Waiting;
+        }
+    }
+
+    pub fn set_sink(&mut self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
+        let _ = self.close();
+        (self.run, self.run_drops, self.failure) = (Some(Run::on_sink(sink, cache_memory)), Drops::new(), None);
+        self.path.clear();
+    }
+
+    /// Makes sure that there is a run to write to.
+    pub fn open(&mut self, settings: &Settings, exit_hook: &mut Option<extern "C" fn()>) -> Result<(), Error> {
+        let (is_new_step, is_moved) = (core::mem::take(&mut self.is_new_step), self.opened != self.wanted);
+        if self.run().is_some_and(|run| !run.is_on_sink() && (is_moved || is_new_step && run.is_deleted())) {
+            let _ = self.close();
+        }
+        if is_moved {
+            (self.opened, self.warned) = (self.wanted, 0);
+        }
+        match &mut self.run {
+            Some(run) if run.has_started() => run.room.set_budget(settings.budget),
+            _ => {
+                self.failure.map_or_else(|| self.begin(settings), Err).inspect_err(|&error| self.failure = Some(error))?;
+                exit_hook.take().map(platform::at_exit);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn begin(&mut self, settings: &Settings) -> Result<(), Error> {
+        if let Some(on_sink) = &mut self.run {
+            on_sink.room.set_budget(settings.budget);
+            on_sink.start()?;
+        } else {
+            let destination = Destination { template: &settings.dir, confined: self.wanted.confined };
+            let may_warn = self.first_time(ODD_FOLDER);
+            let mut warn = |message: fmt::Arguments<'_>| {
+                if may_warn {
+                    self.notes.warn(message);
+                }
+            };
+            self.run = Some(Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn)?);
+            self.notes.info(format_args!("dumping to {}", self.path));
+        }
+        if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
+            let stored = self.facts.iter().try_for_each(|(key, value)| store.fact(key, value, room));
+            if self.run_drops.total() > 0 {
+                let _ = store.drops(&self.run_drops);
+            }
+            self.report_facts(stored);
+        }
+        self.write_model();
+        Ok(())
+    }
+
+    fn report_facts(&mut self, stored: Result<(), Error>) {
+        if let Err(error) = stored {
+            self.notes.warn(format_args!("the run lacks some of its facts: {error}"));
+        }
+    }
+
+    /// Adds a fact to the run, if one is open.
+    pub fn write_fact(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        self.run.as_mut().and_then(Run::writer).map_or(Ok(()), |(store, room)| store.fact(key, value, room))
+    }
+
+    /// Adds the model's facts to the run, if one is open.
+    pub fn write_model(&mut self) {
+        let Some((store, room)) = self.run.as_mut().filter(|_| !self.facts.model.is_empty()).and_then(Run::writer) else { return };
+        let mut stored = Ok(());
+        let mut fact = |key: &str, value: &str| stored = stored.and_then(|()| store.fact(key, value, room));
+        if let Err(error) = crate::model::describe(&self.facts.model, &mut self.scratch, &mut fact) {
+            self.notes.warn(format_args!("cannot describe the model {}: {error}", Quoted(&self.facts.model)));
+        }
+        self.report_facts(stored);
+    }
+
+    /// Stores a dump in the run that [`open`](Self::open) made sure of.
+    pub fn store(&mut self, entry: &mut Entry<'_>, tensor: &Tensor<'_>, settings: &Settings) -> Result<(), Error> {
+        const NOT_OPEN: Error = Error::new(Cause::Folder, "no run is open");
+        let run = self.run.as_mut().ok_or(NOT_OPEN)?;
+        run.room.check_open()?;
+        let mut data = Some(tensor);
+        if settings.data != Data::Full && entry.form.is_binary() {
+            let summary = match tensor.dense_bytes() {
+                Some(bytes) if entry.form == Form::Bytes => Summary::of_bytes(bytes),
+                _ => Summary::with_scratch(tensor, &mut self.scratch),
+            };
+            data = data.filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry.position, &summary));
+            entry.summary = Some(summary);
+        }
+        let (store, room) = run.writer().ok_or(NOT_OPEN)?;
+        let stored = store.dump(entry, data, Resources { room, scratch: &mut self.scratch, raw_caches: settings.kv })?;
+        self.dumps += 1;
+        match stored {
+            Stored::Replacing => {
+                let replaced = Error::new(Cause::Replaced, "a later dump of that name replaced it (a recording keeps both)");
+                self.count_drops(entry.name, replaced, 1);
+            }
+            Stored::AsWholeCache if self.first_time(WHOLE_CACHE) => self.notes.warn(format_args!(
+                "the cache {} is stored whole: it does not fit debug.llm.dumpkv or its token axis, or is over a limit",
+                Quoted(entry.name)
+            )),
+            Stored::Plainly | Stored::AsWholeCache => {}
+        }
+        Ok(())
+    }
+
+    fn first_time(&mut self, warning: u8) -> bool {
+        let before = self.warned;
+        self.warned |= 1 << warning;
+        self.warned != before
+    }
+
+    #[cold]
+    pub fn count_drops(&mut self, name: &str, error: Error, count: u64) {
+        self.drops.add(error.cause(), count);
+        self.run_drops.add(error.cause(), count);
+        if let Some((store, _)) = self.run.as_mut().and_then(Run::writer) {
+            // If even this fails, the next drop or the end of the run carries the count.
+            let _ = store.drops(&self.run_drops);
+        }
+        if self.first_time(error.cause() as u8) {
+            let name = Quoted(&name[..name.floor_char_boundary(80)]);
+            let (path, cause) = (&self.path, error.cause().name());
+            let place = if path.is_empty() { "" } else { " in " };
+            self.notes.warn(format_args!("lost the dump {name}{place}{path}: {error}; more are only counted, as {cause}"));
+        }
+    }
+
+    /// Called after every dump.
+    pub fn end_if_exiting(&mut self) {
+        if self.is_exiting {
+            let _ = self.end();
+        }
+    }
+
+    /// Other threads and later destructors may still dump, so the run stays open.
+    pub fn exit(&mut self) {
+        self.is_exiting = true;
+        self.end_if_exiting();
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        let Some(run) = self.run.as_mut().filter(|run| !run.is_deleted()) else { return Ok(()) };
+        run.end(&self.run_drops).inspect_err(|error| self.notes.warn(format_args!("cannot end the run in {}: {error}", self.path)))
+    }
+
+    /// Ends the run. A sink holds only one recording, so that one stays open for more.
+    pub fn close(&mut self) -> Result<(), Error> {
+        let ended = self.end();
+        if let Some(mut run) = self.run.take_if(|run| !run.is_on_sink()) {
+            run.unlock();
+            self.run_drops = Drops::new();
+        }
+        ended
+    }
+}

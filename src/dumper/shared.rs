@@ -1,0 +1,146 @@
+//! How threads share a dumper: a gate that any can read, in front of state under a lock.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
+
+use super::state::State;
+use crate::platform::{self, Guard, Lock};
+use crate::value::{Cause, Error, Kind, Level};
+
+pub(super) const COMPILED_IN: bool = !cfg!(feature = "disable");
+
+/// The gate until the settings are first read. It is above every level, so callers come in.
+const UNREAD: u8 = u8::MAX;
+
+/// The chunk is too large for the atomic, and is in the state.
+const WIDE_CHUNK: usize = usize::MAX;
+
+const REENTERED: Error = Error::new(Cause::Reentered, "the call interrupted another call of the same dumper");
+
+pub(super) struct Shared {
+    /// The level, or [`UNREAD`]. Only a hint, so `Relaxed`: what counts is checked under the lock.
+    gate: AtomicU8,
+    /// Outside the lock because it is set for every layer, on or off. The step only changes under
+    /// the lock, so whoever holds that reads a pair that was current together.
+    chunk: AtomicUsize,
+    /// Dumps that could not take the lock, for its holder to count.
+    reentries: AtomicUsize,
+    guarded: Lock<Guarded>,
+}
+
+struct Guarded {
+    state: State,
+    /// A copy of the gate, under a name that C can see.
+    mirror: Option<&'static AtomicU8>,
+}
+
+impl Shared {
+    pub const fn new(exit_hook: Option<extern "C" fn()>) -> Self {
+        Self {
+            gate: AtomicU8::new(UNREAD),
+            chunk: AtomicUsize::new(0),
+            reentries: AtomicUsize::new(0),
+            guarded: Lock::new(Guarded { state: State::new(exit_hook), mirror: None }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_open_for(&self, kind: Kind) -> bool {
+        COMPILED_IN && self.gate.load(Relaxed) >= kind.level() as u8
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.gate.load(Relaxed) != UNREAD
+    }
+
+    #[inline]
+    pub fn set_chunk(&self, chunk: u64) {
+        match usize::try_from(chunk) {
+            _ if !COMPILED_IN => {}
+            Ok(chunk) if chunk != WIDE_CHUNK => self.chunk.store(chunk, Relaxed),
+            _ => drop(self.with(|state| self.set_chunk_locked(state, chunk))),
+        }
+    }
+
+    pub fn set_chunk_locked(&self, state: &mut State, chunk: u64) {
+        state.position.chunk = chunk;
+        self.chunk.store(chunk.try_into().unwrap_or(WIDE_CHUNK), Relaxed);
+    }
+
+    pub fn count_reentry(&self) {
+        self.reentries.fetch_add(1, Relaxed);
+    }
+
+    pub fn mirror_gate(&self, mirror: &'static AtomicU8) {
+        if !COMPILED_IN {
+            mirror.store(Level::Off as u8, Relaxed);
+        } else if let Some(mut guarded) = self.lock() {
+            guarded.mirror = Some(mirror);
+            mirror.store(self.gate.load(Relaxed), Relaxed);
+        }
+    }
+
+    /// Runs `work` under the lock. Fails if this thread holds it, or dumping is compiled out.
+    #[inline]
+    pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Error> {
+        self.at(false, work)
+    }
+
+    /// As [`with`](Self::with), after reading the properties again if this is a boundary.
+    #[inline]
+    pub fn at<T>(&self, is_boundary: bool, work: impl FnOnce(&mut State) -> T) -> Result<T, Error> {
+        if !COMPILED_IN {
+            return Err(Error::new(Cause::Unsupported, "dumping is compiled out"));
+        }
+        let mut guarded = self.enter(is_boundary).ok_or(REENTERED)?;
+        let result = work(&mut guarded.state);
+        self.leave(guarded);
+        Ok(result)
+    }
+
+    fn lock(&self) -> Option<Guard<'_, Guarded>> {
+        self.guarded.lock_or_repair(&|guarded| {
+            guarded.state.session.abandon();
+            guarded.state.live.reset();
+            self.gate.store(UNREAD, Relaxed);
+        })
+    }
+
+    fn enter(&self, is_boundary: bool) -> Option<Guard<'_, Guarded>> {
+        let mut guarded = self.lock()?;
+        let state = &mut guarded.state;
+        state.session.disown_inherited_run();
+        if is_boundary || !self.was_used() {
+            state.refresh();
+        }
+        match self.chunk.load(Relaxed) {
+            WIDE_CHUNK => {}
+            chunk => state.position.chunk = chunk as u64,
+        }
+        Some(guarded)
+    }
+
+    fn leave(&self, mut guarded: Guard<'_, Guarded>) {
+        let level = guarded.state.level as u8;
+        if self.gate.load(Relaxed) != level {
+            self.gate.store(level, Relaxed);
+            guarded.mirror.inspect(|mirror| mirror.store(level, Relaxed));
+        }
+        if self.reentries.load(Relaxed) > 0 {
+            guarded.state.session.count_drops("?", REENTERED, self.reentries.swap(0, Relaxed) as u64);
+        }
+        if !guarded.state.session.notes.is_empty() {
+            self.log_notes(guarded);
+        }
+    }
+
+    #[cold]
+    fn log_notes<'a>(&'a self, mut guarded: Guard<'a, Guarded>) {
+        while let Some((level, note)) = guarded.state.session.notes.pop() {
+            drop(guarded);
+            platform::log(level, &note);
+            let Some(again) = self.lock() else { return };
+            guarded = again;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What the dumper's lock guards: the settings, the position and the session.
+
+use super::Site;
+use super::session::Session;
+use crate::platform::{self, TraceSection};
+use crate::settings::{Key, Live};
+use crate::store::{Entry, check_name};
+use crate::value::{Error, Kind, Level, Position, Value};
+
+pub(super) struct State {
+    pub live: Live,
+    pub session: Session,
+    /// The level, after the process filter.
+    pub level: Level,
+    /// `dumpecho`, after the privacy rule.
+    echo: usize,
+    pub properties_may_leave_app: bool,
+    pub position: Position,
+    /// Whether a step has dumped in this sequence.
+    has_stepped: bool,
+    /// To be registered when the first run opens.
+    exit_hook: Option<extern "C" fn()>,
+}
+
+/// A dump that is to be printed once the lock is released.
+pub(super) struct Echo {
+    pub position: Position,
+    pub edge_items: usize,
+}
+
+impl State {
+    pub const fn new(exit_hook: Option<extern "C" fn()>) -> Self {
+        Self {
+            live: Live::new(),
+            session: Session::new(),
+            level: Level::Off,
+            echo: 0,
+            properties_may_leave_app: false,
+            position: Position { sequence: 0, step: 0, chunk: 0 },
+            has_stepped: false,
+            exit_hook,
+        }
+    }
+
+    /// Reads the settings again.
+    pub fn refresh(&mut self) {
+        self.session.note_step();
+        if self.live.poll(&mut |message| self.session.notes.warn(message)) {
+            self.apply_settings();
+        }
+    }
+
+    /// Works out what the settings come to in this process.
+    #[cold]
+    pub fn apply_settings(&mut self) {
+        let settings = self.live.get();
+        let is_on = settings.level != Level::Off && settings.app.contains(&platform::process_name());
+        self.level = if is_on { settings.level } else { Level::Off };
+
+        // Anyone with adb can set a property, but only the app may decide who sees its prompts.
+        let guarded = is_on && !self.properties_may_leave_app && platform::is_app();
+        let is_untrusted = |key| guarded && self.live.is_from_property(key);
+        self.echo = if is_untrusted(Key::Echo) { 0 } else { settings.echo };
+        if self.echo != settings.echo {
+            self.session.notes.warn(format_args!("debug.llm.dumpecho is ignored: in an app, only the program can allow it"));
+        }
+        self.session.note_settings(settings, is_untrusted(Key::Dir));
+    }
+
+    pub fn next_sequence(&mut self) {
+        self.position.sequence = self.position.sequence.wrapping_add(1);
+        self.has_stepped = false;
+    }
+
+    /// Where a dump at `site` goes, if the level and the step and chunk filters let it.
+    pub fn place(&self, site: &Site<'_>) -> Option<Position> {
+        let position = site.position.unwrap_or(self.position);
+        let position = Position { chunk: site.chunk.unwrap_or(position.chunk), ..position };
+        let (kind, settings) = (site.kind, self.live.get());
+        let passes = self.level >= kind.level()
+            && (!kind.has_step() || settings.steps.contains(position.step))
+            && (!kind.has_chunk() || settings.chunks.contains(position.chunk));
+        passes.then_some(position)
+    }
+
+    /// Stores a dump, or counts why not.
+    pub fn dump(&mut self, site: &Site<'_>, name: &str, value: &Result<Value<'_>, Error>) -> (Result<(), Error>, Option<Echo>) {
+        // Before the name filter: the steps after a prompt must not pass for the earlier prompt's.
+        if site.kind == Kind::Prompt && site.position.is_none() && self.has_stepped && self.level != Level::Off {
+            self.next_sequence();
+        }
+        let settings = self.live.get();
+        let Some(position) = self.place(site).filter(|_| settings.names.contains(name)) else { return (Ok(()), None) };
+        let _section = TraceSection::begin(c"llmdump");
+        self.has_stepped |= site.kind.has_step() && position.sequence == self.position.sequence;
+
+        let opened = self.session.open(settings, &mut self.exit_hook);
+        let value = check_name(name).and(value.as_ref().map_err(|&error| error));
+        let result = value.and_then(|value| {
+            opened?;
+            let tensor = value.tensor();
+            let mut entry = Entry::new(site.kind, position, name, value.form(), *tensor.info());
+            entry.origin = site.origin;
+            self.session.store(&mut entry, &tensor, settings)
+        });
+        if let Err(error) = result {
+            self.session.count_drops(name, error, 1);
+        }
+        self.session.end_if_exiting();
+        (result, (self.echo > 0 && value.is_ok()).then_some(Echo { position, edge_items: self.echo }))
+    }
+}

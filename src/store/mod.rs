@@ -1,0 +1,62 @@
+//! The two ways to store a run: a [`Tree`] of files, or one [`recording`].
+//!
+//! A runtime needs none of this; a [`Dumper`](crate::Dumper) does it. It is for tools that read or
+//! convert runs.
+
+mod buffered;
+mod drops;
+mod entry;
+mod folder;
+pub mod recording;
+mod room;
+mod tree;
+
+pub use drops::Drops;
+pub use entry::{Entry, MAX_NAME, Record, RunInfo};
+pub(crate) use entry::{RunId, check_name};
+pub(crate) use folder::claim_folder;
+pub(crate) use room::Room;
+pub use tree::Tree;
+
+use crate::settings::RawCacheLayout;
+use crate::value::{Error, Tensor};
+
+/// Takes the next bytes of something that is being written.
+type Put<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+
+/// What became of a dump that was stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stored {
+    Plainly,
+    /// It took the place of an earlier dump, which is lost.
+    Replacing,
+    /// It is a cache whose changes should have been found, but all of it was stored.
+    AsWholeCache,
+}
+
+/// What a store needs from its run for one write.
+pub(crate) struct Resources<'a> {
+    pub room: &'a mut Room,
+    /// At least 2 KiB.
+    pub scratch: &'a mut [u8],
+    pub raw_caches: Option<RawCacheLayout>,
+}
+
+/// Where a run goes. Once a method returns `Ok`, what it wrote survives the death of the process;
+/// after an error, nothing of it reads as data. Dropping a store writes nothing, so that a forked
+/// child can let go of its parent's.
+pub(crate) trait Store {
+    /// `data` is `None` when the entry's summary stands in for it.
+    fn dump(&mut self, entry: &Entry<'_>, data: Option<&Tensor<'_>>, with: Resources<'_>) -> Result<Stored, Error>;
+
+    fn fact(&mut self, key: &str, value: &str, room: &mut Room) -> Result<(), Error>;
+
+    /// Keeps the latest counts, in bounded space however often it is called.
+    fn drops(&mut self, drops: &Drops) -> Result<(), Error>;
+
+    /// Marks the run as having ended cleanly. More may still be written, and ended again.
+    fn end(&mut self) -> Result<(), Error>;
+
+    /// Whether someone has deleted the run, so that writing on would be in vain.
+    fn is_deleted(&self) -> bool;
+}

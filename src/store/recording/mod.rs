@@ -1,0 +1,52 @@
+//! A run as one append-only, checksummed file. `docs/recording.md` gives the format.
+
+mod cache_memory;
+mod changes;
+mod head;
+mod layout;
+mod output;
+#[cfg(feature = "std")]
+mod reader;
+#[cfg(feature = "std")]
+mod rebuild;
+mod staged_file;
+mod varint;
+mod writer;
+
+#[cfg(feature = "std")]
+pub use reader::{Damage, OpenError, Reader, Records};
+pub(crate) use writer::Recording;
+
+use super::{Put, RunId};
+use crate::platform::Dir;
+use crate::value::Error;
+
+/// The recording's name in a dump folder.
+pub const FILE_NAME: &str = "recording.llmdump";
+
+/// The file beside it that has its newest records, while the run is live or after it died.
+pub const TAIL_NAME: &str = "recording.llmdump.tail";
+
+/// The recording is last, so that a move which is cut short can be finished.
+pub(super) const ENTRIES: [&str; 2] = [TAIL_NAME, FILE_NAME];
+
+/// Supplies all the bytes of something, in order.
+type Fill<'a> = &'a mut dyn FnMut(Put<'_>) -> Result<(), Error>;
+
+/// The id of the recording in `folder`, if it and any tail are ours.
+pub(super) fn earlier_run(folder: &Dir, scratch: &mut [u8]) -> Result<Option<RunId>, Error> {
+    let mut id = RunId::parse_prefix(b"unnamed");
+    for (name, magic) in [(TAIL_NAME, layout::tail::MAGIC), (FILE_NAME, layout::MAGIC)] {
+        let Some(file) = folder.open_file(name)? else { continue };
+        let length = file.read_at(0, scratch)?;
+        let start = &scratch[..length];
+        if !start.starts_with(magic) {
+            return Ok(None);
+        }
+        // The first record's head begins with the id, after its length.
+        if let (FILE_NAME, Some([length, rest @ ..])) = (name, start.get(layout::HEADER_BYTES + layout::FRAME_BYTES..)) {
+            id = rest.get(..usize::from(*length)).and_then(RunId::parse_prefix).or(id);
+        }
+    }
+    Ok(id)
+}

@@ -1,0 +1,257 @@
+//! Reads a recording from memory. It does no I/O, and trusts no length.
+
+use core::fmt;
+use std::borrow::Cow;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::head::{self, Storage};
+use super::layout::{CHECKSUM_BYTES, FRAME_BYTES, Frame, HEADER_BYTES, VERSION, header, record_type, tail};
+use super::rebuild::rebuild;
+use super::varint::Decoder;
+use crate::store::Record;
+use crate::value::{Cause, Error};
+
+pub(super) const fn damaged(message: &'static str) -> Error {
+    Error::new(Cause::Damaged, message)
+}
+
+/// Why a file cannot be read as a recording at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// It does not start as a recording does.
+    NotARecording,
+    /// It has this format version, which is newer than the reader.
+    NewerVersion(u32),
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotARecording => f.write_str("this is not an llmdump recording"),
+            Self::NewerVersion(version) => {
+                write!(f, "the recording has format version {version}, and this llmdump reads up to {VERSION}: update it")
+            }
+        }
+    }
+}
+
+impl core::error::Error for OpenError {}
+
+/// Bytes that hold no readable record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// Where they start.
+    pub offset: u64,
+    /// How many there are.
+    pub length: u64,
+    /// The file ends in the middle of a record here, as when the process died while writing it.
+    pub torn: bool,
+}
+
+/// A recording, with its tail if it has one.
+///
+/// Only rebuilding a cache allocates: at most 1 GiB for its bytes, and 32 MiB more.
+///
+/// ```
+/// use llmdump::store::{Record, recording::Reader};
+///
+/// fn list(file: &[u8], tail: Option<&[u8]>) -> Result<(), Box<dyn std::error::Error>> {
+///     let reader = Reader::new(file, tail)?;
+///     for (offset, record) in reader.records().flatten() {
+///         if let (Record::Dump(entry), Ok(Some(data))) = (record, reader.data(offset)) {
+///             println!("{}: {} bytes", entry.path(), data.len());
+///         }
+///     }
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    file: &'a [u8],
+    /// The offset at which `tail` goes on; never inside `file`.
+    tail_offset: u64,
+    tail: &'a [u8],
+}
+
+/// A record whose frame is sound and whose bytes are all there.
+#[derive(Clone, Copy)]
+pub(super) struct Raw<'a> {
+    frame: Frame,
+    head: &'a [u8],
+    data: &'a [u8],
+}
+
+/// `section` without the checksum at its end, if that is right.
+fn checked(section: &[u8]) -> Option<&[u8]> {
+    let (bytes, checksum) = section.split_last_chunk::<CHECKSUM_BYTES>()?;
+    (xxh3_64(bytes) == u64::from_le_bytes(*checksum)).then_some(bytes)
+}
+
+impl<'a> Raw<'a> {
+    /// `Some(None)` for a type from a later version.
+    fn record(&self) -> Option<Option<Record<'a>>> {
+        let head = Decoder(checked(self.head)?);
+        let record = match self.frame.record_type {
+            record_type::DUMP => return Some(Some(Record::Dump(head::decode_dump(head)?.0))),
+            record_type::START => Some(Record::Start(head::decode_start(head)?)),
+            record_type::FACT => Some(head::decode_fact(head).map(|(key, value)| Record::Fact { key, value })?),
+            record_type::DROPS => Some(Record::Drops(head::decode_drops(head)?)),
+            record_type::END => Some(Record::End),
+            _ => None,
+        };
+        checked(self.data).map(|_| record)
+    }
+
+    /// How a dump is stored, and how many bytes its dtype and shape call for.
+    pub fn storage(&self) -> Option<(Storage<Decoder<'a>>, Option<usize>)> {
+        let head = checked(self.head).filter(|_| self.frame.record_type == record_type::DUMP)?;
+        head::decode_dump(Decoder(head)).map(|(entry, storage)| (storage, entry.info.byte_len()))
+    }
+
+    pub fn data(&self) -> Option<&'a [u8]> {
+        checked(self.data)
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// Takes the bytes of `recording.llmdump`, and of `recording.llmdump.tail` if there is one.
+    /// A tail from another run is ignored. Of a live run, copy the tail first.
+    pub fn new(file: &'a [u8], tail: Option<&'a [u8]>) -> Result<Self, OpenError> {
+        let mut reader = Self { file, tail_offset: file.len() as u64, tail: &[] };
+        let start = &file[..file.len().min(HEADER_BYTES)];
+        if !header(VERSION).starts_with(start) {
+            let version = start.get(8..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes));
+            if version > VERSION && start == header(version) {
+                return Err(OpenError::NewerVersion(version));
+            }
+            // With a sound record after it, the header is only damaged.
+            reader.frame_at(HEADER_BYTES as u64).ok_or(OpenError::NotARecording)?;
+        }
+        if let Some((offset, records)) = tail.and_then(|tail| reader.read_tail(tail)) {
+            // A file that reaches the tail's end has had those records drained into it since.
+            if offset.checked_add(records.len() as u64).is_some_and(|end| end > file.len() as u64) {
+                reader = Self { file: &file[..offset.min(file.len() as u64) as usize], tail_offset: offset, tail: records };
+            }
+        }
+        Ok(reader)
+    }
+
+    fn read_tail(&self, bytes: &'a [u8]) -> Option<(u64, &'a [u8])> {
+        let (header, records) = bytes.split_first_chunk::<{ tail::HEADER_BYTES }>()?;
+        let run = u64::from_le_bytes(*header[tail::RUN_AT..].first_chunk()?);
+        let offset = u64::from_le_bytes(*header[tail::BASE_AT..].first_chunk()?);
+        let length = u32::from_le_bytes(*header[tail::LENGTH_AT..].first_chunk()?);
+        let is_foreign = matches!(self.record(HEADER_BYTES as u64), Ok(Record::Start(info)) if xxh3_64(info.id.as_bytes()) != run);
+        let records = &records[..records.len().min(length as usize)];
+        // Its first frame vouches for the offset, unless the file ends just there anyway.
+        let is_placed = Frame::decode(records, offset).is_some() || offset == self.file.len() as u64;
+        (header.starts_with(tail::MAGIC) && !is_foreign && is_placed && !records.is_empty()).then_some((offset, records))
+    }
+
+    /// Each record with its offset, in order, and each stretch of damage. Dumps' data is not
+    /// looked at: [`data`](Self::data) checks it. Record types from later versions are skipped.
+    pub fn records(&self) -> Records<'a> {
+        Records { reader: *self, offset: 0 }
+    }
+
+    /// The record at `offset`.
+    pub fn record(&self, offset: u64) -> Result<Record<'a>, Error> {
+        self.raw(offset).and_then(|raw| raw.record()?).ok_or(damaged("the record is damaged"))
+    }
+
+    /// The dense row-major data of the dump at `offset`, once its checksums are found right.
+    /// `None` if only a summary was stored.
+    pub fn data(&self, offset: u64) -> Result<Option<Cow<'a, [u8]>>, Error> {
+        let found = self.raw(offset).and_then(|raw| Some((raw, raw.storage()?)));
+        let (raw, (storage, expected)) = found.ok_or(damaged("the dump's record is damaged"))?;
+        let data = match storage {
+            Storage::NoData => return raw.data().map(|_| None).ok_or(damaged("the dump's record is damaged")),
+            Storage::Whole => Cow::Borrowed(raw.data().ok_or(damaged("the dump's data fails its checksum"))?),
+            Storage::Changes(geometry, _) => Cow::Owned(rebuild(self, offset, geometry)?),
+        };
+        if expected.is_some_and(|expected| expected != data.len()) {
+            return Err(damaged("the dump's data does not fit its shape"));
+        }
+        Ok(Some(data))
+    }
+
+    /// The bytes that the record at `offset` itself holds (of a cache, only the new positions),
+    /// unchecked. They serve a quick search, whose find [`data`](Self::data) must then confirm.
+    pub fn unchecked_bytes(&self, offset: u64) -> Option<&'a [u8]> {
+        Some(self.raw(offset)?.data.split_last_chunk::<CHECKSUM_BYTES>()?.0)
+    }
+
+    fn end(&self) -> u64 {
+        self.tail_offset + self.tail.len() as u64
+    }
+
+    /// The bytes from `offset` to the end of the file or the tail that it is in.
+    fn bytes_at(&self, offset: u64) -> &'a [u8] {
+        let (bytes, start) = offset.checked_sub(self.tail_offset).map_or((self.file, offset), |start| (self.tail, start));
+        usize::try_from(start).ok().and_then(|start| bytes.get(start..)).unwrap_or_default()
+    }
+
+    fn frame_at(&self, offset: u64) -> Option<Frame> {
+        Frame::decode(self.bytes_at(offset), offset)
+    }
+
+    pub(super) fn raw(&self, offset: u64) -> Option<Raw<'a>> {
+        let frame = self.frame_at(offset)?;
+        let body = self.bytes_at(offset).get(FRAME_BYTES..usize::try_from(frame.record_len()).ok()?)?;
+        let (head, data) = body.split_at_checked((frame.head_len as usize).checked_add(CHECKSUM_BYTES)?)?;
+        Some(Raw { frame, head, data })
+    }
+
+    /// The next sound frame after `offset`, or the end of the file or the tail.
+    fn resynchronize(&self, offset: u64) -> u64 {
+        let bytes = self.bytes_at(offset);
+        let next = (1..bytes.len()).find(|&skip| Frame::decode(&bytes[skip..], offset + skip as u64).is_some());
+        next.map_or_else(|| self.segment_end(offset), |skip| offset + skip as u64)
+    }
+
+    fn segment_end(&self, offset: u64) -> u64 {
+        if offset < self.tail_offset { self.tail_offset } else { self.end() }
+    }
+}
+
+/// The iterator of [`Reader::records`].
+#[derive(Clone)]
+pub struct Records<'a> {
+    reader: Reader<'a>,
+    offset: u64,
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<(u64, Record<'a>), Damage>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let reader = self.reader;
+        while self.offset < reader.end() {
+            let offset = self.offset;
+            let (next, torn) = if offset == 0 {
+                self.offset = HEADER_BYTES as u64;
+                if reader.file.starts_with(&header(VERSION)) {
+                    continue;
+                }
+                (self.offset.min(reader.end()), reader.end() < self.offset)
+            } else if let Some(raw) = reader.raw(offset) {
+                self.offset += raw.frame.record_len();
+                match raw.record() {
+                    Some(Some(record)) => return Some(Ok((offset, record))),
+                    Some(None) => continue,
+                    None => (self.offset, false),
+                }
+            } else if reader.frame_at(offset).is_some() || reader.bytes_at(offset).len() < FRAME_BYTES {
+                (reader.segment_end(offset), true)
+            } else {
+                (reader.resynchronize(offset), false)
+            };
+            self.offset = next;
+            return Some(Err(Damage { offset, length: next - offset, torn }));
+        }
+        None
+    }
+}

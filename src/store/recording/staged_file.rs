@@ -1,0 +1,180 @@
+//! A recording's file, behind a shared mapping that makes small records cheap and still lets
+//! them outlive the process.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::layout::{VERSION, header, tail};
+use super::{FILE_NAME, Fill, TAIL_NAME};
+use crate::platform::{Dir, File, Memory};
+use crate::store::Room;
+use crate::store::buffered::Buffered;
+use crate::value::{Cause, Error};
+
+/// Small enough to stay in a core's own cache, and large enough that a drain's fixed cost is lost.
+const TAIL_BYTES: usize = 256 << 10;
+const SMALLEST_TAIL: usize = 4 << 10;
+/// From this length on, a copy into the tail costs more than the system calls that it saves.
+const DIRECT_FROM: u64 = 64 << 10;
+/// Left free by dumps, so that drops can be counted while the disk is full.
+const SLACK: usize = 1024;
+const RESERVE_AHEAD: u64 = 8 << 20;
+
+pub(super) struct StagedFile {
+    folder: Dir,
+    file: File,
+    /// The length of the file's whole records.
+    drained: u64,
+    /// Blocks are set aside up to here.
+    reserved: u64,
+    /// A failed write left bytes after `drained`, and could not take them back.
+    has_debris: bool,
+    /// `None` after the end, or where it could not be made: each record is then written at once.
+    tail: Option<Memory>,
+    staged: usize,
+}
+
+impl StagedFile {
+    pub fn create(folder: Dir) -> Result<Self, Error> {
+        let file = folder.create_file(FILE_NAME)?.ok_or(Error::new(Cause::Folder, "the folder already holds a recording"))?;
+        let mut this = Self { folder, file, drained: 0, reserved: 0, has_debris: false, tail: None, staged: 0 };
+        let header = header(VERSION);
+        this.file.write_at(0, &header).inspect_err(|_| this.discard())?;
+        this.drained = header.len() as u64;
+        Ok(this)
+    }
+
+    /// Removes a file that never became a run.
+    pub fn discard(&self) {
+        let _ = self.folder.remove_file(FILE_NAME);
+    }
+
+    /// Starts staging, if there is room. `zeros` is scratch space.
+    pub fn add_tail(&mut self, run_id: &str, room: &mut Room, zeros: &mut [u8]) {
+        let length = (room.budget() / 8).min(TAIL_BYTES as u64);
+        if length < SMALLEST_TAIL as u64 || room.check(length, length, length).is_err() {
+            return;
+        }
+        let Ok(Some(file)) = self.folder.create_file(TAIL_NAME) else { return };
+        // Written out, because only blocks that exist cannot fail a store with SIGBUS.
+        zeros.fill(0);
+        let written = file.write_at(0, tail::MAGIC).and_then(|()| {
+            (tail::MAGIC.len() as u64..length)
+                .step_by(zeros.len())
+                .try_for_each(|offset| file.write_at(offset, &zeros[..zeros.len().min((length - offset) as usize)]))
+        });
+        match written.and_then(|()| Memory::of_file(&file, length as usize)) {
+            Ok(mut memory) => {
+                memory[tail::RUN_AT..][..8].copy_from_slice(&xxh3_64(run_id.as_bytes()).to_le_bytes());
+                self.tail = Some(memory);
+                room.spend(length);
+            }
+            Err(_) => drop(self.folder.remove_file(TAIL_NAME)),
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.drained + self.staged as u64
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.is_deleted()
+    }
+
+    fn capacity(&self) -> usize {
+        self.tail.as_ref().map_or(0, |tail| tail.len() - tail::HEADER_BYTES)
+    }
+
+    /// Adds a record of `length` bytes, which `fill` supplies. Only an `urgent` one may use the slack.
+    pub fn append(&mut self, length: u64, urgent: bool, fill: Fill<'_>) -> Result<(), Error> {
+        if self.has_debris {
+            self.file.truncate(self.drained)?;
+            self.has_debris = false;
+        }
+        let usable = self.capacity().saturating_sub(if urgent { 0 } else { SLACK }) as u64;
+        if length >= DIRECT_FROM || length > usable {
+            return self.write_directly(length, fill);
+        }
+        if self.staged as u64 + length > usable {
+            self.drain()?;
+        }
+        self.stage(length as usize, fill)?;
+        self.staged += length as usize;
+        Ok(())
+    }
+
+    /// Shows a record to readers only until the next one takes its place, if the tail has space.
+    pub fn preview(&mut self, length: u64, fill: Fill<'_>) -> Result<(), Error> {
+        if self.staged as u64 + length > self.capacity() as u64 {
+            return Ok(());
+        }
+        self.stage(length as usize, fill)
+    }
+
+    fn stage(&mut self, length: usize, fill: Fill<'_>) -> Result<(), Error> {
+        let Some(memory) = &mut self.tail else { return Ok(()) };
+        memory.publish(tail::LENGTH_AT, self.staged as u32);
+        if self.staged == 0 {
+            memory[tail::BASE_AT..][..8].copy_from_slice(&self.drained.to_le_bytes());
+        }
+        let mut space = &mut memory[tail::HEADER_BYTES + self.staged..][..length];
+        fill(&mut |bytes| {
+            let next = space.split_off_mut(..bytes.len()).ok_or(Error::new(Cause::Io, "a record outgrew its length"))?;
+            next.copy_from_slice(bytes);
+            Ok(())
+        })?;
+        memory.publish(tail::LENGTH_AT, (self.staged + length) as u32);
+        Ok(())
+    }
+
+    /// If this fails, the tail still has the records, and the file at most a start of the same bytes.
+    fn drain(&mut self) -> Result<(), Error> {
+        self.reserve(self.staged as u64);
+        let Some(memory) = &mut self.tail else { return Ok(()) };
+        self.file.write_at(self.drained, &memory[tail::HEADER_BYTES..][..self.staged])?;
+        memory.publish(tail::LENGTH_AT, 0);
+        self.drained += core::mem::take(&mut self.staged) as u64;
+        Ok(())
+    }
+
+    #[inline(never)] // Keeps its buffer off the stack of staged records.
+    fn write_directly(&mut self, length: u64, fill: Fill<'_>) -> Result<(), Error> {
+        self.drain()?;
+        self.reserve(length);
+        let mut small = [0; 1024];
+        let buffer = match &mut self.tail {
+            Some(memory) => {
+                let end = memory.len().min(DIRECT_FROM as usize / 2);
+                &mut memory[tail::HEADER_BYTES..end]
+            }
+            None => &mut small[..],
+        };
+        let mut out = Buffered::new(&self.file, self.drained, buffer);
+        match fill(&mut |bytes| out.put(bytes)).and_then(|()| out.finish()) {
+            Ok(end) => self.drained = end,
+            Err(error) => {
+                self.has_debris = self.file.truncate(self.drained).is_err();
+                self.reserved = self.drained;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets blocks aside for `length` more bytes, and a share of the file's length beyond them.
+    fn reserve(&mut self, length: u64) {
+        let end = self.drained + length;
+        if end > self.reserved && length >= DIRECT_FROM {
+            self.reserved = end + (self.drained / 16).min(RESERVE_AHEAD);
+            self.file.reserve(self.drained, self.reserved - self.drained);
+        }
+    }
+
+    /// Leaves the one file, with no slack.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        self.drain()?;
+        if core::mem::take(&mut self.reserved) > self.drained {
+            self.file.truncate(self.drained)?;
+        }
+        self.tail.take().map_or(Ok(()), |_| self.folder.remove_file(TAIL_NAME))
+    }
+}

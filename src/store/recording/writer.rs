@@ -1,0 +1,199 @@
+//! Turns dumps into records.
+
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::cache_memory::CacheMemory;
+use super::changes::{self, Changes};
+use super::head::{self, Storage};
+use super::layout::{Frame, record_type};
+use super::output::{Output, Stream};
+use super::staged_file::StagedFile;
+use super::varint::Encoder;
+use crate::platform::Dir;
+use crate::store::{Drops, Entry, Put, Resources, Room, RunInfo, Store, Stored};
+use crate::value::{Cause, Error, Kind, Sink, Tensor};
+
+/// Enough for a usual head. A longer one is encoded twice: to measure it, and to write it.
+const HEAD_BUFFER: usize = 512;
+
+/// Large data is hashed in pieces of this size, each while it is still in the core's cache.
+const HASH_PIECE: usize = 256 << 10;
+
+/// A record's data.
+enum Data<'a> {
+    Slice(&'a [u8]),
+    Pieces(usize, &'a mut dyn FnMut(Put<'_>) -> Result<(), Error>),
+}
+
+/// Whether a record is kept, and at whose cost.
+enum Keep<'a> {
+    Within(&'a mut Room),
+    /// It says what became of the run, and so may use what is kept back for that.
+    Always,
+    UntilNextRecord,
+}
+
+pub(crate) struct Recording {
+    output: Output,
+    caches: CacheMemory,
+    /// The causes that some record already counts.
+    reported_causes: usize,
+    /// Counts that are newer than any record that will stay.
+    unreported: Option<Drops>,
+}
+
+impl Recording {
+    fn new(output: Output, cache_memory: Option<&'static mut [u8]>) -> Self {
+        Self { output, caches: CacheMemory::new(cache_memory), reported_causes: 0, unreported: None }
+    }
+
+    pub fn create_in(folder: Dir, run: &RunInfo<'_>, room: &mut Room, scratch: &mut [u8]) -> Result<Self, Error> {
+        let mut this = Self::new(Output::File(StagedFile::create(folder)?), None);
+        let started = this.start(run, room);
+        if let Some(file) = this.output.file() {
+            started.inspect_err(|_| file.discard())?;
+            file.add_tail(run.id, room, scratch);
+        }
+        Ok(this)
+    }
+
+    /// Nothing is written until [`start`](Self::start).
+    pub fn over_sink(sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) -> Self {
+        Self::new(Output::Stream(Stream::new(sink)), Some(cache_memory))
+    }
+
+    pub fn start(&mut self, run: &RunInfo<'_>, room: &mut Room) -> Result<(), Error> {
+        self.write_plain(record_type::START, &|out| head::encode_start(out, run), Keep::Always)?;
+        room.spend(self.output.len());
+        Ok(())
+    }
+
+    fn write_plain(&mut self, record_type: u8, head: &dyn Fn(&mut Encoder<'_>), keep: Keep<'_>) -> Result<(), Error> {
+        write_record(&mut self.output, record_type, head, Data::Slice(&[]), keep, &mut [0; 256])
+    }
+
+    fn report_drops(&mut self, keep: Keep<'_>) -> Result<(), Error> {
+        let Some(drops) = self.unreported else { return Ok(()) };
+        let stays = !matches!(keep, Keep::UntilNextRecord);
+        self.write_plain(record_type::DROPS, &|out| head::encode_drops(out, &drops), keep)?;
+        if stays {
+            (self.reported_causes, self.unreported) = (drops.iter().count(), None);
+        }
+        Ok(())
+    }
+}
+
+impl Store for Recording {
+    fn dump(&mut self, entry: &Entry<'_>, data: Option<&Tensor<'_>>, with: Resources<'_>) -> Result<Stored, Error> {
+        let Resources { room, scratch, raw_caches } = with;
+        if self.unreported.is_some() {
+            self.report_drops(Keep::Within(room))?;
+        }
+        let (head_buffer, scratch) = scratch.split_at_mut(HEAD_BUFFER);
+        let offset = self.output.len();
+        let mut write = |head: &dyn Fn(&mut Encoder<'_>), data: Data<'_>| {
+            write_record(&mut self.output, record_type::DUMP, head, data, Keep::Within(room), head_buffer)
+        };
+        let Some(tensor) = data else {
+            return write(&|out| head::encode_dump(out, entry, Storage::NoData, offset), Data::Slice(&[])).map(|()| Stored::Plainly);
+        };
+        let mut stored = Stored::Plainly;
+        if entry.kind == Kind::Cache && entry.form.is_binary() {
+            let geometry = changes::geometry(tensor, raw_caches);
+            if let Some(changes) = geometry.and_then(|geometry| Changes::find(&mut self.caches, entry, tensor, geometry, scratch)) {
+                let head = |out: &mut Encoder<'_>| {
+                    head::encode_dump(out, entry, Storage::Changes(changes.geometry, &mut changes.spans()), offset);
+                };
+                write(&head, Data::Pieces(changes.new_bytes(), &mut |put| changes.put_new(tensor, scratch, put)))?;
+                changes.commit(offset);
+                return Ok(stored);
+            }
+            if tensor.byte_len() > 0 && (raw_caches.is_some() || entry.info.tokens().is_some()) {
+                stored = Stored::AsWholeCache;
+            }
+        }
+        let mut pieces = |put: Put<'_>| tensor.for_each_piece(scratch, put);
+        let data = tensor.dense_bytes().map_or(Data::Pieces(tensor.byte_len(), &mut pieces), Data::Slice);
+        write(&|out| head::encode_dump(out, entry, Storage::Whole, offset), data).map(|()| stored)
+    }
+
+    fn fact(&mut self, key: &str, value: &str, room: &mut Room) -> Result<(), Error> {
+        self.report_drops(Keep::Within(room))?;
+        self.write_plain(record_type::FACT, &|out| head::encode_fact(out, key, value), Keep::Within(room))
+    }
+
+    fn drops(&mut self, drops: &Drops) -> Result<(), Error> {
+        self.unreported = Some(*drops);
+        let has_new_cause = drops.iter().count() > self.reported_causes;
+        self.report_drops(if has_new_cause { Keep::Always } else { Keep::UntilNextRecord })
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.report_drops(Keep::Always)?;
+        self.write_plain(record_type::END, &|_| {}, Keep::Always)?;
+        self.output.file().map_or(Ok(()), StagedFile::settle)
+    }
+
+    fn is_deleted(&self) -> bool {
+        matches!(&self.output, Output::File(file) if file.is_deleted())
+    }
+}
+
+fn write_record(
+    output: &mut Output,
+    record_type: u8,
+    head: &dyn Fn(&mut Encoder<'_>),
+    mut data: Data<'_>,
+    keep: Keep<'_>,
+    head_buffer: &mut [u8],
+) -> Result<(), Error> {
+    let mut discard = |_: &[u8]| Ok(());
+    let mut measured = Encoder::new(head_buffer, &mut discard);
+    head(&mut measured);
+    let head_len = u32::try_from(measured.len()).map_err(|_| Error::new(Cause::TooLong, "the dump's description is over 4 GiB"))?;
+    let data_len = match &data {
+        Data::Slice(bytes) => bytes.len(),
+        Data::Pieces(length, _) => *length,
+    };
+    let frame = Frame { record_type, head_len, data_len: data_len as u64 };
+    let (offset, length) = (output.len(), frame.record_len());
+    let mut fill = |put: Put<'_>| {
+        put(&frame.encode(offset))?;
+        match head_buffer.get(..head_len as usize) {
+            Some(whole) => put_checksummed(&mut Data::Slice(whole), put),
+            None => {
+                let mut encode_again = |put: Put<'_>| {
+                    let mut out = Encoder::new(head_buffer, put);
+                    head(&mut out);
+                    out.finish()
+                };
+                put_checksummed(&mut Data::Pieces(head_len as usize, &mut encode_again), put)
+            }
+        }?;
+        put_checksummed(&mut data, put)
+    };
+    match keep {
+        Keep::Within(room) => {
+            room.check(length, length, offset + length)?;
+            output.append(length, false, &mut fill).map(|()| room.spend(length))
+        }
+        Keep::Always => output.append(length, true, &mut fill),
+        Keep::UntilNextRecord => output.file().map_or(Ok(()), |file| file.preview(length, &mut fill)),
+    }
+}
+
+fn put_checksummed(data: &mut Data<'_>, put: Put<'_>) -> Result<(), Error> {
+    let checksum = match data {
+        Data::Slice(bytes) if bytes.len() <= HASH_PIECE => put(bytes).map(|()| xxh3_64(bytes))?,
+        Data::Slice(bytes) => put_hashing(&mut |put| put(bytes), put)?,
+        Data::Pieces(_, pieces) => put_hashing(*pieces, put)?,
+    };
+    put(&checksum.to_le_bytes())
+}
+
+#[inline(never)] // Keeps the hasher's state off the stack of small records.
+fn put_hashing(pieces: super::Fill<'_>, put: Put<'_>) -> Result<u64, Error> {
+    let mut hasher = Xxh3Default::new();
+    pieces(&mut |bytes| bytes.chunks(HASH_PIECE).try_for_each(|piece| put(piece).map(|()| hasher.update(piece))))?;
+    Ok(hasher.digest())
+}

@@ -1,0 +1,194 @@
+//! A run as a file for each dump, with an index under `meta/`.
+
+mod content;
+mod folders;
+mod index;
+
+use core::fmt::{Display, Write};
+
+use content::Content;
+use folders::{Folders, TreePath};
+use index::DumpLine;
+
+use super::buffered::{Buffered, text_len};
+use super::{Drops, Entry, Record, Resources, Room, RunId, RunInfo, Store, Stored, check_name};
+use crate::platform::{Access, Dir, File, Memory};
+use crate::value::{Cause, Error, Tensor, Value};
+
+const META: &str = "meta";
+const INDEX: &str = "index.jsonl";
+const DROPS: &str = "drops.json";
+const REPLACEMENT: &str = "replacement";
+
+/// A tree's folders. `meta` is last, so that a move which is cut short can be finished.
+pub(super) const ENTRIES: [&str; 3] = ["prompt", "inference", META];
+
+const BUFFER_BYTES: usize = 32 << 10;
+/// Holds the largest count of every cause.
+const DROPS_BYTES: usize = 512;
+/// What a file costs on disk beyond its length: a part of a block, and perhaps a new folder.
+const FILE_OVERHEAD: u64 = 8 << 10;
+const RESERVE_BLOCKS_FROM: u64 = 64 << 10;
+
+const OCCUPIED: Error = Error::new(Cause::Folder, "the folder already holds a run");
+
+/// Writes a run as a tree.
+pub struct Tree {
+    folders: Folders,
+    meta: Dir,
+    index: File,
+    index_len: u64,
+    drops: File,
+    buffer: Memory,
+}
+
+impl Tree {
+    /// Starts a tree in the folder `path`, which must not hold one.
+    pub fn create(path: &str, run: &RunInfo<'_>) -> Result<Self, Error> {
+        Self::create_in(Dir::create_all(path)?, run, &mut Room::new(None, u64::MAX))
+    }
+
+    /// Adds a record. A dump's `data` may be `None` if it has a summary. [`Record::Start`] adds
+    /// nothing, since [`create`](Self::create) wrote it.
+    pub fn write(&mut self, record: &Record<'_>, data: Option<&Tensor<'_>>) -> Result<(), Error> {
+        let room = &mut Room::new(None, u64::MAX);
+        match record {
+            Record::Start(_) => Ok(()),
+            Record::Dump(entry) => {
+                check_name(entry.name)?;
+                data.map(|data| Value::with_form(entry.form, *data)).transpose()?;
+                self.dump(entry, data, Resources { room, scratch: &mut [0; 2048], raw_caches: None }).map(drop)
+            }
+            Record::Fact { key, value } => self.fact(key, value, room),
+            Record::Drops(drops) => self.drops(drops),
+            Record::End => self.end(),
+        }
+    }
+
+    pub(crate) fn create_in(root: Dir, run: &RunInfo<'_>, room: &mut Room) -> Result<Self, Error> {
+        let buffer = Memory::zeroed(BUFFER_BYTES)?;
+        if ENTRIES.iter().any(|name| root.has(name)) || !root.make_dir(META, Access::Owner)? {
+            return Err(OCCUPIED);
+        }
+        let started = root.open_dir(META).and_then(|meta| {
+            let index = meta.create_file(INDEX)?.ok_or(OCCUPIED)?;
+            let drops = meta.create_file(DROPS)?.ok_or(OCCUPIED)?;
+            let mut tree = Self { folders: Folders::new(root.reopen()?), meta, index, index_len: 0, drops, buffer };
+            tree.append(&index::start_line(run))?;
+            tree.drops(&Drops::new())?;
+            room.spend(tree.index_len + DROPS_BYTES as u64);
+            Ok(tree)
+        });
+        // Left behind, a `meta` with no index would pass for someone else's.
+        if started.is_err() {
+            let _ = root.open_dir(META).map(|meta| [INDEX, DROPS].map(|name| meta.remove_file(name)));
+            let _ = root.remove_dir(META);
+        }
+        started
+    }
+
+    /// Adds a whole line to the index, or nothing. Returns its length.
+    fn append(&mut self, line: &dyn Display) -> Result<u64, Error> {
+        let mut out = Buffered::new(&self.index, self.index_len, &mut self.buffer);
+        let end = out.put_text(line).and_then(|()| out.finish()).inspect_err(|_| {
+            let _ = self.index.truncate(self.index_len);
+        })?;
+        Ok(end - core::mem::replace(&mut self.index_len, end))
+    }
+
+    /// Writes the whole file, or leaves none. `true` if it replaced one.
+    fn write_file(&mut self, path: &str, content: &Content<'_>, length: u64, scratch: &mut [u8]) -> Result<bool, Error> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let folder = self.folders.open(folder)?;
+        let mut fill = |file: File| {
+            if length >= RESERVE_BLOCKS_FROM {
+                file.reserve(0, length);
+            }
+            let mut out = Buffered::new(&file, 0, &mut self.buffer);
+            content.write(&mut out, scratch).and_then(|()| out.finish())
+        };
+        if let Some(file) = folder.create_file(name)? {
+            return fill(file).map(|_| false).inspect_err(|_| {
+                let _ = folder.remove_file(name);
+            });
+        }
+        // The old file stays until the new one is whole.
+        let replaced = (self.meta.create_file(REPLACEMENT))
+            .and_then(|file| fill(file.ok_or(OCCUPIED)?))
+            .and_then(|_| self.meta.rename(REPLACEMENT, folder, name));
+        replaced.map(|()| true).inspect_err(|_| {
+            let _ = self.meta.remove_file(REPLACEMENT);
+        })
+    }
+}
+
+impl Store for Tree {
+    fn dump(&mut self, entry: &Entry<'_>, data: Option<&Tensor<'_>>, with: Resources<'_>) -> Result<Stored, Error> {
+        let mut path = TreePath::new();
+        write!(path, "{}", entry.path()).map_err(|_| Error::new(Cause::TooLong, "the dump's path is too long"))?;
+        let content = data.map(|tensor| Content { form: entry.form, tensor });
+        let length = content.as_ref().map_or(0, Content::len);
+        let mut line = DumpLine { entry, file: data.map(|_| (path.as_str(), length)), replaces: data.is_some() };
+        let longest_line = text_len(&line);
+        let on_disk = longest_line + data.map_or(0, |_| length + FILE_OVERHEAD);
+        with.room.check(length + longest_line, on_disk, length.max(self.index_len + longest_line))?;
+
+        if let Some(content) = &content {
+            line.replaces = self.write_file(&path, content, length, with.scratch).inspect_err(|_| self.folders.forget())?;
+        }
+        let line_length = self.append(&line).inspect_err(|_| {
+            if let Some((folder, name)) = path.rsplit_once('/').filter(|_| content.is_some()) {
+                let _ = self.folders.open(folder).and_then(|folder| folder.remove_file(name));
+            }
+        })?;
+        with.room.spend(length + line_length);
+        Ok(if line.replaces { Stored::Replacing } else { Stored::Plainly })
+    }
+
+    fn fact(&mut self, key: &str, value: &str, room: &mut Room) -> Result<(), Error> {
+        let line = index::fact_line(key, value);
+        let length = text_len(&line);
+        room.check(length, length, self.index_len + length)?;
+        self.append(&line).map(|length| room.spend(length))
+    }
+
+    fn drops(&mut self, drops: &Drops) -> Result<(), Error> {
+        let object = index::drops_object(drops);
+        let mut out = Buffered::new(&self.drops, 0, &mut self.buffer);
+        out.put_text(&object)?;
+        out.put(&[b' '; DROPS_BYTES][(text_len(&object) as usize + 1).min(DROPS_BYTES)..])?;
+        out.put(b"\n")?;
+        out.finish().map(drop)
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.append(&index::END).map(drop)
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.index.is_deleted()
+    }
+}
+
+/// The id of the tree in `root`, if it is ours and holds no more files than we put there.
+pub(super) fn earlier_run(root: &Dir, scratch: &mut [u8]) -> Result<Option<RunId>, Error> {
+    let Some(index) = root.open_dir(META)?.open_file(INDEX)? else { return Ok(None) };
+    let Some(survey) = index::survey(&index, scratch)? else { return Ok(None) };
+    let mut files = 0;
+    for name in ENTRIES.iter().filter(|name| root.has(name)) {
+        count_files(&root.open_dir(name)?, 0, &mut files)?;
+    }
+    Ok((files <= survey.files + [INDEX, DROPS].len() as u64).then_some(survey.id))
+}
+
+fn count_files(folder: &Dir, depth: usize, files: &mut u64) -> Result<(), Error> {
+    /// Bounds the stack. A folder below it counts as a file.
+    const MAX_DEPTH: usize = 16;
+    folder.for_each_entry(&mut |name| match name.filter(|_| depth < MAX_DEPTH).map(|name| folder.open_dir(name)) {
+        Some(Ok(subfolder)) => count_files(&subfolder, depth + 1, files),
+        _ => {
+            *files += 1;
+            Ok(())
+        }
+    })
+}
