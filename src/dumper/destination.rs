@@ -28,7 +28,8 @@ impl Destination<'_> {
         let cache = platform::app_cache_dir();
         path.clear();
         if self.confined {
-            let no_cache = Error::new(Cause::Folder, "this app's cache folder is not known: the program must set dumpdir");
+            let no_cache =
+                Error::new(Cause::Folder, "this app's cache folder is not known: the program must set dumpdir");
             confine(self.template, cache.as_deref().ok_or(no_cache)?, path, warn)?;
         } else if !self.template.is_empty() {
             template::expand_dump_dir(self.template, path, warn)?;
@@ -91,9 +92,14 @@ mod tests {
 
     #[test]
     fn a_property_cannot_leave_the_cache_or_read_the_environment() {
-        let outside = ["/sdcard/x", "../files", "/data/user/10/com.example/cache/../files", "/data/user/10/com.example/cache2"];
+        let outside =
+            ["/sdcard/x", "../files", "/data/user/10/com.example/cache/../files", "/data/user/10/com.example/cache2"];
         for template in outside.into_iter().chain(["%env{HOME}%", "$env{HOME}", "%argv%"]) {
-            assert_eq!(confined(template), ("/data/user/10/com.example/cache/llm_dump".try_into().unwrap(), 1), "{template}");
+            assert_eq!(
+                confined(template),
+                ("/data/user/10/com.example/cache/llm_dump".try_into().unwrap(), 1),
+                "{template}"
+            );
         }
     }
 }

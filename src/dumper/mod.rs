@@ -90,7 +90,9 @@ impl Dumper {
 
     #[cold]
     fn passes(&self, site: &Site<'_>, name: Option<&str>) -> bool {
-        let passes = |state: &mut State| state.place(site).is_some() && name.is_none_or(|name| state.live.get().names.contains(name));
+        let passes = |state: &mut State| {
+            state.place(site).is_some() && name.is_none_or(|name| state.live.get().names.contains(name))
+        };
         // An interrupting call is told yes, so that the dump which follows is counted as lost.
         self.shared.at(site.kind == Kind::Prompt, passes).unwrap_or(self.shared.is_open_for(site.kind))
     }
@@ -108,7 +110,11 @@ impl Dumper {
     fn dump_value(&self, site: &Site<'_>, name: &str, value: &Result<Value<'_>, Error>) -> Result<(), Error> {
         match (self.shared.at(site.kind == Kind::Prompt, |state| state.dump(site, name, value)), value) {
             (Ok((result, Some(Echo { position, edge_items }))), Ok(value)) => {
-                echo::echo(&Entry::new(site.kind, position, name, value.form(), *value.tensor().info()), value, edge_items);
+                echo::echo(
+                    &Entry::new(site.kind, position, name, value.form(), *value.tensor().info()),
+                    value,
+                    edge_items,
+                );
                 result
             }
             (Ok((result, _)), _) => result,
@@ -192,7 +198,9 @@ impl Dumper {
     /// Records something about the program, such as `runtime`, in this run and every later one.
     /// All keys and values together may take 1024 bytes.
     pub fn set_fact(&self, key: &str, value: &str) -> Result<(), Error> {
-        self.configure(|state| if state.session.facts.set(key, value)? { state.session.write_fact(key, value) } else { Ok(()) })
+        self.configure(
+            |state| if state.session.facts.set(key, value)? { state.session.write_fact(key, value) } else { Ok(()) },
+        )
     }
 
     /// Names the model's file or folder. Each run records its backend, files and fingerprint; it is

@@ -21,11 +21,8 @@ impl NanWindow {
                 *self = Self::Open { first: step, next: None };
             }
             // Steps may be set twice, skip or go back, so the next is the next one that dumps.
-            Self::Open { first, next } if step != *first => {
-                if step != *next.get_or_insert(step) {
-                    *self = Self::Closed;
-                }
-            }
+            Self::Open { first, next: next @ None } if step != *first => *next = Some(step),
+            Self::Open { first, next } if step != *first && Some(step) != *next => *self = Self::Closed,
             _ => {}
         }
         matches!(self, Self::Open { .. })

@@ -37,12 +37,24 @@ fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
 
 impl Run {
     fn new(store: AnyStore, room: Room) -> Self {
-        Self { store, room, nan_window: NanWindow::Waiting, has_ended: false, fork_generation: platform::fork_generation() }
+        Self {
+            store,
+            room,
+            nan_window: NanWindow::Waiting,
+            has_ended: false,
+            fork_generation: platform::fork_generation(),
+        }
     }
 
     /// `path` is left naming the run's folder, or the one that failed.
     #[cold]
-    pub fn in_folder(destination: &Destination<'_>, settings: &Settings, path: &mut Path, scratch: &mut [u8], warn: Warn<'_>) -> Result<Self, Error> {
+    pub fn in_folder(
+        destination: &Destination<'_>,
+        settings: &Settings,
+        path: &mut Path,
+        scratch: &mut [u8],
+        warn: Warn<'_>,
+    ) -> Result<Self, Error> {
         let opened = destination.open(path, warn).and_then(|dump_dir| {
             beginning(|id, info| {
                 let (folder, name) = claim_folder(dump_dir, id, scratch)?;

@@ -126,8 +126,12 @@ impl Session {
         match &mut self.run {
             Some(run) if run.has_started() => run.room.set_budget(settings.budget),
             _ => {
-                self.failure.map_or_else(|| self.begin(settings), Err).inspect_err(|&error| self.failure = Some(error))?;
-                exit_hook.take().map(platform::at_exit);
+                self.failure
+                    .map_or_else(|| self.begin(settings), Err)
+                    .inspect_err(|&error| self.failure = Some(error))?;
+                if let Some(hook) = exit_hook.take() {
+                    platform::at_exit(hook);
+                }
             }
         }
         Ok(())
@@ -173,7 +177,10 @@ impl Session {
 
     /// Adds the model's facts to the run, if one is open.
     pub fn write_model(&mut self) {
-        let Some((store, room)) = self.run.as_mut().filter(|_| !self.facts.model.is_empty()).and_then(Run::writer) else { return };
+        let Some((store, room)) = self.run.as_mut().filter(|_| !self.facts.model.is_empty()).and_then(Run::writer)
+        else {
+            return;
+        };
         let mut stored = Ok(());
         let mut fact = |key: &str, value: &str| stored = stored.and_then(|()| store.fact(key, value, room));
         if let Err(error) = crate::model::describe(&self.facts.model, &mut self.scratch, &mut fact) {
@@ -193,15 +200,18 @@ impl Session {
                 Some(bytes) if entry.form == Form::Bytes => Summary::of_bytes(bytes),
                 _ => Summary::with_scratch(tensor, &mut self.scratch),
             };
-            data = data.filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry.position, &summary));
+            data = data
+                .filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry.position, &summary));
             entry.summary = Some(summary);
         }
         let (store, room) = run.writer().ok_or(NOT_OPEN)?;
-        let stored = store.dump(entry, data, Resources { room, scratch: &mut self.scratch, raw_caches: settings.kv })?;
+        let stored =
+            store.dump(entry, data, Resources { room, scratch: &mut self.scratch, raw_caches: settings.kv })?;
         self.dumps += 1;
         match stored {
             Stored::Replacing => {
-                let replaced = Error::new(Cause::Replaced, "a later dump of that name replaced it (a recording keeps both)");
+                let replaced =
+                    Error::new(Cause::Replaced, "a later dump of that name replaced it (a recording keeps both)");
                 self.count_drops(entry.name, replaced, 1);
             }
             Stored::AsWholeCache if self.first_time(WHOLE_CACHE) => self.notes.warn(format_args!(
@@ -231,7 +241,8 @@ impl Session {
             let name = Quoted(&name[..name.floor_char_boundary(80)]);
             let (path, cause) = (&self.path, error.cause().name());
             let place = if path.is_empty() { "" } else { " in " };
-            self.notes.warn(format_args!("lost the dump {name}{place}{path}: {error}; more are only counted, as {cause}"));
+            self.notes
+                .warn(format_args!("lost the dump {name}{place}{path}: {error}; more are only counted, as {cause}"));
         }
     }
 
@@ -250,7 +261,8 @@ impl Session {
 
     fn end(&mut self) -> Result<(), Error> {
         let Some(run) = self.run.as_mut().filter(|run| !run.is_deleted()) else { return Ok(()) };
-        run.end(&self.run_drops).inspect_err(|error| self.notes.warn(format_args!("cannot end the run in {}: {error}", self.path)))
+        run.end(&self.run_drops)
+            .inspect_err(|error| self.notes.warn(format_args!("cannot end the run in {}: {error}", self.path)))
     }
 
     /// Ends the run. A sink holds only one recording, so that one stays open for more.

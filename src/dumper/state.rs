@@ -62,7 +62,9 @@ impl State {
         let is_untrusted = |key| guarded && self.live.is_from_property(key);
         self.echo = if is_untrusted(Key::Echo) { 0 } else { settings.echo };
         if self.echo != settings.echo {
-            self.session.notes.warn(format_args!("debug.llm.dumpecho is ignored: in an app, only the program can allow it"));
+            self.session
+                .notes
+                .warn(format_args!("debug.llm.dumpecho is ignored: in an app, only the program can allow it"));
         }
         self.session.note_settings(settings, is_untrusted(Key::Dir));
     }
@@ -84,7 +86,12 @@ impl State {
     }
 
     /// Stores a dump, or counts why not.
-    pub fn dump(&mut self, site: &Site<'_>, name: &str, value: &Result<Value<'_>, Error>) -> (Result<(), Error>, Option<Echo>) {
+    pub fn dump(
+        &mut self,
+        site: &Site<'_>,
+        name: &str,
+        value: &Result<Value<'_>, Error>,
+    ) -> (Result<(), Error>, Option<Echo>) {
         // Before the name filter: the steps after a prompt must not pass for the earlier prompt's.
         if site.kind == Kind::Prompt && site.position.is_none() && self.has_stepped && self.level != Level::Off {
             self.next_sequence();

@@ -83,7 +83,6 @@ pub fn identify(
 }
 
 /// Emits a run's facts about its model. An empty file is an error, which comes after all the facts.
-#[allow(dead_code)]
 pub(crate) fn describe(path: &str, scratch: &mut [u8], fact: &mut dyn FnMut(&str, &str)) -> Result<(), Error> {
     fact("model.path", path);
     let mut result = Ok(());

@@ -20,7 +20,6 @@ pub use device::Device;
 pub use error::ModelError;
 #[cfg(feature = "std")]
 pub use folder::{Model, ModelFile, list_files, metadata_file};
-#[allow(unused_imports)]
 pub(crate) use identity::describe;
 pub use identity::{Fingerprint, Identity, SCRATCH_BYTES, identify};
 #[cfg(feature = "metadata")]

@@ -137,7 +137,8 @@ impl Live {
             self.poll_file(warn);
         } else {
             let resolved = &mut self.resolved;
-            self.properties.poll(&PROPERTIES, &mut |index, text| resolved.offer(Setter::Property, Key::ALL[index], text, warn));
+            self.properties
+                .poll(&PROPERTIES, &mut |index, text| resolved.offer(Setter::Property, Key::ALL[index], text, warn));
         }
         core::mem::take(&mut self.resolved.changed)
     }
@@ -166,7 +167,10 @@ impl Live {
             text.clear();
             if source.get(key, &mut text as &mut dyn Write).is_err() {
                 text.clear();
-                warn(format_args!("{} keeps its default: the source failed, or gave over {MAX_PATH} bytes", key.property()));
+                warn(format_args!(
+                    "{} keeps its default: the source failed, or gave over {MAX_PATH} bytes",
+                    key.property()
+                ));
             }
             self.resolved.offer(Setter::Property, key, text.as_bytes(), warn);
         }

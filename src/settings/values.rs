@@ -83,7 +83,9 @@ impl Settings {
             Key::Budget if is("") => self.budget = DEFAULT_BUDGET,
             Key::Budget => self.budget = budget(text).ok_or(bad_setting("expected a whole size, as in 512M or 4G"))?,
             Key::Echo if is("") || is("off") => self.echo = 0,
-            Key::Echo => self.echo = text.parse().map_err(|_| bad_setting("expected a number of edge items, or off"))?,
+            Key::Echo => {
+                self.echo = text.parse().map_err(|_| bad_setting("expected a number of edge items, or off"))?
+            }
             Key::App => self.app = Names::parse(text)?,
         }
         Ok(())

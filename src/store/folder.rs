@@ -40,7 +40,8 @@ fn make_way(dump_dir: &Dir, scratch: &mut [u8]) -> Result<bool, Error> {
     for (id, entries) in earlier.iter().flatten() {
         let present = || entries.iter().filter(|name| dump_dir.has(name));
         // A move that was cut short left the run's first entries there, and none of the rest.
-        let is_half_moved = |target: &Dir| entries.iter().any(|name| target.has(name)) && !present().any(|name| target.has(name));
+        let is_half_moved =
+            |target: &Dir| entries.iter().any(|name| target.has(name)) && !present().any(|name| target.has(name));
         let (target, _) = folder_under_runs(dump_dir, id, &is_half_moved)?;
         present().try_for_each(|name| dump_dir.rename(name, &target, name))?;
     }

@@ -65,9 +65,13 @@ impl Room {
         self.check_open()?;
         self.check_file_length(file_length)?;
         if on_disk > self.headroom {
-            let spare = self.folder.as_ref().and_then(Dir::space).map_or(u64::MAX, |space| spare(space.total, space.free));
+            let spare =
+                self.folder.as_ref().and_then(Dir::space).map_or(u64::MAX, |space| spare(space.total, space.free));
             if on_disk > spare {
-                return Err(Error::new(Cause::DiskFull, "free space would fall below the smaller of 1 GiB and a tenth of the volume"));
+                return Err(Error::new(
+                    Cause::DiskFull,
+                    "free space would fall below the smaller of 1 GiB and a tenth of the volume",
+                ));
             }
             self.headroom = spare.min(MEASURE_EVERY).max(on_disk);
         }

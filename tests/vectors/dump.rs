@@ -67,7 +67,8 @@ fn dump_op(dumper: &Dumper, op: &Json) -> Result<(), Error> {
         ("string", _) => dumper.dump(kind, name, op["text"].as_str().unwrap()),
         ("binary", _) => {
             let hex = op["hex"].as_str().unwrap();
-            let bytes: Vec<u8> = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+            let bytes: Vec<u8> =
+                (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
             dumper.dump(kind, name, Value::bytes(&bytes))
         }
         (_, Some("i32")) => numbers!(i32),

@@ -21,7 +21,8 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
 
 impl Slot {
     pub fn load(bytes: &SlotBytes) -> Self {
-        let place = Place { offset: u64::from_ne_bytes(field(bytes, 8)), position: u32::from_ne_bytes(field(bytes, 16)) };
+        let place =
+            Place { offset: u64::from_ne_bytes(field(bytes, 8)), position: u32::from_ne_bytes(field(bytes, 16)) };
         Self { hash: u64::from_ne_bytes(field(bytes, 0)), place }
     }
 
@@ -50,7 +51,13 @@ const HISTORY_BYTES: usize = 40;
 impl History {
     fn load(bytes: &[u8]) -> Self {
         let word = |index: usize| u64::from_ne_bytes(field(bytes, index * 8));
-        Self { key: word(0), capacity: word(1) as usize, positions: word(2) as usize, last_offset: word(3), dumps: word(4) }
+        Self {
+            key: word(0),
+            capacity: word(1) as usize,
+            positions: word(2) as usize,
+            last_offset: word(3),
+            dumps: word(4),
+        }
     }
 
     pub fn store(&self, bytes: &mut [u8]) {

@@ -45,11 +45,19 @@ pub(super) struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     /// `None` if there is no memory to remember the cache in.
-    pub fn find(memory: &'a mut CacheMemory, entry: &Entry<'_>, tensor: &Tensor<'_>, geometry: Geometry, scratch: &mut [u8]) -> Option<Self> {
+    pub fn find(
+        memory: &'a mut CacheMemory,
+        entry: &Entry<'_>,
+        tensor: &Tensor<'_>,
+        geometry: Geometry,
+        scratch: &mut [u8],
+    ) -> Option<Self> {
         let Geometry { outer, positions, row_bytes } = geometry;
-        let key = [entry.position.chunk, outer as u64, row_bytes as u64].into_iter().fold(xxh3_64(entry.name.as_bytes()), |key, part| {
-            xxh3_64(&(u128::from(key) << 64 | u128::from(part)).to_le_bytes())
-        });
+        let key = [entry.position.chunk, outer as u64, row_bytes as u64]
+            .into_iter()
+            .fold(xxh3_64(entry.name.as_bytes()), |key, part| {
+                xxh3_64(&(u128::from(key) << 64 | u128::from(part)).to_le_bytes())
+            });
         let mut past = memory.get(key, positions, positions * (8 + 4 + size_of::<SlotBytes>()))?;
         let (hashes, rest) = core::mem::take(&mut past.work).split_at_mut(positions * 8);
         let (sources, rest) = rest.split_at_mut(positions * 4);
@@ -78,7 +86,10 @@ impl<'a> Changes<'a> {
             let from = (start < rest.end).then(|| self.reference(start))?;
             let repeats = from.is_some() && !rest.is_empty() && self.reference(rest.start) == from;
             let expected = |position: usize| {
-                from.map(|from| Place { position: from.position + if repeats { 0 } else { (position - start) as u32 }, ..from })
+                from.map(|from| Place {
+                    position: from.position + if repeats { 0 } else { (position - start) as u32 },
+                    ..from
+                })
             };
             let count = 1 + rest.take_while(|&position| self.reference(position) == expected(position)).count();
             start += count;
@@ -87,7 +98,8 @@ impl<'a> Changes<'a> {
     }
 
     pub fn new_bytes(&self) -> usize {
-        (0..self.geometry.positions).filter(|&position| self.source(position).is_none()).count() * self.geometry.position_bytes()
+        (0..self.geometry.positions).filter(|&position| self.source(position).is_none()).count()
+            * self.geometry.position_bytes()
     }
 
     /// Hands `put` the new positions, as `[outer, new positions, row_bytes]`.
@@ -95,7 +107,8 @@ impl<'a> Changes<'a> {
         let Geometry { outer, positions, row_bytes } = self.geometry;
         for plane in 0..outer {
             for run in self.work.as_chunks::<4>().0[..self.bounds].as_chunks::<2>().0 {
-                let [mut start, end] = run.map(|bound| (plane * positions + u32::from_ne_bytes(bound) as usize) * row_bytes);
+                let [mut start, end] =
+                    run.map(|bound| (plane * positions + u32::from_ne_bytes(bound) as usize) * row_bytes);
                 while start < end {
                     let piece = tensor.dense_piece(start, end - start, scratch);
                     start += piece.len();
@@ -115,7 +128,8 @@ impl<'a> Changes<'a> {
                 Some(source) => Slot::load(&self.past.slots[source as usize]).place,
                 None => Place { offset, position: position as u32 },
             };
-            Slot { hash: u64::from_ne_bytes(self.hashes[position]), place }.store(&mut self.work.as_chunks_mut().0[position]);
+            Slot { hash: u64::from_ne_bytes(self.hashes[position]), place }
+                .store(&mut self.work.as_chunks_mut().0[position]);
         }
         self.past.slots[..positions].copy_from_slice(self.work.as_chunks().0);
         let history = &mut self.past.history;
@@ -179,7 +193,9 @@ fn match_positions(old: &[SlotBytes], hashes: &[[u8; 8]], sources: &mut [[u8; 4]
     let mut previous = NEW;
     for (position, (hash, source)) in hashes.iter().zip(sources).enumerate() {
         let hash = u64::from_ne_bytes(*hash);
-        let nearby = [previous.saturating_add(1), previous, position as u32].into_iter().find(|&near| old_hash(near) == Some(hash));
+        let nearby = [previous.saturating_add(1), previous, position as u32]
+            .into_iter()
+            .find(|&near| old_hash(near) == Some(hash));
         previous = nearby.unwrap_or_else(|| u32::from_ne_bytes(table[probe(table, hash)]));
         *source = previous.to_ne_bytes();
     }

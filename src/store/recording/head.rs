@@ -45,7 +45,12 @@ pub(super) fn encode_drops(out: &mut Encoder<'_>, drops: &Drops) {
 }
 
 /// `offset` is the record's own, from which spans count back.
-pub(super) fn encode_dump(out: &mut Encoder<'_>, entry: &Entry<'_>, storage: Storage<&mut dyn Iterator<Item = Span>>, offset: u64) {
+pub(super) fn encode_dump(
+    out: &mut Encoder<'_>,
+    entry: &Entry<'_>,
+    storage: Storage<&mut dyn Iterator<Item = Span>>,
+    offset: u64,
+) {
     let Entry { kind, position, name, form, info, origin, summary } = entry;
     let (quantization, tokens) = (info.quantization(), info.tokens());
     let flags = quantization.map_or(0, |_| HAS_QUANTIZATION)
@@ -54,7 +59,9 @@ pub(super) fn encode_dump(out: &mut Encoder<'_>, entry: &Entry<'_>, storage: Sto
         | summary.map_or(0, |_| HAS_SUMMARY);
     let (dtype, code) = info.dtype().to_wire();
     out.bytes(&[*kind as u8, *form as u8, flags, dtype]);
-    [code.into(), position.sequence.into(), position.step, position.chunk].into_iter().for_each(|number| out.number(number));
+    [code.into(), position.sequence.into(), position.step, position.chunk]
+        .into_iter()
+        .for_each(|number| out.number(number));
     out.text(name);
     out.number(info.shape().len() as u64);
     info.shape().iter().for_each(|&size| out.number(size as u64));
@@ -64,7 +71,8 @@ pub(super) fn encode_dump(out: &mut Encoder<'_>, entry: &Entry<'_>, storage: Sto
         (0..quantization.channels()).for_each(|channel| out.bytes(&quantization.get(channel).1.to_le_bytes()));
     }
     if let Some(tokens) = tokens {
-        let fields = [tokens.axis as u64, tokens.first_position, tokens.padding_before as u64, tokens.padding_after as u64];
+        let fields =
+            [tokens.axis as u64, tokens.first_position, tokens.padding_before as u64, tokens.padding_after as u64];
         fields.into_iter().for_each(|number| out.number(number));
     }
     if let Some(origin) = origin {
@@ -73,8 +81,11 @@ pub(super) fn encode_dump(out: &mut Encoder<'_>, entry: &Entry<'_>, storage: Sto
         out.number(origin.line.into());
     }
     if let Some(summary) = summary {
-        [summary.min, summary.max, summary.mean, summary.rms].into_iter().for_each(|value| out.bytes(&value.to_le_bytes()));
-        let counts = [summary.nans, summary.positive_infinities, summary.negative_infinities, summary.zeros, summary.saturated];
+        [summary.min, summary.max, summary.mean, summary.rms]
+            .into_iter()
+            .for_each(|value| out.bytes(&value.to_le_bytes()));
+        let counts =
+            [summary.nans, summary.positive_infinities, summary.negative_infinities, summary.zeros, summary.saturated];
         counts.into_iter().for_each(|count| out.number(count));
         out.bytes(&summary.hash.to_le_bytes());
     }
@@ -103,7 +114,9 @@ mod decoding {
     use super::super::layout::Place;
     use super::super::varint::Decoder;
     use super::*;
-    use crate::value::{Cause, DType, Form, Kind, MAX_RANK, Origin, Position, Quantization, Summary, TensorInfo, TokenAxis};
+    use crate::value::{
+        Cause, DType, Form, Kind, MAX_RANK, Origin, Position, Quantization, Summary, TensorInfo, TokenAxis,
+    };
 
     pub fn decode_start(mut head: Decoder<'_>) -> Option<RunInfo<'_>> {
         Some(RunInfo { id: head.text()?, started_ms: head.number()?, pid: head.number()?, process: head.text()? })
@@ -148,7 +161,9 @@ mod decoding {
             info = info.with_quantization(quantization).ok()?;
         }
         if flags & HAS_TOKENS != 0 {
-            info = info.with_tokens(TokenAxis::new(head.number()?, head.number()?).padded(head.number()?, head.number()?)).ok()?;
+            info = info
+                .with_tokens(TokenAxis::new(head.number()?, head.number()?).padded(head.number()?, head.number()?))
+                .ok()?;
         }
         let mut entry = Entry::new(kind, position, name, form, info);
         if flags & HAS_ORIGIN != 0 {
@@ -190,6 +205,10 @@ mod decoding {
             }
             _ => return None,
         };
-        Some(Span { count: u32::try_from(first >> 2).ok().filter(|&count| count > 0)?, from, repeats: first & 3 == REPEAT })
+        Some(Span {
+            count: u32::try_from(first >> 2).ok().filter(|&count| count > 0)?,
+            from,
+            repeats: first & 3 == REPEAT,
+        })
     }
 }

@@ -95,7 +95,11 @@ impl Geometry {
     /// `None` if it is empty, or over the limits.
     pub fn new(outer: usize, positions: usize, row_bytes: usize) -> Option<Self> {
         let bytes = outer.checked_mul(positions)?.checked_mul(row_bytes)?;
-        ((1..=MAX_CACHE_BYTES).contains(&bytes) && positions <= MAX_CACHE_POSITIONS).then_some(Self { outer, positions, row_bytes })
+        ((1..=MAX_CACHE_BYTES).contains(&bytes) && positions <= MAX_CACHE_POSITIONS).then_some(Self {
+            outer,
+            positions,
+            row_bytes,
+        })
     }
 
     /// The bytes of one position, in all its rows.

@@ -44,7 +44,8 @@ pub(super) fn earlier_run(folder: &Dir, scratch: &mut [u8]) -> Result<Option<Run
             return Ok(None);
         }
         // The first record's head begins with the id, after its length.
-        if let (FILE_NAME, Some([length, rest @ ..])) = (name, start.get(layout::HEADER_BYTES + layout::FRAME_BYTES..)) {
+        if let (FILE_NAME, Some([length, rest @ ..])) = (name, start.get(layout::HEADER_BYTES + layout::FRAME_BYTES..))
+        {
             id = rest.get(..usize::from(*length)).and_then(RunId::parse_prefix).or(id);
         }
     }

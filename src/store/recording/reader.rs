@@ -31,7 +31,10 @@ impl fmt::Display for OpenError {
         match self {
             Self::NotARecording => f.write_str("this is not an llmdump recording"),
             Self::NewerVersion(version) => {
-                write!(f, "the recording has format version {version}, and this llmdump reads up to {VERSION}: update it")
+                write!(
+                    f,
+                    "the recording has format version {version}, and this llmdump reads up to {VERSION}: update it"
+                )
             }
         }
     }
@@ -133,7 +136,8 @@ impl<'a> Reader<'a> {
         if let Some((offset, records)) = tail.and_then(|tail| reader.read_tail(tail)) {
             // A file that reaches the tail's end has had those records drained into it since.
             if offset.checked_add(records.len() as u64).is_some_and(|end| end > file.len() as u64) {
-                reader = Self { file: &file[..offset.min(file.len() as u64) as usize], tail_offset: offset, tail: records };
+                reader =
+                    Self { file: &file[..offset.min(file.len() as u64) as usize], tail_offset: offset, tail: records };
             }
         }
         Ok(reader)
@@ -144,11 +148,13 @@ impl<'a> Reader<'a> {
         let run = u64::from_le_bytes(*header[tail::RUN_AT..].first_chunk()?);
         let offset = u64::from_le_bytes(*header[tail::BASE_AT..].first_chunk()?);
         let length = u32::from_le_bytes(*header[tail::LENGTH_AT..].first_chunk()?);
-        let is_foreign = matches!(self.record(HEADER_BYTES as u64), Ok(Record::Start(info)) if xxh3_64(info.id.as_bytes()) != run);
+        let is_foreign =
+            matches!(self.record(HEADER_BYTES as u64), Ok(Record::Start(info)) if xxh3_64(info.id.as_bytes()) != run);
         let records = &records[..records.len().min(length as usize)];
         // Its first frame vouches for the offset, unless the file ends just there anyway.
         let is_placed = Frame::decode(records, offset).is_some() || offset == self.file.len() as u64;
-        (header.starts_with(tail::MAGIC) && !is_foreign && is_placed && !records.is_empty()).then_some((offset, records))
+        (header.starts_with(tail::MAGIC) && !is_foreign && is_placed && !records.is_empty())
+            .then_some((offset, records))
     }
 
     /// Each record with its offset, in order, and each stretch of damage. Dumps' data is not
@@ -190,7 +196,8 @@ impl<'a> Reader<'a> {
 
     /// The bytes from `offset` to the end of the file or the tail that it is in.
     fn bytes_at(&self, offset: u64) -> &'a [u8] {
-        let (bytes, start) = offset.checked_sub(self.tail_offset).map_or((self.file, offset), |start| (self.tail, start));
+        let (bytes, start) =
+            offset.checked_sub(self.tail_offset).map_or((self.file, offset), |start| (self.tail, start));
         usize::try_from(start).ok().and_then(|start| bytes.get(start..)).unwrap_or_default()
     }
 

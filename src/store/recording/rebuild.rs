@@ -55,7 +55,8 @@ pub(super) fn rebuild(reader: &Reader<'_>, offset: u64, geometry: Geometry) -> R
                     pending.entry(place.offset).or_default().push(Want { from, to: want.to, count, repeats });
                 } else {
                     checked_data = checked_data.or_else(|| raw.data());
-                    let data = checked_data.filter(|data| data.len() == stored * geometry.position_bytes()).ok_or(BROKEN)?;
+                    let data =
+                        checked_data.filter(|data| data.len() == stored * geometry.position_bytes()).ok_or(BROKEN)?;
                     allocate(&mut cache, positions * geometry.position_bytes())?;
                     let length = if want.repeats { row_bytes } else { count * row_bytes };
                     for plane in 0..outer {

@@ -35,7 +35,8 @@ pub(super) struct StagedFile {
 
 impl StagedFile {
     pub fn create(folder: Dir) -> Result<Self, Error> {
-        let file = folder.create_file(FILE_NAME)?.ok_or(Error::new(Cause::Folder, "the folder already holds a recording"))?;
+        let file =
+            folder.create_file(FILE_NAME)?.ok_or(Error::new(Cause::Folder, "the folder already holds a recording"))?;
         let mut this = Self { folder, file, drained: 0, reserved: 0, has_debris: false, tail: None, staged: 0 };
         let header = header(VERSION);
         this.file.write_at(0, &header).inspect_err(|_| this.discard())?;
@@ -118,7 +119,8 @@ impl StagedFile {
         }
         let mut space = &mut memory[tail::HEADER_BYTES + self.staged..][..length];
         fill(&mut |bytes| {
-            let next = space.split_off_mut(..bytes.len()).ok_or(Error::new(Cause::Io, "a record outgrew its length"))?;
+            let next =
+                space.split_off_mut(..bytes.len()).ok_or(Error::new(Cause::Io, "a record outgrew its length"))?;
             next.copy_from_slice(bytes);
             Ok(())
         })?;

@@ -95,12 +95,15 @@ impl Store for Recording {
             write_record(&mut self.output, record_type::DUMP, head, data, Keep::Within(room), head_buffer)
         };
         let Some(tensor) = data else {
-            return write(&|out| head::encode_dump(out, entry, Storage::NoData, offset), Data::Slice(&[])).map(|()| Stored::Plainly);
+            return write(&|out| head::encode_dump(out, entry, Storage::NoData, offset), Data::Slice(&[]))
+                .map(|()| Stored::Plainly);
         };
         let mut stored = Stored::Plainly;
         if entry.kind == Kind::Cache && entry.form.is_binary() {
             let geometry = changes::geometry(tensor, raw_caches);
-            if let Some(changes) = geometry.and_then(|geometry| Changes::find(&mut self.caches, entry, tensor, geometry, scratch)) {
+            if let Some(changes) =
+                geometry.and_then(|geometry| Changes::find(&mut self.caches, entry, tensor, geometry, scratch))
+            {
                 let head = |out: &mut Encoder<'_>| {
                     head::encode_dump(out, entry, Storage::Changes(changes.geometry, &mut changes.spans()), offset);
                 };
@@ -150,7 +153,8 @@ fn write_record(
     let mut discard = |_: &[u8]| Ok(());
     let mut measured = Encoder::new(head_buffer, &mut discard);
     head(&mut measured);
-    let head_len = u32::try_from(measured.len()).map_err(|_| Error::new(Cause::TooLong, "the dump's description is over 4 GiB"))?;
+    let head_len = u32::try_from(measured.len())
+        .map_err(|_| Error::new(Cause::TooLong, "the dump's description is over 4 GiB"))?;
     let data_len = match &data {
         Data::Slice(bytes) => bytes.len(),
         Data::Pieces(length, _) => *length,

@@ -17,7 +17,9 @@ pub(super) const END: &str = "{\"end\":true}\n";
 pub(super) fn start_line(run: &RunInfo<'_>) -> impl Display {
     let RunInfo { id, started_ms, pid, process } = *run;
     let (id, process) = (Quoted(id), Quoted(process));
-    from_fn(move |f| writeln!(f, r#"{OPENING}{VERSION},"id":{id},"started_ms":{started_ms},"pid":{pid},"process":{process}}}"#))
+    from_fn(move |f| {
+        writeln!(f, r#"{OPENING}{VERSION},"id":{id},"started_ms":{started_ms},"pid":{pid},"process":{process}}}"#)
+    })
 }
 
 pub(super) fn fact_line(key: &str, value: &str) -> impl Display {
@@ -113,8 +115,12 @@ pub(super) struct Survey {
 /// `None` if we did not write `index`.
 pub(super) fn survey(index: &File, scratch: &mut [u8]) -> Result<Option<Survey>, Error> {
     let length = index.read_at(0, scratch)?;
-    let after_version = scratch[..length].strip_prefix(OPENING.as_bytes()).map(|rest| &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..]);
-    let Some(id) = after_version.and_then(|rest| RunId::parse_prefix(rest.strip_prefix(ID.as_bytes())?)) else { return Ok(None) };
+    let after_version = scratch[..length]
+        .strip_prefix(OPENING.as_bytes())
+        .map(|rest| &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..]);
+    let Some(id) = after_version.and_then(|rest| RunId::parse_prefix(rest.strip_prefix(ID.as_bytes())?)) else {
+        return Ok(None);
+    };
     // Quotes inside strings are escaped, so these patterns can only be keys.
     let mut patterns = [BYTES, REPLACES, END].map(|text| Occurrences { text: text.as_bytes(), matched: 0, count: 0 });
     let mut offset = 0;
@@ -135,7 +141,8 @@ struct Occurrences {
 
 impl Occurrences {
     fn push(&mut self, byte: u8) {
-        self.matched = if byte == self.text[self.matched] { self.matched + 1 } else { usize::from(byte == self.text[0]) };
+        self.matched =
+            if byte == self.text[self.matched] { self.matched + 1 } else { usize::from(byte == self.text[0]) };
         if self.matched == self.text.len() {
             (self.matched, self.count) = (0, self.count + 1);
         }

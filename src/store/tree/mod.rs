@@ -97,7 +97,13 @@ impl Tree {
     }
 
     /// Writes the whole file, or leaves none. `true` if it replaced one.
-    fn write_file(&mut self, path: &str, content: &Content<'_>, length: u64, scratch: &mut [u8]) -> Result<bool, Error> {
+    fn write_file(
+        &mut self,
+        path: &str,
+        content: &Content<'_>,
+        length: u64,
+        scratch: &mut [u8],
+    ) -> Result<bool, Error> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let folder = self.folders.open(folder)?;
         let mut fill = |file: File| {
@@ -134,7 +140,8 @@ impl Store for Tree {
         with.room.check(length + longest_line, on_disk, length.max(self.index_len + longest_line))?;
 
         if let Some(content) = &content {
-            line.replaces = self.write_file(&path, content, length, with.scratch).inspect_err(|_| self.folders.forget())?;
+            line.replaces =
+                self.write_file(&path, content, length, with.scratch).inspect_err(|_| self.folders.forget())?;
         }
         let line_length = self.append(&line).inspect_err(|_| {
             if let Some((folder, name)) = path.rsplit_once('/').filter(|_| content.is_some()) {
