@@ -1,8 +1,8 @@
 //! The real facts, read in a child whose arguments, environment and folder the test chooses.
 #![cfg(target_os = "linux")]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+mod allocations;
+
 use std::fmt::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -16,27 +16,6 @@ const IS_CHILD: &str = "LLMDUMP_TEST_CHILD";
 
 /// Held while a test has children, since one test counts them.
 static CHILDREN: Mutex<()> = Mutex::new(());
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: every call goes on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn expand(template: &str) -> String {
     Expander::new(&Process).expand_to_string(template).unwrap()
@@ -62,17 +41,15 @@ fn a_child_sees_its_own_facts() {
         .envs([(IS_CHILD, &*now().to_string()), ("TZ", "NPT-5:45"), ("LLMDUMP_TIME_FORMAT", "%s %z %Z")])
         .current_dir(&folder)
         .process_group(0)
-        .output();
+        .output()
+        .unwrap();
     sibling.wait().unwrap();
-    match child {
-        // An emulator cannot always start a program of the machine that it emulates.
-        Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => eprintln!("skipped: {error}"),
-        child => {
-            let child = child.unwrap();
-            assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stdout));
-            assert!(folder.path().join("out/chat)1").is_dir());
-        }
+    // Under qemu-user the kernel cannot start the program, and `posix_spawn` exits with 127.
+    if child.status.code() == Some(127) && child.stdout.is_empty() && child.stderr.is_empty() {
+        return eprintln!("skipped: this test program cannot start itself here");
     }
+    assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stdout));
+    assert!(folder.path().join("out/chat)1").is_dir());
 }
 
 fn check_in_child(started: u64, arguments: &str) {
@@ -104,12 +81,12 @@ fn check_in_child(started: u64, arguments: &str) {
 fn expanding_and_printing_need_no_heap_and_little_stack() {
     let work = || {
         let (mut buffer, mut text) = (vec![0; 4096], heapless::String::<64>::new());
-        let before = ALLOCATIONS.get();
+        let before = allocations::count();
         let template = "%argt%/%arg0%/%pid%/%psize%/%nid%/%launch_time%/$env{A%rank%}";
         assert!(!Expander::new(&Process).expand(template, &mut buffer).unwrap().is_empty());
         write!(text, "{}", Printer::new(&[0.1, 5e-324])).unwrap();
         assert_eq!(text, "(len=2)[0.1, 4.94066e-324]");
-        ALLOCATIONS.get() - before
+        allocations::count() - before
     };
     assert_eq!(std::thread::Builder::new().stack_size(32 << 10).spawn(work).unwrap().join().unwrap(), 0);
 }

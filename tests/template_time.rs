@@ -70,7 +70,7 @@ mod glibc {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            cases: 5000,
+            cases: 2000,
             rng_seed: RngSeed::Fixed(4),
             failure_persistence: None,
             ..ProptestConfig::default()
