@@ -71,7 +71,12 @@ def plain_cases() -> Iterator[Case]:
     yield "bf16", "ml_dtypes", halves.view(np.uint8), halves.view(ml_dtypes.bfloat16).astype(np.float32)
     yield "f8e4m3", "ml_dtypes", octets, octets.view(ml_dtypes.float8_e4m3fn).astype(np.float32)
     yield "f8e5m2", "ml_dtypes", octets, octets.view(ml_dtypes.float8_e5m2).astype(np.float32)
-    for name, dtype in {"i4": ml_dtypes.int4, "u4": ml_dtypes.uint4, "i2": ml_dtypes.int2, "u2": ml_dtypes.uint2}.items():
+    for name, dtype in {
+        "i4": ml_dtypes.int4,
+        "u4": ml_dtypes.uint4,
+        "i2": ml_dtypes.int2,
+        "u2": ml_dtypes.uint2,
+    }.items():
         # ml_dtypes gives each element a byte of its own.
         bits = int(name[1])
         fields = (octets[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)) & np.uint8((1 << bits) - 1)

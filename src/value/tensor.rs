@@ -209,3 +209,39 @@ impl<'a> Tensor<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+
+    fn gathered(tensor: &Tensor<'_>, scratch_bytes: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut take = |piece: &[u8]| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        };
+        tensor.for_each_piece(&mut std::vec![0; scratch_bytes], &mut take).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn pieces_may_end_inside_an_element_or_a_block() {
+        let data: Vec<u8> = (0..=255).collect();
+        let views: [(DType, &[usize], &[isize]); 4] = [
+            (DType::F32, &[3, 5], &[1, -3]),
+            (DType::F64, &[2, 3, 1], &[-4, 1, 9]),
+            (DType::I2, &[3, 7], &[0, 5]),
+            (DType::from_ggml(2), &[3, 64], &[-96, 1]),
+        ];
+        for (dtype, shape, strides) in views {
+            let tensor = Tensor::strided(dtype, &data, shape, strides).unwrap();
+            let whole = gathered(&tensor, 1024);
+            assert_eq!(whole.len(), tensor.byte_len());
+            for scratch_bytes in 1..40 {
+                assert_eq!(gathered(&tensor, scratch_bytes), whole, "{dtype} in pieces of {scratch_bytes}");
+            }
+        }
+    }
+}

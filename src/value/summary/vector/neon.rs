@@ -64,10 +64,10 @@ impl Moments {
             sum = vaddq_f32(sum, vaddq_f32(low, high));
             square = vaddq_f32(square, vfmaq_f32(vmulq_f32(high, high), low, low));
         }
-        for (totals, singles) in [(&mut self.sums, sum), (&mut self.squares, square)] {
-            totals[0] = vaddq_f64(totals[0], vcvt_f64_f32(vget_low_f32(singles)));
-            totals[1] = vaddq_f64(totals[1], vcvt_high_f64_f32(singles));
-        }
+        self.sums[0] = vaddq_f64(self.sums[0], vcvt_f64_f32(vget_low_f32(sum)));
+        self.sums[1] = vaddq_f64(self.sums[1], vcvt_high_f64_f32(sum));
+        self.squares[0] = vaddq_f64(self.squares[0], vcvt_f64_f32(vget_low_f32(square)));
+        self.squares[1] = vaddq_f64(self.squares[1], vcvt_high_f64_f32(square));
     }
 }
 
