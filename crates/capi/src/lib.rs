@@ -1,1 +1,46 @@
-//! The C ABI.
+//! llmdump's C ABI. cbindgen makes `include/llmdump.h` from this crate, comments included.
+//!
+//! Every function has the same safety contract, which the header states once: a pointer is null, or
+//! valid for as much as its documentation says.
+
+#![no_std]
+#![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
+#![warn(clippy::panic, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
+
+// Only `std` can unwind, so a profile that unwinds gets it even without the feature.
+#[cfg(any(feature = "full", panic = "unwind"))]
+extern crate std;
+
+mod platform;
+
+mod argument;
+mod entry;
+mod last_error;
+mod output;
+
+// The header declares functions in the order of these modules.
+mod result;
+
+mod dump;
+
+mod tensor;
+
+mod run;
+
+mod logging;
+
+mod sink;
+
+mod print;
+
+mod template;
+
+mod context;
+
+mod context_value;
+
+mod streamer;
+
+mod model;
+
+mod model_metadata;

@@ -1,0 +1,132 @@
+//! All that this crate asks of the system itself: threads' own storage and somewhere to log.
+
+pub(crate) use backend::{ThreadSlot, thread_id, write_stderr};
+
+#[cfg(unix)]
+mod backend {
+    use core::ffi::c_void;
+    use core::sync::atomic::AtomicUsize;
+    use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+    // Without `std`, nothing else names the C library to the linker.
+    #[link(name = "c")]
+    unsafe extern "C" {}
+
+    /// A number that is not 0, and that no other running thread has.
+    pub(crate) fn thread_id() -> usize {
+        // SAFETY: `pthread_self` has no preconditions.
+        unsafe { libc::pthread_self() as usize }
+    }
+
+    pub(crate) fn write_stderr(bytes: &[u8]) {
+        // SAFETY: the pointer and the length are a slice's.
+        unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
+    }
+
+    /// One pointer for each thread, null at first. Unlike `thread_local!` it needs no `std` or heap.
+    pub(crate) struct ThreadSlot {
+        /// 1 more than the pthread key, or 0 until a thread first sets a value.
+        key: AtomicUsize,
+    }
+
+    impl ThreadSlot {
+        pub const fn new() -> Self {
+            Self { key: AtomicUsize::new(0) }
+        }
+
+        pub fn get(&self) -> *const c_void {
+            let Some(key) = self.key.load(Acquire).checked_sub(1) else { return core::ptr::null() };
+            // SAFETY: the key was created, and is never deleted.
+            unsafe { libc::pthread_getspecific(key as libc::pthread_key_t) }
+        }
+
+        /// `false` if the process has run out of keys.
+        pub fn set(&self, value: *const c_void) -> bool {
+            let Some(key) = self.key.load(Acquire).checked_sub(1).or_else(|| self.create()) else { return false };
+            // SAFETY: the key was created, and is never deleted.
+            unsafe { libc::pthread_setspecific(key as libc::pthread_key_t, value) == 0 }
+        }
+
+        fn create(&self) -> Option<usize> {
+            let mut key = 0;
+            // SAFETY: the pointer is to a whole key.
+            if unsafe { libc::pthread_key_create(&mut key, None) } != 0 {
+                return None;
+            }
+            // Bionic's keys are negative, and must not be sign-extended into `usize::MAX`.
+            let index = u32::from_ne_bytes((key as i32).to_ne_bytes()) as usize;
+            let Err(winner) = self.key.compare_exchange(0, index + 1, AcqRel, Acquire) else { return Some(index) };
+            // SAFETY: no other thread has seen this key.
+            unsafe { libc::pthread_key_delete(key) };
+            Some(winner - 1)
+        }
+    }
+}
+
+#[cfg(not(unix))]
+mod backend {
+    use core::cell::RefCell;
+    use core::ffi::c_void;
+    use std::collections::BTreeMap;
+    use std::io::Write;
+
+    std::thread_local! {
+        static SLOTS: RefCell<BTreeMap<*const ThreadSlot, *const c_void>> = const { RefCell::new(BTreeMap::new()) };
+        static MARK: u8 = const { 0 };
+    }
+
+    pub(crate) fn thread_id() -> usize {
+        MARK.with(|mark| core::ptr::from_ref(mark).addr())
+    }
+
+    pub(crate) fn write_stderr(bytes: &[u8]) {
+        let _ = std::io::stderr().write_all(bytes);
+    }
+
+    pub(crate) struct ThreadSlot {
+        /// Gives each slot an address of its own.
+        _size: u8,
+    }
+
+    impl ThreadSlot {
+        pub const fn new() -> Self {
+            Self { _size: 0 }
+        }
+
+        pub fn get(&self) -> *const c_void {
+            let value = SLOTS.try_with(|slots| slots.borrow().get(&core::ptr::from_ref(self)).copied());
+            value.ok().flatten().unwrap_or(core::ptr::null())
+        }
+
+        pub fn set(&self, value: *const c_void) -> bool {
+            SLOTS.try_with(|slots| slots.borrow_mut().insert(self, value)).is_ok()
+        }
+    }
+}
+
+/// Sends a message to logcat. `false` where there is none.
+#[cfg(all(target_os = "android", feature = "full"))]
+pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
+    use android_logger::{AndroidLogger, Config};
+    use log::Log;
+
+    static LOGCAT: std::sync::OnceLock<AndroidLogger> = std::sync::OnceLock::new();
+    LOGCAT.get_or_init(|| AndroidLogger::new(Config::default().with_tag("llmdump"))).log(record);
+    true
+}
+
+#[cfg(not(all(target_os = "android", feature = "full")))]
+pub(crate) fn write_logcat(_record: &log::Record<'_>) -> bool {
+    false
+}
+
+/// A panic is a bug in llmdump, and without `std` there is no way back to the caller.
+#[cfg(not(any(feature = "full", panic = "unwind")))]
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
+    if let Some(location) = info.location() {
+        log::error!("internal error at {}:{}", location.file(), location.line());
+    }
+    // SAFETY: `abort` has no preconditions.
+    unsafe { libc::abort() }
+}

@@ -1,0 +1,12 @@
+//! Tests the C ABI from C and C++: the programs of tests/programs check results, and these check their files.
+
+#![cfg(unix)]
+
+mod c;
+mod contexts;
+mod cpp;
+mod libraries;
+mod manual;
+mod mtk;
+mod outcome;
+mod toolchain;

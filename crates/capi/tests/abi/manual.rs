@@ -1,0 +1,32 @@
+//! The examples of docs/c-api.md.
+
+use crate::outcome::Outcome;
+use crate::toolchain::{Link, MANUAL, Program};
+
+/// Runs each example in `language`, which must print the `text` block that follows it.
+fn check_examples(language: &str, standard: &str) {
+    let blocks: Vec<_> = MANUAL.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();
+    let examples: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].0 == language).collect();
+    assert!(!examples.is_empty());
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("example").with_extension(language);
+    for index in examples {
+        let code = blocks[index].1;
+        std::fs::write(&source, code).unwrap();
+        let outcome = Outcome::of(&Program::compile(&source, standard, Link::Shared, &[]), "", "LEVEL=2");
+        // An example that prints nothing is followed by the files that it dumps.
+        let files = || outcome.dumps().into_keys().map(|file| file + "\n").collect();
+        let shown = if outcome.stdout.is_empty() { files() } else { outcome.stdout.clone() };
+        assert_eq!(blocks[index + 1], ("text", &*shown), "{code}");
+    }
+}
+
+#[test]
+fn c_examples_do_what_the_manual_shows() {
+    check_examples("c", "c99");
+}
+
+#[test]
+fn cpp_examples_do_what_the_manual_shows() {
+    check_examples("cpp", "c++11");
+}
