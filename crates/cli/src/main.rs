@@ -1,14 +1,24 @@
 //! The `llmdump` tool.
 
-#![allow(dead_code)]
-
+mod device;
 mod diff;
+mod export;
+mod ls;
+mod model;
+mod output;
+mod pull;
 mod run;
+mod select;
+mod settings;
+mod show;
 mod terminal;
+mod values;
+mod verify;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Exit codes other than success. Scripts depend on them.
 mod exit {
@@ -22,21 +32,60 @@ mod exit {
 
 /// Shows what happened inside an on-device LLM, and where it first went wrong
 #[derive(Parser)]
-#[command(name = "llmdump", version)]
+#[command(
+    name = "llmdump",
+    version,
+    after_help = "\
+From a phone to NumPy:
+  llmdump set --level 1     # then run the model
+  llmdump pull --out run
+  llmdump export run inference/0/chunk_11/output --to npy --out layer11.npy
+
+`llmdump help COMMAND` has more examples."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant)] // There is one, once.
 enum Command {
+    /// Change the settings of a device, or of a host's LLMDUMP_PROPS file
+    Set(settings::set::Args),
+    /// Show the settings, and the runs on the device
+    Status(settings::status::Args),
+    /// Copy a run from the device
+    Pull(pull::Args),
+    /// Give an overview of a run, and list its dumps
+    Ls(ls::Args),
+    /// Show one dump's values, statistics and context
+    Show(show::Args),
+    /// Write a run as a tree, as .npy files or as safetensors
+    Export(export::Args),
+    /// Check that a run is whole
+    Verify(verify::Args),
     /// Find where a run first departs from a reference
     Diff(diff::Args),
+    /// Describe a model folder
+    Model(model::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(llmdump completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Set(args) => settings::set::run(args),
+        Command::Status(args) => settings::status::run(args),
+        Command::Pull(args) => pull::run(args),
+        Command::Ls(args) => ls::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Verify(args) => verify::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Model(args) => model::run(args),
+        Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {
         if terminal::is_closed_pipe(&error) {
@@ -45,4 +94,12 @@ fn main() -> ExitCode {
         terminal::error(format_args!("{error:#}"));
         ExitCode::from(exit::ERROR)
     })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // The generator panics if its output fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "llmdump", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -112,6 +112,20 @@ fn bar(label: &'static str, length: u64, template: &str) -> ProgressBar {
     bar
 }
 
+/// Indented rows in aligned columns. The cells are escaped.
+pub fn write_table<const N: usize>(out: &mut dyn Write, rows: &[[String; N]]) -> io::Result<()> {
+    /// One very long cell should not push every row's next one out of sight.
+    const MAX_WIDTH: usize = 80;
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| Escaped(cell).to_string())).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_WIDTH);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
 /// `1 dump`, `2 dumps`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

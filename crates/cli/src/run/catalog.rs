@@ -1,11 +1,11 @@
 //! What is known of a run without reading any dump's data.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use llmdump::{Form, Kind, Position};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Past this many, problems are only counted.
 const MAX_LISTED_PROBLEMS: usize = 1000;
@@ -18,6 +18,26 @@ pub enum Format {
     /// A tree with no `meta/`.
     PlainTree,
     Safetensors,
+}
+
+impl Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tree => "tree",
+            Self::Recording => "recording",
+            Self::PlainTree => "plain tree",
+            Self::Safetensors => "safetensors",
+        })
+    }
+}
+
+/// Which process made a run, and when, as far as the run says.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Identity {
+    pub id: Option<String>,
+    pub started_ms: Option<u64>,
+    pub pid: Option<u32>,
+    pub process: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +79,12 @@ impl Dump {
     pub fn position(&self) -> Position {
         Position { sequence: self.sequence, step: self.step, chunk: self.chunk }
     }
+
+    /// Equal for dumps of one sequence that a tree keeps in one file. `x.txt` and `x.bin` are two files.
+    pub fn slot(&self) -> impl Ord + use<> {
+        let form = if matches!(self.form, Form::Number | Form::List) { Form::Text } else { self.form };
+        (self.step, self.chunk, self.kind, self.name_id, form as u8)
+    }
 }
 
 /// A torn or damaged part of a run.
@@ -86,10 +112,7 @@ impl Problems {
 
 pub struct Catalog {
     pub format: Format,
-    pub id: Option<String>,
-    pub started_ms: Option<u64>,
-    pub pid: Option<u32>,
-    pub process: Option<String>,
+    pub identity: Identity,
     pub facts: BTreeMap<String, String>,
     /// How many dumps were lost, by cause.
     pub drops: BTreeMap<String, u64>,
@@ -107,10 +130,7 @@ impl Catalog {
     pub(super) fn new(format: Format, ending: Ending) -> Self {
         Self {
             format,
-            id: None,
-            started_ms: None,
-            pid: None,
-            process: None,
+            identity: Identity::default(),
             facts: BTreeMap::new(),
             drops: BTreeMap::new(),
             ending,

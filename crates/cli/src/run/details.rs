@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Read};
 use std::ops::Deref;
 
 use anyhow::{Result, ensure};
+use llmdump::store::Entry;
 use llmdump::{DType, Form, Origin, Quantization, Summary, Tensor, TensorInfo};
 use memmap2::{Mmap, MmapMut};
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,22 @@ impl Details {
         Self { form, layout, scales: None, context: None, summary: None }
     }
 
+    pub(super) fn of_entry(entry: &Entry<'_>) -> Result<Self> {
+        let mut layout = TensorInfo::new(entry.info.dtype(), entry.info.shape())?;
+        if let Some(tokens) = entry.info.tokens() {
+            layout = layout.with_tokens(tokens)?;
+        }
+        let context = entry.origin.map(|Origin { id, path, file, function, line }| Context {
+            id,
+            path: path.into(),
+            file: file.into(),
+            function: function.into(),
+            line,
+        });
+        let scales = entry.info.quantization().map(Scales::of);
+        Ok(Self { form: entry.form, layout, scales, context, summary: entry.summary })
+    }
+
     pub(super) fn flat(form: Form, dtype: DType, elements: usize) -> Result<Self> {
         Ok(Self::new(form, TensorInfo::new(dtype, &[elements])?))
     }
@@ -85,6 +102,24 @@ impl Details {
         quantized.unwrap_or(self.layout)
     }
 
+    /// What describes the data once it has been given `layout`, with its scales applied unless `raw`.
+    pub fn exported_as(mut self, layout: TensorInfo<'static>, raw: bool) -> Self {
+        // Blocks and unknown dtypes that are passed on as bytes are still what they were.
+        let dtype = self.layout.dtype();
+        let stays_bytes = !dtype.is_decodable() || raw && matches!(dtype, DType::Ggml(_));
+        if !stays_bytes && (layout.dtype() != dtype || !raw && self.scales.is_some()) {
+            self.layout = self.layout.tokens().and_then(|tokens| layout.with_tokens(tokens).ok()).unwrap_or(layout);
+            self.scales.take_if(|_| !raw);
+            self.summary = None;
+        }
+        self
+    }
+
+    /// Whether the data can be read as numbers.
+    pub fn is_numeric(&self) -> bool {
+        !matches!(self.form, Form::Text | Form::Bytes) && self.layout.dtype().is_decodable()
+    }
+
     pub fn origin(&self) -> Option<Origin<'_>> {
         let Context { id, path, file, function, line } = self.context.as_ref()?;
         Some(Origin { id: *id, path, file, function, line: *line })
@@ -100,7 +135,7 @@ pub enum Bytes<'run> {
 
 impl Bytes<'_> {
     /// `length` bytes that `fill` writes. Many go to a temporary file, which the system can page out.
-    pub(super) fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+    pub fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         const MAX_HEAP_BYTES: usize = 16 << 20;
         if length <= MAX_HEAP_BYTES {
             let mut bytes = vec![0; length];
@@ -142,6 +177,11 @@ impl<'run> Loaded<'run> {
     pub(super) fn new(details: Details, bytes: Bytes<'run>, start: usize) -> Result<Self> {
         Tensor::from_info(details.info(), bytes.get(start..).unwrap_or_default())?;
         Ok(Self { details, start: start.min(bytes.len()), bytes })
+    }
+
+    /// The same bytes, understood anew.
+    pub(super) fn described_as(self, details: Details) -> Result<Self> {
+        Self::new(details, self.bytes, self.start)
     }
 
     pub fn details(&self) -> &Details {

@@ -55,14 +55,19 @@ impl Folder {
     }
 }
 
-pub fn read(path: &Path) -> Result<Bytes<'static>> {
+/// The file and its length.
+pub fn open(path: &Path) -> Result<(File, u64)> {
     let metadata = path.metadata().map_err(explain)?;
     // Opening a pipe would hang.
     ensure!(metadata.is_file(), "it is not a regular file");
-    let file = File::open(path).map_err(explain)?;
-    if metadata.len() < MAP_FROM_BYTES {
-        let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        file.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok((File::open(path).map_err(explain)?, metadata.len()))
+}
+
+pub fn read(path: &Path) -> Result<Bytes<'static>> {
+    let (file, length) = open(path)?;
+    if length < MAP_FROM_BYTES {
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.take(length).read_to_end(&mut bytes)?;
         return Ok(Bytes::Owned(bytes));
     }
     // SAFETY: a run's writer only appends to a file or replaces it by renaming, so the mapped bytes do not change.
@@ -75,7 +80,7 @@ pub fn explain(error: io::Error) -> anyhow::Error {
         io::ErrorKind::PermissionDenied => {
             anyhow!(error).context("a run's files are for their owner only; read it as that user, or `chown -R` it")
         }
-        io::ErrorKind::NotFound => anyhow!(error).context("it is missing"),
+        io::ErrorKind::NotFound => anyhow!("there is no such file or folder"),
         _ => error.into(),
     }
 }

@@ -4,23 +4,39 @@
 //! [`Run::describe`] or [`Run::load`] asks for it. A run is `Sync`, and all of its text is untrusted.
 
 mod catalog;
+mod described;
+mod description;
 mod details;
 mod files;
+pub mod index;
 pub mod index_line;
+mod locate;
 pub mod npy;
 mod numbers;
 mod plain;
+mod recording;
+pub mod safetensors;
 mod sequence;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
 use llmdump::Kind;
+pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
+use rayon::prelude::*;
 
-#[allow(unused_imports)]
-pub use catalog::{Catalog, Dump, Ending, Format, Problems, Stored};
-pub use details::{Details, Loaded};
+use crate::terminal;
+pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
+use described::Described;
+pub use details::{Bytes, Details, Loaded};
+pub use files::{read as read_file, stays_inside};
+use locate::Location;
+pub use tree::INDEX;
+
+/// A description of this name in a run's folder needs no `--describe`.
+const OWN_DESCRIPTION: &str = "describe.toml";
 
 /// The options of every command that reads a run.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -28,7 +44,7 @@ pub struct ReadArgs {
     /// Which prompt of the process to read, from 0 [default: the last]
     #[arg(long, value_name = "N")]
     pub sequence: Option<u32>,
-    /// A TOML file that gives the dtype, shape, scale and padding of raw .bin dumps
+    /// A TOML file that gives the dtype, shape, scale and padding of raw .bin dumps [default: RUN/describe.toml]
     #[arg(long, value_name = "FILE")]
     pub describe: Option<PathBuf>,
 }
@@ -44,6 +60,11 @@ trait Source: Send + Sync {
     fn describe(&self, dump: &Dump) -> Result<Details>;
     fn load(&self, dump: &Dump) -> Result<Loaded<'_>>;
 
+    /// The dump's elements as they lie in memory, less any that repeat an earlier dump's. `None` if that is not cheap.
+    fn unchecked_bytes(&self, _: &Dump) -> Option<&[u8]> {
+        None
+    }
+
     /// Adds the files that the writer began and never committed.
     fn find_uncommitted(&self, _: &mut Problems) -> Result<()> {
         Ok(())
@@ -54,14 +75,21 @@ pub struct Run {
     path: PathBuf,
     catalog: Catalog,
     source: Box<dyn Source>,
+    described: Described,
 }
 
 impl Run {
     /// Opens a dump folder or a file. `description` is the TOML file for its raw dumps.
     pub fn open(path: &Path, description: Option<&Path>) -> Result<Self> {
-        let _ = description;
+        let own = path.join(OWN_DESCRIPTION);
+        let rules = match description.or(own.exists().then_some(&own)) {
+            Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
+            None => Vec::new(),
+        };
         let (catalog, source) = open_source(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { path: path.to_owned(), catalog, source })
+        let mut run = Self { path: path.to_owned(), catalog, source, described: Described::new(rules) };
+        Described::count_tokens(&mut run);
+        Ok(run)
     }
 
     pub fn path(&self) -> &Path {
@@ -98,20 +126,73 @@ impl Run {
         }
     }
 
+    /// Whether `end` is the dump's address, or whole parts at its end.
+    pub fn address_ends_in(&self, dump: &Dump, end: &str) -> bool {
+        self.address(dump).strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+    }
+
     /// The dump's form, `TensorInfo`, context and stored summary, without its data.
     pub fn describe(&self, dump: &Dump) -> Result<Details> {
-        self.source.describe(dump).with_context(|| self.address(dump))
+        let details = self.source.describe(dump).and_then(|raw| match self.described.rule(dump, self.name(dump)) {
+            Some(rule) => self.described.apply(rule, dump, &raw),
+            None => Ok(raw),
+        });
+        details.with_context(|| self.address(dump))
     }
 
     /// The dump with its data, dense and little-endian. Fails if that is damaged, or is not [`Stored::Data`].
     pub fn load(&self, dump: &Dump) -> Result<Loaded<'_>> {
         match dump.stored {
-            Stored::Data => self.source.load(dump).with_context(|| self.address(dump)),
+            Stored::Data => self.load_data(dump).with_context(|| self.address(dump)),
             Stored::Summary => bail!("{}: only a summary was stored; run again with `--data full`", self.address(dump)),
             Stored::Replaced => {
                 bail!("{}: a later dump replaced its file; `--format recording` keeps both", self.address(dump))
             }
         }
+    }
+
+    fn load_data(&self, dump: &Dump) -> Result<Loaded<'_>> {
+        let raw = self.source.load(dump)?;
+        let Some(rule) = self.described.rule(dump, self.name(dump)) else { return Ok(raw) };
+        let details = self.described.apply(rule, dump, raw.details())?;
+        raw.described_as(details)
+    }
+
+    /// Fails if the description does not fit one of `dumps`, which would otherwise pass for damage.
+    pub fn check_description(&self, dumps: &[&Dump]) -> Result<()> {
+        if self.described.is_empty() {
+            return Ok(());
+        }
+        let rule = |dump| self.described.rule(dump, self.name(dump));
+        if !self.dumps().iter().any(|dump| rule(dump).is_some()) {
+            terminal::warn("the description covers no raw dump of this run; check its names against `llmdump ls -l`");
+        }
+        let mut fits_one = false;
+        for &dump in dumps {
+            let (Some(rule), may_be_torn) = (rule(dump), fits_one && self.dumps().last() == Some(dump)) else {
+                continue;
+            };
+            // A writer that keeps no index may have died in its last file.
+            if let Some(raw) =
+                self.source.describe(dump).ok().filter(|_| !(may_be_torn && self.catalog.format == Format::PlainTree))
+            {
+                self.described.apply(rule, dump, &raw).with_context(|| self.address(dump))?;
+                fits_one = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// What was seen on opening, and the files that the writer began and never committed.
+    pub fn problems(&self) -> Result<Problems> {
+        let mut problems = self.catalog.problems.clone();
+        self.source.find_uncommitted(&mut problems)?;
+        Ok(problems)
+    }
+
+    /// `false` only if `suspect` passes the bytes that the dump added to the run. It spares checking and rebuilding.
+    pub fn screen(&self, dump: &Dump, suspect: impl FnOnce(&[u8]) -> bool) -> bool {
+        self.source.unchecked_bytes(dump).is_none_or(suspect)
     }
 }
 
@@ -119,12 +200,26 @@ fn open_source(path: &Path) -> Result<(Catalog, Box<dyn Source>)> {
     fn boxed((catalog, source): (Catalog, impl Source + 'static)) -> (Catalog, Box<dyn Source>) {
         (catalog, Box::new(source))
     }
-    path.metadata()?;
-    if path.join(tree::INDEX).exists() {
-        tree::open(path).map(boxed)
-    } else if path.join("prompt").is_dir() || path.join("inference").is_dir() {
-        plain::open(path).map(boxed)
-    } else {
-        bail!("it is not a run")
+    let Location { format, path } = locate::locate(path)?;
+    match format {
+        Format::Tree => tree::open(&path).map(boxed),
+        Format::Recording => recording::open(&path).map(boxed),
+        Format::PlainTree => plain::open(&path).map(boxed),
+        Format::Safetensors => safetensors::open(&path).map(boxed),
     }
+}
+
+/// Does `work` on all cores, and hands the results to `take` in order. Only a batch of them is held at once.
+pub fn for_each_in_order<'a, T: Send>(
+    dumps: &[&'a Dump],
+    progress: &ProgressBar,
+    work: impl Fn(&'a Dump) -> T + Sync,
+    mut take: impl FnMut(&'a Dump, T) -> Result<()>,
+) -> Result<()> {
+    for batch in dumps.chunks(1024) {
+        let results: Vec<_> = batch.par_iter().map(|dump| work(dump)).collect();
+        batch.iter().zip(results).try_for_each(|(dump, result)| take(dump, result))?;
+        progress.inc(batch.len() as u64);
+    }
+    Ok(())
 }

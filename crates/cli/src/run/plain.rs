@@ -44,7 +44,7 @@ pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
 }
 
 /// The inverse of [`Run::address`](super::Run::address).
-pub fn parse_address(address: &str) -> Option<(Kind, Position, &str)> {
+fn parse_address(address: &str) -> Option<(Kind, Position, &str)> {
     let mut position = Position::default();
     if let Some(name) = address.strip_prefix("prompt/") {
         return Some((Kind::Prompt, position, name));

@@ -15,7 +15,7 @@ impl Run {
     }
 
     /// The sequence to read: `wanted`, or else the last, with a note if there are others.
-    pub fn choose_sequence(&self, wanted: Option<u32>) -> Result<u32> {
+    fn choose_sequence(&self, wanted: Option<u32>) -> Result<u32> {
         let all = self.sequences();
         let (first, last) = (all.first().copied().unwrap_or(0), all.last().copied().unwrap_or(0));
         let path = self.path().display();
@@ -34,18 +34,21 @@ impl Run {
 
     /// The dumps of the chosen sequence in the order made. Of those with the same place and name, only the last.
     pub fn sequence(&self, wanted: Option<u32>) -> Result<Vec<&Dump>> {
+        self.sequence_with_repeats(wanted).map(without_repeats)
+    }
+
+    pub fn sequence_with_repeats(&self, wanted: Option<u32>) -> Result<Vec<&Dump>> {
         let sequence = self.choose_sequence(wanted)?;
-        Ok(without_repeats(self.dumps().iter().filter(|dump| dump.sequence == sequence).collect()))
+        Ok(self.dumps().iter().filter(|dump| dump.sequence == sequence).collect())
     }
 }
 
 /// `dumps` point into one slice, in its order, so their addresses say which came later.
 fn without_repeats(mut dumps: Vec<&Dump>) -> Vec<&Dump> {
-    let key = |dump: &Dump| (dump.step, dump.chunk, dump.kind, dump.name_id);
     let address = |dump: &Dump| std::ptr::from_ref(dump).addr();
     dumps.reverse();
-    dumps.sort_by_key(|dump| key(dump));
-    dumps.dedup_by_key(|dump| key(dump));
+    dumps.sort_by_key(|dump| dump.slot());
+    dumps.dedup_by_key(|dump| dump.slot());
     dumps.sort_by_key(|dump| address(dump));
     dumps
 }

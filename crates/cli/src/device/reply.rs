@@ -1,0 +1,75 @@
+//! The output of a script on the device, up to its trailer.
+
+use std::io::{self, Read};
+use std::process::Child;
+
+use anyhow::Result;
+use memchr::memmem;
+
+use super::advised;
+
+const READ_BYTES: u64 = 256 << 10;
+
+pub struct Reply {
+    adb: Child,
+    /// What the trailer starts with.
+    marker: String,
+    buffer: Vec<u8>,
+    /// `buffer[taken..ready]` is output. What follows may be the start of the marker.
+    taken: usize,
+    ready: usize,
+    ended: bool,
+}
+
+impl Reply {
+    pub(super) fn new(adb: Child, marker: String) -> Self {
+        Self { adb, marker, buffer: Vec::new(), taken: 0, ready: 0, ended: false }
+    }
+
+    /// `false` at the end of adb's output.
+    fn receive(&mut self) -> io::Result<bool> {
+        let Some(stdout) = &mut self.adb.stdout else { return Ok(false) };
+        Ok(stdout.take(READ_BYTES).read_to_end(&mut self.buffer)? > 0)
+    }
+
+    /// Skips any output that is left, and says whether the script succeeded.
+    pub fn finish(mut self) -> Result<()> {
+        io::copy(&mut self, &mut io::sink())?;
+        self.receive()?;
+        let rest = String::from_utf8_lossy(&self.buffer[self.ready..]).into_owned();
+        match rest.strip_prefix(&self.marker).and_then(|trailer| trailer.split_once(' ')) {
+            Some(("0", _)) => Ok(()),
+            Some((status, errors)) if errors.trim().is_empty() => anyhow::bail!("a command ended with status {status}"),
+            Some((_, errors)) => Err(advised(errors)),
+            None => {
+                let mut errors = Vec::new();
+                self.adb.stderr.take().map(|mut stderr| stderr.read_to_end(&mut errors)).transpose()?;
+                Err(advised(&String::from_utf8_lossy(&errors)))
+            }
+        }
+    }
+}
+
+impl Read for Reply {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.taken == self.ready && !self.ended {
+            self.buffer.drain(..self.ready);
+            let more = self.receive()?;
+            let trailer = memmem::find(&self.buffer, self.marker.as_bytes());
+            self.taken = 0;
+            self.ready = trailer.unwrap_or(self.buffer.len().saturating_sub(self.marker.len()));
+            self.ended = trailer.is_some() || !more;
+        }
+        let length = (&self.buffer[self.taken..self.ready]).read(out)?;
+        self.taken += length;
+        Ok(length)
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        // It has usually ended by itself.
+        let _ = self.adb.kill();
+        let _ = self.adb.wait();
+    }
+}

@@ -1,0 +1,183 @@
+//! Finding the runs on a device.
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, bail};
+use llmdump::settings::Key;
+use memchr::memmem;
+use serde::Serialize;
+
+use super::{Device, OTHER_OWNER, quote};
+use crate::run::{Format, Identity};
+use crate::terminal;
+
+/// The default dump folder is below this one, as is nearly any other that adb's user may write.
+const SHELL_FOLDER: &str = "/data/local/tmp";
+const DEFAULT_FOLDER: &str = "/data/local/tmp/llm_sdk/dump";
+/// From a dump folder down to `runs/<id>`.
+const RUNS_DEPTH: usize = 2;
+/// How far to look where the dump folder is not known.
+const SEARCH_DEPTH: usize = 6;
+
+#[derive(clap::Args)]
+pub struct PlaceArgs {
+    /// Look in this debuggable app's data folder, through run-as
+    #[arg(short, long, value_name = "NAME")]
+    pub package: Option<String>,
+    /// The Android user or profile that the app is installed for
+    #[arg(long, value_name = "ID", requires = "package")]
+    user: Option<u32>,
+    /// The dump folder on the device [default: the one that is set, else a search of /data/local/tmp or the app]
+    #[arg(long, value_name = "PATH")]
+    pub dir: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceRun {
+    pub folder: String,
+    pub format: Format,
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// What it takes on the device's storage.
+    pub bytes: u64,
+    /// Whether a process is still writing it, if the device can tell.
+    pub live: Option<bool>,
+    /// The start of its index or recording, which no other run has.
+    #[serde(skip)]
+    pub first_bytes: Vec<u8>,
+    #[serde(skip)]
+    changed_ms: u64,
+}
+
+pub struct Survey {
+    /// The device, as the user who may read the runs.
+    pub device: Device,
+    /// Newest first.
+    pub runs: Vec<DeviceRun>,
+    searched: Vec<String>,
+    denied: Vec<String>,
+    in_app: bool,
+}
+
+impl Survey {
+    pub fn take(device: &Device, place: &PlaceArgs) -> Result<Self> {
+        let in_app = place.package.is_some();
+        let reader = match &place.package {
+            Some(package) => device.as_app(package, place.user)?,
+            None => device.clone(),
+        };
+        let mut survey = Self { device: reader, runs: Vec::new(), searched: Vec::new(), denied: Vec::new(), in_app };
+        if let Some(dir) = &place.dir {
+            let (folder, depth) = fixed_part(dir);
+            survey.search(folder, depth)?;
+        } else {
+            // An app ignores a setting that leads out of its own folders, and a relative one could be anywhere.
+            let setting = device.properties(&[Key::Dir.property()])?.concat();
+            if setting.starts_with('/') && !(in_app && setting.starts_with(SHELL_FOLDER)) {
+                let (folder, depth) = fixed_part(&setting);
+                survey.search(folder, depth)?;
+            }
+            if survey.runs.is_empty() && survey.denied.is_empty() {
+                survey.search(if in_app { "." } else { SHELL_FOLDER }, SEARCH_DEPTH)?;
+            }
+        }
+        survey.runs.sort_by_key(|run| Reverse(run.identity.started_ms.unwrap_or(run.changed_ms)));
+        Ok(survey)
+    }
+
+    fn search(&mut self, folder: &str, depth: usize) -> Result<()> {
+        // So that no command takes it for an option.
+        let folder = if folder.starts_with(['/', '.']) { folder.to_owned() } else { format!("./{folder}") };
+        let separator = format!("{}:", self.device.marker);
+        // Android 6 takes a command of at most 4 KiB.
+        let code = include_str!("find_runs.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
+        let code = code.collect::<Vec<_>>().join("\n");
+        let output = self.device.output(&format!("set -- {separator} {} {depth}\n{code}", quote(&folder)))?;
+
+        let mut start = 0;
+        let ends = memmem::find_iter(&output, &separator);
+        let fields: Vec<_> =
+            ends.map(|end| &output[std::mem::replace(&mut start, end + separator.len())..end]).collect();
+        for [format, folder, lock, sizes, changed, first_bytes] in fields.as_chunks().0 {
+            let folder = String::from_utf8_lossy(folder).into_owned();
+            let format = match *format {
+                b"tree" => Format::Tree,
+                b"recording" => Format::Recording,
+                b"plain" => Format::PlainTree,
+                _ => {
+                    self.denied.push(folder);
+                    continue;
+                }
+            };
+            let sum = |text: &[u8]| -> u64 {
+                let text = String::from_utf8_lossy(text);
+                text.lines()
+                    .filter_map(|line| line.split_whitespace().next()?.parse().ok())
+                    .fold(0, u64::saturating_add)
+            };
+            self.runs.push(DeviceRun {
+                folder,
+                format,
+                identity: Identity::from_first_bytes(format, first_bytes),
+                bytes: sum(sizes).saturating_mul(1024),
+                live: (*lock != b"unknown" && format != Format::PlainTree).then_some(*lock == b"held"),
+                first_bytes: first_bytes.to_vec(),
+                changed_ms: sum(changed).saturating_mul(1000),
+            });
+        }
+        self.searched.push(folder);
+        Ok(())
+    }
+
+    /// Warns of closed folders that may hold runs. Other programs' folders, met in a wide search, are left out.
+    pub fn warn_of_denied(&self) {
+        let searched_widely = self.searched.last().is_some_and(|folder| folder == SHELL_FOLDER);
+        for folder in &self.denied {
+            let on_default_path = folder.starts_with(DEFAULT_FOLDER) || DEFAULT_FOLDER.starts_with(folder);
+            if !searched_widely || on_default_path || self.runs.is_empty() {
+                terminal::warn(format_args!("cannot read {folder}: {OTHER_OWNER}"));
+            }
+        }
+    }
+
+    pub fn require_a_run(&self) -> Result<()> {
+        if !self.runs.is_empty() {
+            self.warn_of_denied();
+            return Ok(());
+        }
+        if !self.denied.is_empty() {
+            bail!("cannot read {} on the device: {OTHER_OWNER}", self.denied.join(", "));
+        }
+        let (place, elsewhere) = match self.in_app {
+            true => ("in the app's data folder".to_owned(), "--dir"),
+            false => (format!("under {}", self.searched.join(" or ")), "--package for an app's run, or --dir"),
+        };
+        bail!(
+            "there is no run {place} on the device; switch dumping on with `llmdump set --level 1` and run the model, \
+             or give {elsewhere} for another folder"
+        )
+    }
+}
+
+/// The folder above a template's first key, and how far below it runs may be.
+fn fixed_part(template: &str) -> (&str, usize) {
+    let Some(key) = template.find(['%', '$']) else { return (template, RUNS_DEPTH) };
+    let folder = template[..key].rfind('/').map_or(".", |slash| &template[..slash.max(1)]);
+    // A key's value may hold slashes too.
+    (folder, SEARCH_DEPTH + template[key..].matches('/').count())
+}
+
+/// One line for each run.
+pub fn write_table(out: &mut dyn std::io::Write, runs: &[&DeviceRun]) -> std::io::Result<()> {
+    let rows = runs.iter().map(|run| {
+        let live = if run.live == Some(true) { ", being written" } else { "" };
+        [
+            run.identity.id.clone().unwrap_or("-".into()),
+            run.identity.process.clone().unwrap_or("-".into()),
+            format!("{}{live}", run.format),
+            indicatif::HumanBytes(run.bytes).to_string(),
+            run.folder.clone(),
+        ]
+    });
+    terminal::write_table(out, &rows.collect::<Vec<_>>())
+}

@@ -1,0 +1,117 @@
+//! One row for each dump.
+
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use llmdump::print::Printer;
+use llmdump::{Form, Summary, Value};
+use rayon::prelude::*;
+use serde::ser::{Serialize, SerializeSeq, Serializer};
+
+use crate::run::index_line::{DumpLine, SummaryFields};
+use crate::run::{Dump, Run, Stored, for_each_in_order};
+use crate::terminal::{self, BAD, Escaped, FAINT, WARNING};
+use crate::values::{Short, alarms, statistics};
+
+pub struct Listing<'a> {
+    pub run: &'a Run,
+    pub dumps: &'a [&'a Dump],
+}
+
+/// The `count` tensors that reach furthest from zero. Of equals, the earlier comes first.
+pub fn largest<'a>(run: &Run, dumps: &[&'a Dump], count: usize) -> Result<Vec<&'a Dump>> {
+    let magnitude = |dump: &Dump| {
+        let details = run.describe(dump).ok().filter(|details| details.form == Form::Tensor)?;
+        let summary = statistics(run, dump, &details).ok()??;
+        Some(summary.max.abs().max(summary.min.abs())).filter(|magnitude| !magnitude.is_nan())
+    };
+    let mut ranked = Vec::new();
+    for_each_in_order(dumps, &terminal::progress("Reading", dumps.len() as u64), magnitude, |dump, magnitude| {
+        ranked.extend(magnitude.map(|magnitude| (magnitude, dump)));
+        Ok(())
+    })?;
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(ranked.into_iter().take(count).map(|(_, dump)| dump).collect())
+}
+
+impl Listing<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        if self.dumps.is_empty() {
+            return Ok(writeln!(out, "\nNo dump matches.")?);
+        }
+        let longest = self.dumps.iter().map(|dump| self.run.address(dump).chars().count()).max();
+        let width = longest.unwrap_or(0).min(64);
+        let [dump, dtype, shape, min, max, mean, rms] = ["dump", "dtype", "shape", "min", "max", "mean", "rms"];
+        writeln!(
+            out,
+            "\n{FAINT}{dump:width$}  {dtype:9} {shape:18} {min:>12} {max:>12} {mean:>12} {rms:>12}{FAINT:#}"
+        )?;
+        let row = |dump: &Dump| {
+            let cells = self.cells(dump).unwrap_or_else(|error| format!("{BAD}{}{BAD:#}", Escaped(error.root_cause())));
+            format!("{:width$}  {cells}", Escaped(self.run.address(dump)))
+        };
+        for_each_in_order(self.dumps, &ProgressBar::hidden(), row, |_, row| Ok(writeln!(out, "{}", row.trim_end())?))
+    }
+
+    fn cells(&self, dump: &Dump) -> Result<String> {
+        let details = self.run.describe(dump)?;
+        let info = details.info();
+        let dtype = match details.form {
+            Form::Text | Form::Bytes => details.form.name().to_owned(),
+            _ => info.dtype().to_string(),
+        };
+        let content = match (dump.stored, details.form) {
+            (Stored::Data, Form::Text | Form::Number | Form::List) => {
+                let loaded = self.run.load(dump)?;
+                let printer = Printer::new(Value::with_form(details.form, loaded.tensor()));
+                Escaped(printer.edge_items(if details.form == Form::Text { 1 } else { 4 }).for_log()).to_string()
+            }
+            _ => statistics(self.run, dump, &details)?.as_ref().map(statistics_cells).unwrap_or_default(),
+        };
+        let remark = match dump.stored {
+            Stored::Data => "",
+            Stored::Summary => "  (summary only)",
+            Stored::Replaced => "(replaced by a later dump)",
+        };
+        Ok(format!("{dtype:9} {:18} {content}{remark}", format!("{:?}", info.shape())))
+    }
+}
+
+fn statistics_cells(summary: &Summary) -> String {
+    let [min, max, mean, rms] = [summary.min, summary.max, summary.mean, summary.rms].map(Short);
+    let style = if summary.nans > 0 || summary.positive_infinities > 0 { BAD } else { WARNING };
+    let alarms = Some(alarms(summary)).filter(|text| !text.is_empty()).map(|text| format!("  {style}{text}{style:#}"));
+    format!("{min:>12} {max:>12} {mean:>12} {rms:>12}{}", alarms.unwrap_or_default())
+}
+
+#[derive(serde::Serialize)]
+struct Row<'a> {
+    path: String,
+    #[serde(flatten)]
+    line: Option<DumpLine<'a>>,
+    stored: Stored,
+    statistics: Option<SummaryFields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+/// Reads the dumps as it goes, so that a long listing is never all in memory.
+impl Serialize for Listing<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let run = self.run;
+        let row = |dump: &&Dump| {
+            let details = run.describe(dump);
+            let line = details.as_ref().ok().map(|details| DumpLine::new(run, dump, details));
+            let summary = details.and_then(|details| statistics(run, dump, &details));
+            let error = summary.as_ref().err().map(|error| error.root_cause().to_string());
+            let statistics = summary.ok().flatten().map(SummaryFields::from);
+            Row { path: run.address(dump), line, stored: dump.stored, statistics, error }
+        };
+        let mut rows = serializer.serialize_seq(Some(self.dumps.len()))?;
+        for batch in self.dumps.chunks(1024) {
+            batch.par_iter().map(row).collect::<Vec<_>>().iter().try_for_each(|row| rows.serialize_element(row))?;
+        }
+        rows.end()
+    }
+}

@@ -1,0 +1,211 @@
+//! Copying a run, in an order that gives a consistent copy while it is being written.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+
+use crate::device::runs::DeviceRun;
+use crate::device::{Device, Reply, quote};
+use crate::run::{self, Format, INDEX, RECORDING, Run, Stored, TAIL};
+use crate::terminal::{self, counted};
+
+/// What one command on the device sent.
+pub struct Transfer {
+    pub command: String,
+    pub md5: String,
+}
+
+#[derive(Default)]
+pub struct Copied {
+    pub files: usize,
+    pub bytes: u64,
+    pub transfers: Vec<Transfer>,
+}
+
+/// The entries of a dump folder that make up a run.
+pub fn parts(format: Format) -> &'static [&'static str] {
+    match format {
+        Format::Recording => &[TAIL, RECORDING],
+        Format::Tree => &["prompt", "inference", "meta"],
+        _ => &["prompt", "inference"],
+    }
+}
+
+/// A command that sets the shell's arguments to those of `parts` that exist.
+pub fn select_existing(parts: &[&str]) -> String {
+    format!("set --; for part in {}; do [ ! -e \"$part\" ] || set -- \"$@\" \"$part\"; done", parts.join(" "))
+}
+
+pub fn copy(device: &Device, run: &DeviceRun, to: &Path) -> Result<Copied> {
+    let progress = terminal::byte_progress("Copying", run.bytes);
+    let mut copier = Copier { device, run, to, progress, copied: Copied::default() };
+    match run.format {
+        // The writer moves records from the tail to the main file, and commits a file by its line in the index.
+        Format::Recording => {
+            copier.file(TAIL, format!("cat {TAIL} || [ ! -e {TAIL} ]"))?;
+            copier.growing_file(RECORDING)?;
+            copier.check_same_run(RECORDING)?;
+        }
+        Format::Tree => {
+            copier.growing_file(INDEX)?;
+            copier.folders()?;
+            copier.check_same_run(INDEX)?;
+            copier.warn_of_replaced_files()?;
+        }
+        _ => copier.folders()?,
+    }
+    Ok(copier.copied)
+}
+
+struct Copier<'a> {
+    device: &'a Device,
+    run: &'a DeviceRun,
+    to: &'a Path,
+    progress: ProgressBar,
+    copied: Copied,
+}
+
+impl Copier<'_> {
+    fn in_folder(&self, command: &str) -> String {
+        format!("cd {} || exit; {command}", quote(&self.run.folder))
+    }
+
+    fn start(&self, command: String) -> Result<Incoming> {
+        let reply = self.device.start(&self.in_folder(&command))?;
+        Ok(Incoming { command, reply, md5: md5::Context::new(), progress: self.progress.clone() })
+    }
+
+    fn store(&mut self, name: &str, content: &mut dyn Read) -> io::Result<u64> {
+        let path = self.to.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(self.to))?;
+        let mut file = BufWriter::with_capacity(256 << 10, File::create_new(path)?);
+        let length = io::copy(content, &mut file)?;
+        file.flush()?;
+        self.copied.files += 1;
+        self.copied.bytes += length;
+        Ok(length)
+    }
+
+    /// Stores what `command` prints as `name`. A tail that comes back empty was not there.
+    fn file(&mut self, name: &str, command: String) -> Result<()> {
+        let mut incoming = self.start(command)?;
+        if self.store(name, &mut incoming).context(name.to_owned())? == 0 && name == TAIL {
+            fs::remove_file(self.to.join(name))?;
+            self.copied.files -= 1;
+        }
+        self.copied.transfers.push(incoming.finish()?);
+        Ok(())
+    }
+
+    /// `cat` would never reach the end of a file that grows faster than the cable carries it.
+    fn growing_file(&mut self, name: &str) -> Result<()> {
+        const BLOCK: u64 = 1 << 20;
+        let length = self.device.text(&self.in_folder(&format!("stat -c %s {name}")))?;
+        let length: u64 = length.parse().with_context(|| format!("`{length}` is not the length of {name}"))?;
+        self.file(name, format!("dd if={name} bs={BLOCK} count={}", length / BLOCK + 1))
+    }
+
+    fn folders(&mut self) -> Result<()> {
+        let select = select_existing(parts(self.run.format));
+        let mut incoming = self.start(format!("{select}; tar -cf - \"$@\""))?;
+        let unpacked = self.unpack(&mut incoming);
+        if unpacked.as_ref().is_err_and(|error| error.is::<Unwritable>()) {
+            return unpacked;
+        }
+        match incoming.finish() {
+            Ok(transfer) => self.copied.transfers.push(transfer),
+            // tar complains of files that change under it, but those are not in the index that was copied.
+            Err(_) if unpacked.is_ok() && self.run.live != Some(false) && self.has_every_indexed_file() => {}
+            Err(error) => return Err(error),
+        }
+        unpacked
+    }
+
+    /// Makes only plain files and folders, so that no later name can lead through a link.
+    fn unpack(&mut self, archive: &mut Incoming) -> Result<()> {
+        for entry in tar::Archive::new(archive).entries()? {
+            let mut entry = entry?;
+            let (path, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
+            let name = str::from_utf8(&path).unwrap_or_default().trim_end_matches('/');
+            let in_run = parts(self.run.format).iter().any(|part| name.split('/').next() == Some(part));
+            if !(in_run && run::stays_inside(name) && (kind.is_file() || kind.is_dir())) {
+                let name = String::from_utf8_lossy(&path);
+                self.progress.suspend(|| terminal::warn(format_args!("skipped {name}: not a plain file of the run")));
+            } else if kind.is_dir() {
+                fs::create_dir_all(self.to.join(name)).with_context(|| Unwritable(name.to_owned()))?;
+            } else if name != INDEX {
+                let length = self.store(name, &mut entry).with_context(|| Unwritable(name.to_owned()))?;
+                ensure!(length == entry.size(), "{name} was cut short");
+            }
+        }
+        Ok(())
+    }
+
+    fn has_every_indexed_file(&self) -> bool {
+        Run::open(self.to, None).is_ok_and(|copy| {
+            let mut with_data = copy.dumps().iter().filter(|dump| dump.stored == Stored::Data);
+            self.run.format == Format::Tree && with_data.all(|dump| copy.load(dump).is_ok())
+        })
+    }
+
+    /// A process that starts moves the earlier run away and takes its folder.
+    fn check_same_run(&self, name: &str) -> Result<()> {
+        let now = self.device.output(&self.in_folder(&format!("dd if={name} bs=4096 count=1")))?;
+        ensure!(now.starts_with(&self.run.first_bytes), "a new run took its folder during the copy; pull again");
+        Ok(())
+    }
+
+    /// A file that the next prompt replaced during the copy is newer than its line in the index.
+    fn warn_of_replaced_files(&self) -> Result<()> {
+        const KEY: &str = r#""replaces":true"#;
+        let in_copy = memchr::memmem::find_iter(&run::read_file(&self.to.join(INDEX))?, KEY).count();
+        let now = self.device.text(&self.in_folder(&format!("grep -c {} {INDEX}; true", quote(KEY))))?;
+        let replaced = now.parse().unwrap_or(0usize).saturating_sub(in_copy);
+        if replaced > 0 {
+            self.progress.finish_and_clear();
+            terminal::warn(format_args!(
+                "the run replaced {} during the copy, which may now mix two prompts; pull again while it is idle",
+                counted(replaced, "file")
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Marks a failure on this side, after which the rest of the archive is not worth waiting for.
+#[derive(Debug)]
+struct Unwritable(String);
+
+impl std::fmt::Display for Unwritable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "cannot write {}", self.0)
+    }
+}
+
+/// A command's output, hashed and counted as it is read.
+struct Incoming {
+    command: String,
+    reply: Reply,
+    md5: md5::Context,
+    progress: ProgressBar,
+}
+
+impl Incoming {
+    fn finish(mut self) -> Result<Transfer> {
+        io::copy(&mut self, &mut io::sink())?;
+        self.reply.finish()?;
+        Ok(Transfer { command: self.command, md5: format!("{:x}", self.md5.finalize()) })
+    }
+}
+
+impl Read for Incoming {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.reply.read(out)?;
+        self.md5.consume(&out[..length]);
+        self.progress.inc(length as u64);
+        Ok(length)
+    }
+}

@@ -1,0 +1,54 @@
+//! Deleting a run from the device, only if it is finished and is exactly what was copied.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::copy::{Copied, parts, select_existing};
+use crate::device::runs::DeviceRun;
+use crate::device::{Device, quote};
+use crate::run::{Ending, Format, Run};
+
+const LIVE: &str = "it is still being written";
+const DIFFERS: &str = "it differs from the copy";
+
+pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) -> Result<()> {
+    ensure!(run.format != Format::PlainTree, "another program wrote it, and nothing says that it has finished");
+    ensure!(run.live != Some(true), LIVE);
+    let closed = Run::open(copy, None)?.catalog().ending == Ending::Clean;
+    sync_all(copy)?;
+
+    let refuse = |why: &str| format!("{{ echo {} >&2; exit 1; }}", quote(why));
+    let mut script = format!("cd {} || exit\n{{\n", quote(&run.folder));
+    // The lock lasts to the end of the block, and keeps a process that starts meanwhile out of the folder.
+    match (run.live, run.identity.pid) {
+        (Some(_), _) => writeln!(script, "flock -n -x 0 || {}", refuse(LIVE))?,
+        (None, Some(pid)) if !closed => writeln!(script, "[ ! -d /proc/{pid} ] || {}", refuse(LIVE))?,
+        (None, _) => ensure!(closed, "it did not end cleanly, and may still be running"),
+    }
+    ensure!(copied.transfers.len() == 2, DIFFERS);
+    for transfer in &copied.transfers {
+        let hash = format!("$({{ {}; }} 2>/dev/null | md5sum)", transfer.command);
+        writeln!(script, "hash={hash}; [ \"${{hash%% *}}\" = {} ] || {}", transfer.md5, refuse(DIFFERS))?;
+    }
+    writeln!(script, "{}", select_existing(parts(run.format)))?;
+    // The copy leaves out links and the like. A name with a line break counts twice, which errs on the safe side.
+    writeln!(script, "[ $(find \"$@\" ! -type d | wc -l) -eq {} ] || {}", copied.files, refuse(DIFFERS))?;
+    writeln!(script, "rm -rf \"$@\" || exit\n}} <.")?;
+    if run.folder.rsplit('/').nth(1) == Some("runs") {
+        writeln!(script, "rmdir \"$PWD\"; true")?;
+    }
+    device.output(&script).map(drop)
+}
+
+/// The copy is about to be the only one.
+fn sync_all(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() { sync_all(&path)? } else { File::options().write(true).open(path)?.sync_all()? }
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! The TOML file that says what raw `.bin` dumps hold.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use llmdump::settings::{Names, Ranges};
+use llmdump::{DType, Kind};
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::details::Scales;
+use super::{Dump, files};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(default)]
+    tensor: Vec<Table>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    name: String,
+    kind: Option<String>,
+    steps: Option<Value>,
+    chunks: Option<Value>,
+    dtype: String,
+    shape: Option<Vec<i64>>,
+    scale: Option<OneOrMany<f32>>,
+    zero_point: Option<OneOrMany<i32>>,
+    scale_axis: Option<usize>,
+    token_axis: Option<usize>,
+    first_position: Option<u64>,
+    padding: Option<String>,
+    padding_before: Option<usize>,
+    padding_after: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number or a list of numbers, without quotes (zero points are integers)")]
+enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+/// Which indices of the token axis hold no token.
+#[derive(Clone, Copy)]
+pub enum Padding {
+    Counted {
+        before: usize,
+        after: usize,
+    },
+    /// Whatever the step's tokens leave free at the start.
+    Left,
+    Right,
+}
+
+/// One `[[tensor]]` table.
+pub struct Rule {
+    /// How an error names it.
+    pub label: String,
+    names: Names,
+    kind: Option<Kind>,
+    steps: Ranges,
+    chunks: Ranges,
+    pub dtype: DType,
+    /// `None` is the size that follows from the file's length.
+    pub shape: Vec<Option<usize>>,
+    pub scales: Option<Scales>,
+    pub token_axis: Option<usize>,
+    pub first_position: Option<u64>,
+    pub padding: Padding,
+}
+
+pub fn read(path: &Path) -> Result<Vec<Rule>> {
+    let (mut file, length) = files::open(path)?;
+    ensure!(length <= MAX_BYTES, "it is over the limit of 4 MiB");
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let table = text.parse::<Table>().map_err(|error| {
+        let line = 1 + text.bytes().take(error.span().unwrap_or(0..0).start).filter(|&byte| byte == b'\n').count();
+        anyhow::anyhow!("line {line}: {}", error.message())
+    })?;
+    let Document { tensor: tables } = fields(table).context("each rule starts with a line `[[tensor]]`")?;
+    ensure!(!tables.is_empty(), "it has no `[[tensor]]` table");
+    let rules = (1..).zip(tables).map(|(number, table)| {
+        let label = format!("[[tensor]] {number} of {}", path.display());
+        fields(table).and_then(|fields| Rule::new(fields, label)).with_context(|| format!("[[tensor]] {number}"))
+    });
+    rules.collect()
+}
+
+/// Keys may be in any letter case.
+fn fields<T: serde::de::DeserializeOwned>(table: Table) -> Result<T> {
+    let mut folded = Table::new();
+    for (key, value) in table {
+        let earlier = folded.insert(keyword(&key), value);
+        ensure!(earlier.is_none(), "`{key}` is also spelled in another letter case");
+    }
+    folded.try_into().map_err(|error| anyhow::anyhow!("{}", error.to_string().trim().replace('\n', " ")))
+}
+
+fn keyword(text: &str) -> String {
+    text.trim().to_lowercase().replace(['-', ' '], "_")
+}
+
+impl Rule {
+    fn new(fields: Fields, label: String) -> Result<Self> {
+        // People write the file's name as often as the dump's.
+        let globs: Vec<_> = fields.name.split(',').map(|glob| glob.trim().trim_end_matches(".bin")).collect();
+        let kind = fields.kind.as_deref().map(|name| {
+            let kind = Kind::ALL.iter().copied().find(|kind| kind.name() == keyword(name));
+            kind.with_context(|| format!("kind `{name}` is not prompt, inputs, chunk_output, cache or response"))
+        });
+        let sizes = fields.shape.unwrap_or(vec![-1]);
+        let shape: Vec<_> = sizes.iter().map(|&size| usize::try_from(size).ok()).collect();
+        ensure!(
+            sizes.iter().all(|&size| size >= -1) && shape.iter().filter(|size| size.is_none()).count() <= 1,
+            "shape {sizes:?} may have only one negative size, -1"
+        );
+        for (key, axis) in [("token_axis", fields.token_axis), ("scale_axis", fields.scale_axis)] {
+            ensure!(
+                axis.is_none_or(|axis| axis < shape.len()),
+                "{key} is not an axis of shape {sizes:?}; they count from 0"
+            );
+        }
+        let padding =
+            match (fields.padding.as_deref().map(keyword).as_deref(), fields.padding_before, fields.padding_after) {
+                (None | Some("none"), before, after) => {
+                    Padding::Counted { before: before.unwrap_or(0), after: after.unwrap_or(0) }
+                }
+                (Some("left"), None, None) => Padding::Left,
+                (Some("right"), None, None) => Padding::Right,
+                _ => bail!("give either padding = \"left\" or \"right\", or padding_before and padding_after"),
+            };
+        let needs_axis =
+            fields.first_position.is_some() || !matches!(padding, Padding::Counted { before: 0, after: 0 });
+        ensure!(fields.token_axis.is_some() || !needs_axis, "padding and first_position need a token_axis");
+        Ok(Self {
+            label,
+            names: Names::parse(&globs.join(",")).context("name")?,
+            kind: kind.transpose()?,
+            steps: ranges(fields.steps).context("steps")?,
+            chunks: ranges(fields.chunks).context("chunks")?,
+            dtype: dtype(&fields.dtype)?,
+            shape,
+            scales: scales(fields.scale, fields.zero_point, fields.scale_axis)?,
+            token_axis: fields.token_axis,
+            first_position: fields.first_position,
+            padding,
+        })
+    }
+
+    pub fn covers(&self, dump: &Dump, name: &str) -> bool {
+        self.kind.is_none_or(|kind| kind == dump.kind)
+            && self.steps.contains(dump.step)
+            && self.chunks.contains(dump.chunk)
+            && self.names.contains(name)
+    }
+}
+
+fn ranges(value: Option<Value>) -> Result<Ranges> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+    Ok(Ranges::parse(&match &value {
+        None => String::new(),
+        Some(Value::Array(items)) => items.iter().map(text).collect::<Vec<_>>().join(","),
+        Some(value) => text(value),
+    })?)
+}
+
+/// Our names, NumPy's (`int16`) and GGML's (`Q4_0`).
+fn dtype(name: &str) -> Result<DType> {
+    let spellings = [("bfloat", "bf"), ("float8_", "f8"), ("float", "f"), ("uint", "u"), ("int", "i"), ("fp", "f")];
+    let short = spellings.iter().fold(keyword(name), |name, (long, short)| name.replace(long, short));
+    let dtype = short.parse::<DType>().or_else(|_| format!("ggml_{short}").parse()).or_else(|_| keyword(name).parse());
+    dtype
+        .ok()
+        .filter(|dtype| dtype.block().is_some())
+        .with_context(|| format!("dtype `{name}` is not known; use f32, f16, bf16, i16, u8, i4, ggml_q4_0 or the like"))
+}
+
+fn scales(
+    scale: Option<OneOrMany<f32>>,
+    zero_point: Option<OneOrMany<i32>>,
+    axis: Option<usize>,
+) -> Result<Option<Scales>> {
+    let (axis, scales) = match (scale, axis) {
+        (None, None) if zero_point.is_none() => return Ok(None),
+        (None, None) => (None, vec![1.0]),
+        (Some(OneOrMany::One(scale)), _) => (None, vec![scale]),
+        (Some(OneOrMany::Many(scales)), Some(axis)) => (Some(axis), scales),
+        _ => bail!("a list of scales and scale_axis go together"),
+    };
+    ensure!(scales.iter().all(|scale| scale.is_normal()), "a scale must be finite, and not 0");
+    let zero_points = match zero_point.unwrap_or(OneOrMany::One(0)) {
+        OneOrMany::One(zero_point) => vec![zero_point; scales.len()],
+        OneOrMany::Many(zero_points) => zero_points,
+    };
+    ensure!(zero_points.len() == scales.len(), "there is not one zero point for each scale");
+    Ok(Some(Scales { axis, scales, zero_points }))
+}

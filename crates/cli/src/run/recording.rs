@@ -1,0 +1,120 @@
+//! Recordings, through the library's reader.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use llmdump::store::recording::Reader;
+use llmdump::store::{Record, RunInfo};
+
+use super::catalog::{Catalog, Dump, Ending, Format, Identity, Stored};
+use super::details::{Bytes, Details, Loaded};
+use super::{Source, files};
+
+/// Far above any tail that the library writes.
+const MAX_TAIL_BYTES: u64 = 64 << 20;
+
+struct Files {
+    main: Bytes<'static>,
+    tail: Option<Vec<u8>>,
+}
+
+self_cell::self_cell! {
+    /// A dump's locator is the offset of its record.
+    pub struct Recording {
+        owner: Files,
+        #[covariant]
+        dependent: Reader,
+    }
+}
+
+pub fn open(path: &Path) -> Result<(Catalog, Recording)> {
+    // A live run moves records from the tail to the main file, so the tail comes first, and is copied.
+    let tail_path = path.with_added_extension("tail");
+    let tail = read_tail(&tail_path).with_context(|| tail_path.display().to_string())?;
+    let files = Files { tail, main: files::read(path)? };
+    let recording = Recording::try_new(files, |files| Reader::new(&files.main, files.tail.as_deref()))?;
+    let Files { main, tail } = recording.borrow_owner();
+
+    let mut catalog = Catalog::new(Format::Recording, Ending::Unclosed);
+    catalog.bytes = (main.len() + tail.as_ref().map_or(0, Vec::len)) as u64;
+    scan(recording.borrow_dependent(), &mut catalog);
+    if catalog.ending == Ending::Unclosed && tail.is_none() {
+        let name = tail_path.file_name().unwrap_or_default().display();
+        catalog
+            .problems
+            .add("the end", format_args!("it was not closed and has no {name}, so its newest dumps may be missing"));
+    }
+    Ok((catalog, recording))
+}
+
+fn read_tail(path: &Path) -> Result<Option<Vec<u8>>> {
+    let mut tail = Vec::new();
+    match files::open(path).and_then(|(file, _)| Ok(file.take(MAX_TAIL_BYTES).read_to_end(&mut tail)?)) {
+        Ok(_) => Ok(Some(tail)),
+        Err(_) if !path.exists() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+fn scan(reader: &Reader<'_>, catalog: &mut Catalog) {
+    for found in reader.records() {
+        let (offset, record) = match found {
+            Ok(found) => found,
+            Err(damage) => {
+                let place = format_args!("bytes {} to {}", damage.offset, damage.offset.saturating_add(damage.length));
+                catalog.problems.add(place, if damage.torn { "a record is torn" } else { "the records are damaged" });
+                continue;
+            }
+        };
+        catalog.ending = if matches!(record, Record::End) { Ending::Clean } else { Ending::Unclosed };
+        match record {
+            Record::Start(run) => catalog.identity = run.into(),
+            Record::Dump(entry) => {
+                let has_data = entry.summary.is_none() || !matches!(reader.data(offset), Ok(None));
+                let stored = if has_data { Stored::Data } else { Stored::Summary };
+                catalog.add(entry.kind, entry.position, entry.name, entry.form, stored, offset);
+            }
+            Record::Fact { key, value } => drop(catalog.facts.insert(key.into(), value.into())),
+            Record::Drops(drops) => {
+                catalog.drops = drops.iter().map(|(cause, count)| (cause.name().into(), count)).collect();
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn identity(first_bytes: &[u8]) -> Option<Identity> {
+    match Reader::new(first_bytes, None).ok()?.records().flatten().next()? {
+        (_, Record::Start(run)) => Some(run.into()),
+        _ => None,
+    }
+}
+
+impl From<RunInfo<'_>> for Identity {
+    fn from(RunInfo { id, started_ms, pid, process }: RunInfo<'_>) -> Self {
+        Self { id: Some(id.into()), started_ms: Some(started_ms), pid: Some(pid), process: Some(process.into()) }
+    }
+}
+
+impl Source for Recording {
+    fn describe(&self, dump: &Dump) -> Result<Details> {
+        let Record::Dump(entry) = self.borrow_dependent().record(dump.locator)? else {
+            bail!("its record has changed")
+        };
+        Details::of_entry(&entry)
+    }
+
+    fn load(&self, dump: &Dump) -> Result<Loaded<'_>> {
+        let bytes = match self.borrow_dependent().data(dump.locator)?.context("it has no data")? {
+            Cow::Borrowed(bytes) => Bytes::Borrowed(bytes),
+            Cow::Owned(bytes) => Bytes::Owned(bytes),
+        };
+        Loaded::new(self.describe(dump)?, bytes, 0)
+    }
+
+    fn unchecked_bytes(&self, dump: &Dump) -> Option<&[u8]> {
+        self.borrow_dependent().unchecked_bytes(dump.locator)
+    }
+}

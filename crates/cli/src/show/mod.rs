@@ -1,0 +1,139 @@
+//! `llmdump show`.
+
+mod distribution;
+mod json;
+mod slice;
+mod text;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use llmdump::{Summary, Tensor};
+
+use crate::run::{Details, Dump, ReadArgs, Run, Stored};
+use crate::select::{self, Filter};
+use crate::terminal;
+use crate::values::{self, Values};
+use distribution::Distribution;
+use slice::Slice;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  llmdump show run inference/0/chunk_11/output
+  llmdump show run output --step 0 --chunk 11 --slice '0, -1, :8'
+  llmdump show run 'inference/3/response/logits[..., 500:510]'
+  llmdump show run inference/0/chunk_0/output --describe npu.toml --raw")]
+pub struct Args {
+    /// A dump folder, a recording, or an exported safetensors file
+    run: PathBuf,
+    /// The dump's path as `ls` shows it, or its name; a [slice] may follow
+    dump: String,
+    /// The part to show, as in NumPy: '0, -1, :8'
+    #[arg(long, allow_hyphen_values = true)]
+    slice: Option<String>,
+    /// Show the stored values: no scale or zero point, and GGML blocks as bytes
+    #[arg(long)]
+    raw: bool,
+    /// Print every value, however many
+    #[arg(short, long)]
+    all: bool,
+    /// Of a name that was dumped more than once in one place, which to show, from 0 [default: the last]
+    #[arg(long, value_name = "N")]
+    repeat: Option<usize>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    read: ReadArgs,
+    /// Report in JSON, with every value of the slice
+    #[arg(long)]
+    json: bool,
+}
+
+/// All that is shown of a dump.
+struct Shown<'a> {
+    run: &'a Run,
+    dump: &'a Dump,
+    details: &'a Details,
+    /// The slice's values, if the run has the data.
+    tensor: Option<Tensor<'a>>,
+    statistics: Option<Summary>,
+    spread: Option<(&'a Slice, Distribution)>,
+}
+
+impl Shown<'_> {
+    /// The indices in the whole tensor of the slice's first minimum, maximum and NaN.
+    fn extremes(&self) -> [Option<Vec<usize>>; 3] {
+        let Some((slice, found)) = &self.spread else { return Default::default() };
+        [found.min_at, found.max_at, found.nan_at].map(|position| position.map(|position| slice.locate(position)))
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let run = args.read.open(&args.run)?;
+    if let Some(problem) = run.catalog().problems.listed.first() {
+        terminal::warn(format_args!("the run is not whole: {}: {}", problem.place, problem.what));
+    }
+    let (dump, slice_text) = choose(&run, &args)?;
+    let details = run.describe(dump)?;
+    let mut shown = Shown { run: &run, dump, details: &details, tensor: None, statistics: None, spread: None };
+
+    let (loaded, values, slice);
+    if dump.stored == Stored::Summary && slice_text.is_none() {
+        shown.statistics = if args.raw { details.summary } else { values::scaled_summary(&details) };
+    } else {
+        loaded = run.load(dump)?;
+        values = Values::of(&loaded, args.raw)?;
+        let text = slice_text.unwrap_or_default();
+        slice = Slice::parse(text, values.info.shape()).with_context(|| format!("cannot take the slice `{text}`"))?;
+        let tensor = slice.view(&values)?;
+        shown.tensor = Some(tensor);
+        if details.is_numeric() {
+            let mut summary = Summary::of(&tensor);
+            // Saturation and the hash are of the stored values, whose shape is another only for blocks.
+            let stored = Values::of(&loaded, true)?;
+            if stored.info.shape() == values.info.shape() {
+                let whole = slice_text.is_none().then(|| loaded.tensor());
+                let stored = Summary::of(&whole.map_or_else(|| slice.view(&stored), Ok)?);
+                (summary.saturated, summary.hash) = (stored.saturated, stored.hash);
+            }
+            shown.spread = Some((&slice, Distribution::of(&tensor, &summary)));
+            shown.statistics = Some(summary);
+        }
+    }
+
+    if args.json {
+        json::print(&shown)?;
+    } else {
+        let mut out = terminal::stdout();
+        text::write(&mut out, &shown, slice_text, args.all)?;
+        out.flush()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The dump that `args` name, and the slice that they ask for.
+fn choose<'a>(run: &'a Run, args: &'a Args) -> Result<(&'a Dump, Option<&'a str>)> {
+    let mut dumps = run.sequence_with_repeats(args.read.sequence)?;
+    args.filter.apply(run, &mut dumps);
+    let (mut wanted, mut slice) = (args.dump.as_str(), args.slice.as_deref());
+    let mut found = select::matching(run, &dumps, wanted);
+    // A name may itself end in brackets.
+    if let Some(open) = wanted.rfind('[').filter(|_| found.is_empty() && slice.is_none() && wanted.ends_with(']')) {
+        (wanted, slice) = (&wanted[..open], Some(&wanted[open..]));
+        found = select::matching(run, &dumps, wanted);
+    }
+    select::require_one(run, &found, wanted)?;
+    let last = found.len() - 1;
+    if last > 0 && args.repeat.is_none() {
+        terminal::note(format_args!(
+            "it was dumped {} times; showing the last. Choose another with --repeat",
+            last + 1
+        ));
+    }
+    let dump =
+        found.get(args.repeat.unwrap_or(last)).with_context(|| format!("--repeat goes from 0 to {last} here"))?;
+    Ok((dump, slice))
+}

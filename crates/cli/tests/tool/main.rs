@@ -1,0 +1,11 @@
+//! The tool as users run it, on runs that the library writes.
+
+#![cfg(unix)]
+
+mod browse;
+mod damage;
+mod description;
+mod device;
+mod export;
+mod settings;
+mod support;
