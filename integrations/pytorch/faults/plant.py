@@ -6,7 +6,7 @@ import json
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -17,8 +17,9 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
+import npu
 from catalogue import FAULTS, Fault, Site
-from device import F16, Q4_0, Q8_0, Device, Kernel, Precision
+from device import F16, Q4_0, Q8_0, W8A16, Device, Kernel, Precision
 from llmdump_torch import LlmdumpError, Step, capture, load_model, write_reference
 from llmdump_torch.reference import Session
 from llmdump_torch.tree import require_unused
@@ -32,7 +33,7 @@ class Model:
 
 
 MODELS = (
-    Model("HuggingFaceTB/SmolLM2-135M-Instruct", "llama", (F16, Q8_0, Q4_0)),
+    Model("HuggingFaceTB/SmolLM2-135M-Instruct", "llama", (F16, Q8_0, Q4_0, W8A16)),
     Model("openai-community/gpt2", "gpt2", (F16, Q8_0, Q4_0)),
 )
 PROMPTS = (
@@ -148,9 +149,14 @@ def run_faulty(
 
 
 def plant_group(device: Device, group: Group, steps: list[Step], out: Path, random: Random) -> list[dict[str, Any]]:
-    home, precision = f"{group.model.model_type}{group.prompt}", group.precision.name
-    shared = {"reference": f"{home}/reference", "baseline": f"{home}/good_{precision}", "precision": precision}
-    with tempfile.TemporaryDirectory(dir=out) as scratch:
+    home, precision = f"{group.model.model_type}_prompt{group.prompt}", group.precision.name
+    shared: dict[str, Any] = {"reference": f"{home}/reference", "baseline": f"{home}/good_{precision}"}
+    chip = npu.Npu(out / shared["reference"], len(device.layers)) if group.precision is W8A16 else None
+    store, rounding = (chip.store, chip.rounding_between_chunks(device)) if chip else (Path.rename, nullcontext())
+    if chip:
+        (out / "npu.toml").write_text(npu.MAPPING)
+        shared |= {"layers_per_chunk": npu.LAYERS_PER_CHUNK, "options": ["--map", "npu.toml"]}
+    with tempfile.TemporaryDirectory(dir=out) as scratch, rounding:
         baseline, healthy = Path(scratch, "baseline"), Path(scratch, "healthy")
         run_device(device, steps, baseline, "flash")
         run_device(device, steps, healthy, "plain")
@@ -163,11 +169,11 @@ def plant_group(device: Device, group: Group, steps: list[Step], out: Path, rand
                 print(f"left out, as it has no effect on {home}: {fault.description}", file=sys.stderr)
 
         cases = []
-        baseline.rename(out / shared["baseline"])
+        store(baseline, out / shared["baseline"])
         for number, (folder, truth) in enumerate(truths.items()):
             run = f"{home}/{precision}_{number}"
-            folder.rename(out / run)
-            cases.append({"run": run, **shared, **truth})
+            store(folder, out / run)
+            cases.append({"run": run, **shared, "precision": precision, **truth})
     return cases
 
 
@@ -175,7 +181,7 @@ def plant_model(model: Model, groups: list[Group], out: Path, random: Random) ->
     exact, tokenizer = load_model(model.name), AutoTokenizer.from_pretrained(model.name)
     steps = {group.prompt: split_into_steps(tokenizer(PROMPTS[group.prompt])["input_ids"]) for group in groups}
     for prompt, its_steps in steps.items():
-        write_reference(exact, its_steps, out / f"{model.model_type}{prompt}/reference")
+        write_reference(exact, its_steps, out / f"{model.model_type}_prompt{prompt}/reference")
     device, cases = Device(exact), []
     for precision in model.precisions:
         print(f"{model.name}, {precision.name}", file=sys.stderr)

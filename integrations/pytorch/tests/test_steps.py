@@ -75,7 +75,7 @@ def test_a_step_dumped_twice_without_positions_was_done_again(run):
 def test_the_last_sequence_is_the_default(run, caplog):
     run.add(0, [5]).add(1, [6]).add(2, [7, 8], sequence=1)
     assert run.steps() == [(2, 0, 7, 8)]
-    assert "using sequence 1; the run also has 0" in caplog.text
+    assert "has 2 sequences; using the last" in caplog.text
     assert run.steps(sequence=0) == [(0, 0, 5), (1, 1, 6)]
     with pytest.raises(LlmdumpError, match="no sequence 2; it has 0, 1"):
         run.steps(sequence=2)

@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--caches", action="store_true", help="also write each layer's keys and values")
     add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
     add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
+    add("--describe", metavar="FILE", help="the TOML file for the run's raw dumps (default: its describe.toml)")
     add("--llmdump", metavar="PATH", default="llmdump", help="the tool that reads recordings (default: from PATH)")
     return parser
 
@@ -50,7 +51,11 @@ def _run(arguments: argparse.Namespace) -> None:
     # Whatever can be refused is, before the model takes its time to load.
     require_unused(arguments.out)
     steps = read_steps(
-        arguments.run, sequence=arguments.sequence, earlier_tokens=arguments.earlier_tokens, tool=arguments.llmdump
+        arguments.run,
+        sequence=arguments.sequence,
+        earlier_tokens=arguments.earlier_tokens,
+        description=arguments.describe,
+        tool=arguments.llmdump,
     )
     globs = arguments.inner_only
     write_reference(

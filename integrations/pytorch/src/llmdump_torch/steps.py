@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .errors import LlmdumpError
-from .token_dumps import NAME, TokenDump, TokenDumps, read_token_dumps
+from .runs import read_token_dumps
+from .token_dumps import NAME, TokenDump, TokenDumps
 from .tree import StrPath
 
 log = logging.getLogger(__package__)
@@ -22,16 +23,21 @@ class Step:
 
 
 def read_steps(
-    run: StrPath, *, sequence: int | None = None, earlier_tokens: Sequence[int] | None = None, tool: str = "llmdump"
+    run: StrPath,
+    *,
+    sequence: int | None = None,
+    earlier_tokens: Sequence[int] | None = None,
+    description: StrPath | None = None,
+    tool: str = "llmdump",
 ) -> list[Step]:
     """The steps of one sequence of a run, by default the last.
 
-    `earlier_tokens` are those before the run's first dump. `tool` is the program that reads recordings.
+    `earlier_tokens` are those before the run's first dump. `description` is the TOML file for its raw dumps.
+    `tool` is the program that reads those, and recordings.
     """
-    found = read_token_dumps(Path(run), sequence, tool)
-    if found.other_sequences:
-        others = ", ".join(map(str, found.other_sequences))
-        log.warning("using sequence %d; the run also has %s (see --sequence)", found.sequence, others)
+    found = read_token_dumps(Path(run), sequence, Path(description) if description else None, tool)
+    if found.sequence_count > 1 and sequence is None:
+        log.warning("the run has %d sequences; using the last (see --sequence)", found.sequence_count)
     if not found.dumps:
         raise LlmdumpError(f"sequence {found.sequence} of {run} has no {NAME}; dump them in each step, as an input")
 

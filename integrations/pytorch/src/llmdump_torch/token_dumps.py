@@ -1,11 +1,7 @@
-"""Finds a run's `input_tokens` dumps, as they were stored."""
+"""Finds a tree's `input_tokens` dumps, as they were stored."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +14,10 @@ from .tree import TREE_VERSION, TokenAxis
 NAME = "input_tokens"
 
 Line = dict[str, Any]
+
+
+class RawTokensError(LlmdumpError):
+    """Only a description says what they hold."""
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,14 @@ class TokenDumps:
 
     dumps: list[TokenDump]
     sequence: int = 0
-    other_sequences: tuple[int, ...] = ()
+    sequence_count: int = 1
     # The step at which the sequence began, if the process kept counting from the one before.
     continued_step: int = 0
 
 
-def read_token_dumps(run: Path, sequence: int | None, tool: str) -> TokenDumps:
-    if not run.exists():
-        raise LlmdumpError(f"{run} does not exist")
+def read_tree(run: Path, sequence: int | None) -> TokenDumps:
     if (run / "meta/index.jsonl").is_file():
         return _read_indexed_tree(run, sequence)
-    if run.is_file() or (run / "recording.llmdump").is_file():
-        return _read_recording(run, sequence, tool)
     if (run / "inference").is_dir():
         _choose_sequence([0], sequence)
         return _read_plain_tree(run)
@@ -68,7 +64,7 @@ def _read_values(file: Path) -> list[int]:
                 raise ValueError("it is not a whole list, such as {1, 2, 3}")
             return [int(item) for item in text.strip("{}").split(",")] if text.strip("{} ") else []
         if file.suffix != ".npy":
-            raise ValueError("it is raw bytes; dump the tokens as a list or a tensor")
+            raise RawTokensError(f"the run's {NAME} are raw bytes; give their dtype with --describe")
         array = np.load(file)
         if array.dtype.kind not in "iu":
             raise ValueError(f"it holds {array.dtype}, not integers")
@@ -162,21 +158,6 @@ def _read_indexed_tree(run: Path, wanted: int | None) -> TokenDumps:
             if line["dump"] == NAME and line["kind"] == "inputs"
         ]
         earlier = [line["step"] for line in every_line if line["sequence"] == sequence - 1 and "step" in line]
-        others = tuple(other for other in present if other != sequence)
-        return TokenDumps(dumps, sequence, others, earlier[-1] + 1 if earlier else 0)
+        return TokenDumps(dumps, sequence, len(present), earlier[-1] + 1 if earlier else 0)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise LlmdumpError(f"{index} is damaged: {error!r}") from error
-
-
-def _read_recording(run: Path, sequence: int | None, tool: str) -> TokenDumps:
-    if shutil.which(tool) is None:
-        raise LlmdumpError(f"reading a recording takes the llmdump tool, and {tool} was not found; use --llmdump PATH")
-    with tempfile.TemporaryDirectory() as scratch:
-        tree = Path(scratch, "tree")
-        command = [tool, "export", os.fspath(run.absolute()), "--to", "tree", "--out", os.fspath(tree)]
-        if sequence is not None:
-            command += ["--sequence", str(sequence)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise LlmdumpError(f"llmdump cannot read {run}: {done.stderr.strip()}")
-        return _read_indexed_tree(tree, None)

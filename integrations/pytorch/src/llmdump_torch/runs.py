@@ -1,0 +1,78 @@
+"""Opens a run of any format. Recordings and descriptions are left to the llmdump tool, which exports a small tree."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .errors import LlmdumpError
+from .token_dumps import NAME, RawTokensError, TokenDumps, read_tree
+
+
+def read_token_dumps(run: Path, sequence: int | None, description: Path | None, tool: str) -> TokenDumps:
+    if not run.exists():
+        raise LlmdumpError(f"{run} does not exist")
+    is_described = description is not None or (run / "describe.toml").is_file()
+    if run.is_dir() and not (run / "recording.llmdump").is_file():
+        try:
+            found = read_tree(run, sequence)
+            # Where the tokens have no axis of their own, a description may mark some of them as padding.
+            if not is_described or all(dump.position is not None for dump in found.dumps):
+                return found
+        except RawTokensError:
+            if not is_described:
+                raise
+    found = _export(_Tool(tool, run, description), sequence)
+    return _without_counted_positions(found) if is_described else found
+
+
+class _Tool:
+    def __init__(self, program: str, run: Path, description: Path | None) -> None:
+        if shutil.which(program) is None:
+            raise LlmdumpError(f"reading {run} takes the llmdump tool, and {program} was not found; use --llmdump PATH")
+        self._program = program
+        self._run = run
+        self._options = [f"--describe={description}"] if description else []
+
+    def __call__(self, command: str, sequence: int | None, *options: str) -> Any:
+        words = [self._program, command, str(self._run.absolute()), "--json", *self._options, *options]
+        if sequence is not None:
+            words.append(f"--sequence={sequence}")
+        done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+        try:
+            if done.returncode == 0:
+                return json.loads(done.stdout)
+        except ValueError:
+            pass
+        raise LlmdumpError(f"{self._program} {command} failed on {self._run}: {done.stderr.strip()}")
+
+
+def _export(tool: _Tool, wanted: int | None) -> TokenDumps:
+    listing = tool("ls", wanted, f"--names={NAME}")
+    sequence, count = listing["sequence"] or 0, listing["sequence_count"]
+    found = TokenDumps([], sequence)
+    if listing["dumps"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            tool("export", sequence, "--to=tree", f"--out={scratch}/tree", f"--names={NAME},embeddings")
+            found = read_tree(Path(scratch, "tree"), None)
+    continued_step = 0
+    if sequence > 0 and found.dumps and found.dumps[0].position is None:
+        # The sequence before may have no dumps.
+        with suppress(LlmdumpError):
+            earlier = tool("ls", sequence - 1, f"--names={NAME}")["dumps"]
+            continued_step = earlier[-1].get("step", -1) + 1 if earlier else 0
+    return replace(found, sequence_count=count, continued_step=continued_step)
+
+
+def _without_counted_positions(found: TokenDumps) -> TokenDumps:
+    """For a described dump the tool counts from the first step that it sees, which would hide a late start."""
+    end = 0
+    for dump in found.dumps:
+        if dump.position not in (None, end):
+            return found
+        end += len(dump.tokens or ())
+    return replace(found, dumps=[replace(dump, position=None) for dump in found.dumps])
