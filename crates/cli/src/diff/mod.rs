@@ -1,23 +1,182 @@
-//! `llmdump diff`.
+//! `llmdump diff`: finds where a run first departs from a reference. docs/diagnosis.md explains the method.
+//!
+//! The runs are arranged (`side`, `timeline`, `piece`, `rows`) and paired (`align`, `chunks`, `mapping`). Each pair is
+//! read (`measure`, `gap`, `whole`) and tested (`signs`, `assess`). Then `judge` picks the first wrong one, `locate` and
+//! `cause` look closer at it, and `conclude` makes the report.
+
+mod align;
+mod assess;
+mod cause;
+mod chunks;
+mod conclude;
+mod doubts;
+mod evidence;
+mod gap;
+mod heat;
+mod html;
+mod judge;
+mod limits;
+mod locate;
+mod mapping;
+mod math;
+mod measure;
+mod piece;
+mod report;
+mod rows;
+mod side;
+mod signs;
+mod text;
+mod timeline;
+mod tolerance;
+mod whole;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::run::ReadArgs;
+use anyhow::Result;
+use rayon::prelude::*;
+
+use crate::run::{ReadArgs, Run};
+use crate::{exit, terminal};
+use align::{Alignment, Pair};
+use assess::Assessment;
+use conclude::Case;
+use heat::{Columns, Spot};
+use judge::Judge;
+use mapping::Mapping;
+use report::{Pairs, Report, Verdict};
+use side::Side;
+use timeline::Timeline;
+use tolerance::Tolerance;
+
+/// Each thread holds the figures of one series, so this bounds the heap. More would only wait for memory.
+const MAX_THREADS: usize = 8;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0 match, 1 diverged, 2 error, 3 cannot tell.
+
+Examples:
+  llmdump diff phone reference                   Name the first faulty layer
+  llmdump diff phone reference --baseline good   See smaller faults, given a known-good run
+  llmdump diff phone reference --html diff.html  Also write a page with a heat map
+  llmdump diff today yesterday --exact           In CI: fail on any change")]
 pub struct Args {
     /// The run to check
     run: PathBuf,
-    /// The run to check it against
+    /// The run to check it against, such as PyTorch's in f32
     reference: PathBuf,
+    /// A known-good run of the same tokens at about the run's precision, best with the same weights
+    #[arg(long, value_name = "KNOWN_GOOD", conflicts_with_all = ["exact", "atol", "rtol"])]
+    baseline: Option<PathBuf>,
+    /// A TOML file that maps the run's names and chunks to the reference's
+    #[arg(long, value_name = "FILE")]
+    map: Option<PathBuf>,
+    /// Require equal values
+    #[arg(long, conflicts_with_all = ["atol", "rtol"])]
+    exact: bool,
+    /// Require |run - reference| <= ATOL + RTOL * |reference| of every value
+    #[arg(long, value_parser = tolerance::parse, allow_negative_numbers = true)]
+    atol: Option<f64>,
+    /// See --atol; the one not given is 0
+    #[arg(long, value_parser = tolerance::parse, allow_negative_numbers = true)]
+    rtol: Option<f64>,
+    /// Print JSON, with cosine, SQNR and largest error for each pair of dumps
+    #[arg(long)]
+    json: bool,
+    /// Also write a self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     read: ReadArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    for path in [&args.run, &args.reference] {
-        args.read.open(path)?.sequence(args.read.sequence)?;
+#[derive(Clone, Copy)]
+struct Sides<'a> {
+    run: &'a Side<'a>,
+    reference: &'a Side<'a>,
+    baseline: Option<&'a Side<'a>>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let verdict = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| compare(&args))?;
+    Ok(match verdict {
+        Verdict::Match => ExitCode::SUCCESS,
+        Verdict::Diverged => exit::FAULT.into(),
+        Verdict::Inconclusive => exit::INCONCLUSIVE.into(),
+    })
+}
+
+fn compare(args: &Args) -> Result<Verdict> {
+    let mapping = args.map.as_deref().map(Mapping::read).transpose()?.unwrap_or_default();
+    let tolerance = (args.exact || args.atol.or(args.rtol).is_some())
+        .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
+    let (run, reference) = rayon::join(|| args.read.open(&args.run), || args.read.open(&args.reference));
+    let (run, reference) = (run?, reference?);
+    let baseline = args.baseline.as_deref().map(|path| args.read.open(path)).transpose()?;
+
+    // A reference is usually made for one sequence, and need not number it as the run does.
+    let sequence_of = |other: &Run| args.read.sequence.filter(|_| other.sequences().len() > 1);
+    let mut run = Side::new(&run, "run", args.read.sequence, Some(&mapping))?;
+    let mut reference = Side::new(&reference, "reference", sequence_of(&reference), None)?;
+    let baseline = baseline.as_ref().map(|other| Side::new(other, "baseline", sequence_of(other), Some(&mapping)));
+    let mut baseline = baseline.transpose()?;
+    place(&mut run, &mut reference, baseline.as_mut());
+
+    let sides = Sides { run: &run, reference: &reference, baseline: baseline.as_ref() };
+    let alignment = align::align(sides.run, sides.reference, sides.baseline, &mapping);
+    let columns = args.html.is_some().then(|| columns(&alignment));
+    let (assessments, spots) = assess_all(&alignment, tolerance, columns);
+    let judge = Judge::new(&alignment, assessments);
+    let report = Case { sides, alignment: &alignment, judge: &judge, tolerance }.report(&mapping);
+
+    let printed = if args.json { print_json(&report, &judge) } else { text::write(&mut terminal::stdout(), &report) };
+    terminal::ignore_closed_pipe(printed)?;
+    if let Some((path, columns)) = args.html.as_deref().zip(columns) {
+        html::write(path, &sides, &report, columns, &spots)?;
     }
-    Ok(ExitCode::from(crate::exit::INCONCLUSIVE))
+    Ok(report.verdict)
+}
+
+/// Gives every dump its positions. A run with gaps in its steps takes them from one without.
+fn place(run: &mut Side<'_>, reference: &mut Side<'_>, baseline: Option<&mut Side<'_>>) {
+    let (steps, reference_steps) = rayon::join(|| timeline::read_steps(run), || timeline::read_steps(reference));
+    run.place(Timeline::new(&steps, &Timeline::new(&reference_steps, &Timeline::default())));
+    reference.place(Timeline::new(&reference_steps, &run.timeline));
+    if let Some(baseline) = baseline {
+        baseline.place(Timeline::new(&timeline::read_steps(baseline), &run.timeline));
+    }
+}
+
+fn columns(alignment: &Alignment<'_>) -> Columns {
+    let pieces = alignment.pairs.iter().flat_map(|pair| &pair.tracks.run.series.pieces);
+    let (first, end) = (pieces.clone().map(|piece| piece.first).min(), pieces.map(|piece| piece.end()).max());
+    Columns::new(first.unwrap_or(0)..end.unwrap_or(0).min(alignment.end))
+}
+
+fn assess_all<'a>(
+    alignment: &Alignment<'a>,
+    tolerance: Option<Tolerance>,
+    columns: Option<Columns>,
+) -> (Vec<Assessment>, Vec<Vec<Option<Spot>>>) {
+    let dumps: usize = alignment.pairs.iter().map(|pair| pair.tracks.run.series.pieces.len()).sum();
+    let progress = terminal::progress("comparing", dumps as u64);
+    let assess = |pair: &Pair<'a>| {
+        let measured = measure::measure(alignment, pair, tolerance, &|| progress.inc(1));
+        let timeline = &pair.tracks.run.side.timeline;
+        let spots = columns.map(|columns| columns.spots(&measured.cells, assess::has_history(pair), timeline));
+        (assess::assess(pair, measured), spots.unwrap_or_default())
+    };
+    alignment.pairs.par_iter().with_max_len(1).map(assess).unzip()
+}
+
+fn print_json<'a, 'p>(report: &Report<'a>, judge: &'p Judge<'a, 'p>) -> std::io::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Document<'a, 'p, 'r> {
+        #[serde(flatten)]
+        report: &'r Report<'a>,
+        pairs: Pairs<'a, 'p>,
+    }
+    terminal::print_json(&Document { report, pairs: Pairs(judge) })
 }

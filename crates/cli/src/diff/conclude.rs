@@ -1,0 +1,203 @@
+//! Turns the judged pairs into a report.
+
+use super::align::{Alignment, Pair, Role};
+use super::assess::Assessment;
+use super::judge::{Fault, Judge};
+use super::limits::MARGIN;
+use super::locate::locate;
+use super::mapping::Mapping;
+use super::math::median;
+use super::report::{
+    Compared, First, Fork, NoiseFloor, Report, TensorSummary, Unmatched, Verdict, merge_unmatched, place,
+};
+use super::rows::Track;
+use super::side::TOKENS;
+use super::signs::Sign;
+use super::tolerance::Tolerance;
+use super::{Sides, cause, doubts, evidence};
+use crate::terminal::counted;
+
+pub struct Case<'a, 'p> {
+    pub sides: Sides<'a>,
+    pub alignment: &'p Alignment<'a>,
+    pub judge: &'p Judge<'a, 'p>,
+    pub tolerance: Option<Tolerance>,
+}
+
+impl<'a> Case<'a, '_> {
+    pub fn report(&self, mapping: &Mapping) -> Report<'a> {
+        let Self { sides, alignment, judge, tolerance } = self;
+        let fork = doubts::fork(sides, alignment.end);
+        let faults = match tolerance {
+            Some(tolerance) => judge.first_violation(*tolerance).into_iter().collect(),
+            None => self.first_fault().map(|fault| judge.within(judge.trace_back(fault))).unwrap_or_default(),
+        };
+        let mut wrong = faults.iter().map(|fault| self.describe(fault));
+        let forked = fork.filter(|fork| tolerance.is_some() && !fork.in_prompt).map(|fork| self.forked(fork));
+        let first = wrong.next().or(forked);
+        let mut reasons = doubts::reasons(sides, judge, fork.as_ref(), *tolerance);
+        let mut warnings = doubts::warnings(sides, alignment, judge, mapping);
+        let verdict = match (&first, reasons.is_empty()) {
+            (Some(_), _) => Verdict::Diverged,
+            (None, true) => Verdict::Match,
+            (None, false) => Verdict::Inconclusive,
+        };
+        if verdict == Verdict::Diverged {
+            warnings.append(&mut reasons);
+        }
+        Report {
+            verdict,
+            first,
+            also: wrong.collect(),
+            reasons,
+            warnings,
+            notes: alignment.notes.clone(),
+            fork,
+            noise_floor: self.noise_floor().filter(|_| verdict != Verdict::Diverged && tolerance.is_none()),
+            tolerance: *tolerance,
+            compared: self.compared(),
+            unmatched: self.unmatched(),
+            tensors: self.all().map(|(pair, assessment)| summarise(pair, assessment)).collect(),
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Pair<'a>, &Assessment)> + Clone {
+        self.judge.pairs.iter().zip(&self.judge.assessments)
+    }
+
+    /// The lowest layer, since a fault never reaches down. A second, clear fault in an earlier step comes before it.
+    fn first_fault(&self) -> Option<Fault> {
+        let step_of = |fault: &Fault| locate(self.alignment, fault, None).step;
+        let mut alarms = self.judge.alarms();
+        let mut first = alarms.next()?;
+        let mut step = step_of(&first);
+        for other in alarms.filter(|other| other.finding.score() > MARGIN) {
+            if self.judge.pairs[other.pair].tracks.run.series.first.step < step && step_of(&other) < step {
+                (first, step) = (other, step_of(&other));
+            }
+        }
+        Some(first)
+    }
+
+    fn describe(&self, fault: &Fault) -> First<'a> {
+        let pair = &self.judge.pairs[fault.pair];
+        let run = pair.tracks.run;
+        let location = locate(self.alignment, fault, self.tolerance);
+        let mut evidence = vec![evidence::describe(pair, &fault.finding)];
+        if self.tolerance.is_none() {
+            let findings = &self.judge.assessments[fault.pair].findings;
+            let mut shown = vec![fault.finding.sign];
+            for other in findings.iter().filter(|other| other.score() > 1.0 && other.sign != Sign::Outlier) {
+                if !shown.contains(&other.sign) {
+                    shown.push(other.sign);
+                    evidence.push(evidence::describe(pair, other));
+                }
+            }
+        }
+        evidence.extend(evidence::size(pair, &location, self.tolerance));
+        if let Some((later, finding)) = fault.confirmed_by {
+            let later = &self.judge.pairs[later];
+            evidence.push(format!("{} confirms it: {}", place(later, None), evidence::describe(later, &finding)));
+        }
+        let dump = run.series.pieces.iter().map(|piece| piece.dump).find(|dump| dump.step == location.step);
+        let tokens = location.positions.iter().filter_map(|position| run.side.timeline.tokens.get(position).copied());
+        First {
+            step: location.step,
+            chunk: run.chunk(),
+            name: run.name(),
+            kind: run.series.first.kind.name(),
+            layers: pair.layers,
+            tokens: tokens.collect(),
+            context: dump.and_then(|dump| run.side.run.describe(dump).ok()?.origin().map(Into::into)),
+            sign: fault.finding.sign,
+            evidence,
+            cause: cause::find(self.alignment, pair, &fault.finding, &location),
+            tensor: Some(fault.pair),
+            positions: location.positions,
+            heads: location.heads,
+        }
+    }
+
+    /// Under a fixed tolerance, choosing another token is itself the divergence.
+    fn forked(&self, fork: Fork) -> First<'a> {
+        let series = self.sides.run.series.values().find(|series| series.key.name == TOKENS);
+        First {
+            step: fork.step,
+            chunk: None,
+            name: series.map_or(TOKENS, |series| self.sides.run.run.name(series.first)),
+            kind: llmdump::Kind::Inputs.name(),
+            layers: None,
+            positions: vec![fork.position],
+            tokens: vec![fork.run_token],
+            heads: Vec::new(),
+            context: None,
+            sign: Sign::Tolerance,
+            evidence: vec![format!("the reference has token {} here", fork.reference_token)],
+            cause: None,
+            tensor: None,
+        }
+    }
+
+    fn noise_floor(&self) -> Option<NoiseFloor> {
+        let layers = self.all().filter(|(pair, found)| pair.role == Role::Layer && found.noise_floor.is_finite());
+        let (worst, found) = layers.clone().max_by(|a, b| a.1.noise_floor.total_cmp(&b.1.noise_floor))?;
+        let typical = median(layers.map(|(_, found)| found.noise_floor))?;
+        Some(NoiseFloor { typical, worst: found.noise_floor, worst_chunk: worst.tracks.run.chunk() })
+    }
+
+    fn compared(&self) -> Compared {
+        let mut compared = Compared::default();
+        for (pair, found) in self.all() {
+            let counts =
+                found.totals.iter().map(|totals| totals.tokens).chain(found.wholes.iter().map(|whole| whole.tokens));
+            let counts = counts.map(|count| count as usize);
+            // Each dump of a cache repeats the tokens before it.
+            let tokens = if pair.role == Role::Cache { counts.max().unwrap_or(0) } else { counts.sum() };
+            compared.dumps += found.totals.len() + found.wholes.len();
+            compared.layers += usize::from(pair.role == Role::Layer && tokens > 0);
+            compared.tokens = compared.tokens.max(tokens);
+        }
+        compared
+    }
+
+    fn unmatched(&self) -> Vec<Unmatched<'a>> {
+        let entry = |track: &Track<'a>, reason: String| Unmatched {
+            side: track.side.label,
+            kind: track.series.first.kind.name(),
+            name: track.name(),
+            chunks: track.chunk().into_iter().collect(),
+            reason,
+        };
+        let alone =
+            self.alignment.unmatched.iter().map(|track| entry(track, format!("only in the {}", track.side.label)));
+        let partly = self.all().flat_map(|(pair, found)| {
+            let omissions = &found.omissions;
+            let missing = |rows: u64, side: &str| {
+                (rows > 0).then(|| format!("{} with no counterpart in the {side}", counted(rows as usize, "row")))
+            };
+            let ours = omissions.misfit.clone().into_iter().chain(missing(omissions.missing_rows, "reference"));
+            let theirs = missing(omissions.unused_rows, "run").filter(|_| omissions.misfit.is_none());
+            ours.map(|reason| entry(&pair.tracks.run, reason))
+                .chain(theirs.map(|reason| entry(&pair.tracks.reference, reason)))
+        });
+        merge_unmatched(alone.chain(partly))
+    }
+}
+
+fn summarise<'a>(pair: &Pair<'a>, assessment: &Assessment) -> TensorSummary<'a> {
+    let (peers, strongest) = (&assessment.peers, assessment.strongest());
+    TensorSummary {
+        chunk: pair.tracks.run.chunk(),
+        name: pair.tracks.run.name(),
+        reference_name: pair.tracks.reference.name(),
+        role: pair.role,
+        layers: pair.layers,
+        error: assessment.has_rows().then_some(peers.run.relative_error),
+        update_error: assessment.has_rows().then_some(peers.run.update_error),
+        baseline_update_error: (peers.noise.count > 0).then_some(peers.noise.update_error),
+        distance_from_baseline: (peers.direct.count > 0).then_some(peers.direct.update_error),
+        noise_floor: (pair.role == Role::Layer).then_some(assessment.noise_floor),
+        score: strongest.map_or(0.0, |finding| finding.score().min(f32::MAX)),
+        sign: strongest.map(|finding| finding.sign),
+    }
+}

@@ -1,0 +1,115 @@
+//! The mapping file, which says how a runtime's names and chunks correspond to the reference's.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mapping {
+    pub layers_per_chunk: Option<LayersPerChunk>,
+    pub head_dim: Option<NonZeroU32>,
+    /// Tensors whose heads hold rotary pairs side by side, where the reference has them half a head apart.
+    pub interleaved: Vec<String>,
+    ignore: Vec<String>,
+    /// From the run's name to the reference's.
+    names: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a number above 0, or a list with one for each chunk")]
+pub enum LayersPerChunk {
+    Same(NonZeroU16),
+    Each(Vec<NonZeroU16>),
+}
+
+impl Mapping {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
+            Self::parse(str::from_utf8(&bytes).context("save it as UTF-8")?)
+        };
+        read().with_context(|| format!("cannot read the mapping {}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let table: toml::Table = match text.trim_start_matches('\u{feff}').parse() {
+            Ok(table) => table,
+            Err(error) => {
+                let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+                bail!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            }
+        };
+        let table: toml::Table = table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
+        match table.try_into() {
+            Ok(mapping) => Ok(mapping),
+            Err(error) => bail!("{}", error.to_string().trim().replace('\n', " ")),
+        }
+    }
+
+    pub fn rename<'a>(&'a self, name: &'a str) -> &'a str {
+        self.names.get(name).map_or(name, String::as_str)
+    }
+
+    pub fn ignores(&self, name: &str) -> bool {
+        self.ignore.iter().any(|rule| rule.strip_suffix('*').map_or(rule == name, |prefix| name.starts_with(prefix)))
+    }
+
+    /// The names that the file expects the run to have.
+    pub fn run_names(&self) -> impl Iterator<Item = &str> {
+        self.names.keys().chain(&self.interleaved).map(String::as_str)
+    }
+}
+
+/// One tensor under llama.cpp's names and under those of Transformers.
+pub struct Alias {
+    /// Which of several it is depends on the architecture: a bias is added under the same name, for one.
+    pub ggml: &'static [&'static str],
+    pub transformers: &'static [&'static str],
+    /// The converter reorders each head of it, for some architectures.
+    pub rotary: bool,
+}
+
+const fn alias(ggml: &'static [&'static str], transformers: &'static [&'static str], rotary: bool) -> Alias {
+    Alias { ggml, transformers, rotary }
+}
+
+pub const LLAMA_CPP: &[Alias] = &[
+    alias(&["attn_norm"], &["input_layernorm", "ln_1"], false),
+    alias(&["Qcur", "Qcur.1"], &["self_attn.q_proj"], true),
+    alias(&["Kcur", "Kcur.1"], &["self_attn.k_proj"], true),
+    alias(&["Vcur", "Vcur.1"], &["self_attn.v_proj"], false),
+    alias(&["attn_out"], &["self_attn", "self_attn.o_proj"], false),
+    alias(&["ffn_norm"], &["pre_feedforward_layernorm", "post_attention_layernorm", "ln_2"], false),
+    alias(&["ffn_gate_b", "ffn_gate"], &["mlp.gate_proj"], false),
+    alias(&["ffn_up_b", "ffn_up"], &["mlp.up_proj", "mlp.c_fc"], false),
+    alias(&["ffn_out"], &["mlp", "mlp.down_proj"], false),
+    alias(&["result_norm"], &["norm"], false),
+    alias(&["k"], &["k"], true),
+];
+
+/// What a tensor is computed from, where no weight matrix lies between the two.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    LayerInput,
+    /// The first of these that the layer has.
+    Inner(&'static [&'static str]),
+}
+
+pub fn source_of(reference_name: &str) -> Option<Source> {
+    match reference_name {
+        "input_layernorm" | "ln_1" | "attn_norm" => Some(Source::LayerInput),
+        "k" => Some(Source::Inner(&["self_attn.k_norm", "self_attn.k_proj", "Kcur_normed", "Kcur"])),
+        "v" => Some(Source::Inner(&["self_attn.v_proj", "Vcur"])),
+        _ => None,
+    }
+}

@@ -1,0 +1,184 @@
+//! Reads a series by position, whichever dumps hold it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use llmdump::{DType, Tensor};
+
+use super::piece::{Content, Piece};
+use super::side::{Series, Side};
+use crate::run::Loaded;
+
+/// How to put each head of a row into the reference's order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reorder {
+    /// From rotary pairs side by side to pairs half a head apart.
+    Split {
+        head_dim: usize,
+    },
+    Interleave {
+        head_dim: usize,
+    },
+}
+
+impl Reorder {
+    fn apply<T: Copy>(self, row: &mut [T]) {
+        let (Self::Split { head_dim } | Self::Interleave { head_dim }) = self;
+        let mut before = Vec::new();
+        for head in row.chunks_exact_mut(head_dim).filter(|_| head_dim % 2 == 0) {
+            head.clone_into(&mut before);
+            for paired in 0..head_dim {
+                let apart = paired / 2 + paired % 2 * (head_dim / 2);
+                match self {
+                    Self::Split { .. } => head[apart] = before[paired],
+                    Self::Interleave { .. } => head[paired] = before[apart],
+                }
+            }
+        }
+    }
+}
+
+/// A series as it is to be compared.
+#[derive(Clone, Copy)]
+pub struct Track<'a> {
+    pub side: &'a Side<'a>,
+    pub series: &'a Series<'a>,
+    pub reorder: Option<Reorder>,
+}
+
+impl<'a> Track<'a> {
+    pub fn new(side: &'a Side<'a>, series: &'a Series<'a>) -> Self {
+        Self { side, series, reorder: None }
+    }
+
+    /// The name that it was dumped under.
+    pub fn name(&self) -> &'a str {
+        self.side.run.name(self.series.first)
+    }
+
+    pub fn chunk(&self) -> Option<u64> {
+        self.series.first.kind.has_chunk().then_some(self.series.first.chunk)
+    }
+}
+
+/// One token's values, and how finely they were stored.
+#[derive(Clone, Default)]
+pub struct Row {
+    pub values: Vec<f32>,
+    /// The root mean square of the rounding error, as a share of the value.
+    pub relative_rounding: f32,
+    /// The same for integers, in the values' units.
+    pub absolute_rounding: f32,
+}
+
+pub struct Cursor<'a> {
+    track: Track<'a>,
+    /// The last piece that starts at each position.
+    by_first: BTreeMap<u64, &'a Piece<'a>>,
+    open: Option<(&'a Piece<'a>, Loaded<'a>)>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(track: Track<'a>) -> Self {
+        Self { track, by_first: track.series.pieces.iter().map(|piece| (piece.first, piece)).collect(), open: None }
+    }
+
+    /// The piece of the same step and positions as `like`.
+    pub fn twin(&self, like: &Piece<'_>) -> Option<&'a Piece<'a>> {
+        let pieces = &self.track.series.pieces;
+        let found = &pieces[pieces.binary_search_by_key(&like.dump.step, |piece| piece.dump.step).ok()?];
+        ((found.first, found.count) == (like.first, like.count)).then_some(found)
+    }
+
+    pub fn covering(&self, position: u64) -> Option<&'a Piece<'a>> {
+        self.by_first.range(..=position).next_back().map(|found| *found.1).filter(|piece| piece.holds(position))
+    }
+
+    /// The piece to set beside `like` at `position`. A twin is best, since a cache may change from step to step.
+    pub fn find(&self, like: &Piece<'_>, position: u64) -> Option<&'a Piece<'a>> {
+        self.twin(like).or_else(|| self.covering(position))
+    }
+
+    fn tensor(&mut self, piece: &'a Piece<'a>) -> Result<Tensor<'_>> {
+        let open = match self.open.take() {
+            Some(open) if std::ptr::eq(open.0, piece) => open,
+            _ => (piece, self.track.side.run.load(piece.dump)?),
+        };
+        Ok(self.open.insert(open).1.tensor())
+    }
+
+    pub fn read(&mut self, piece: &'a Piece<'a>, position: u64, row: &mut Row) -> Result<()> {
+        let tensor = self.tensor(piece)?;
+        row.values.resize(piece.width(), 0.0);
+        for (start, part) in piece.row_starts(position).zip(row.values.chunks_exact_mut(piece.inner as usize)) {
+            tensor.dequantize_into(start, part)?;
+        }
+        row.relative_rounding = relative_rounding(tensor.info().dtype(), &row.values);
+        row.absolute_rounding = tensor.info().quantization().map_or(0.0, |quantization| {
+            let channels = quantization.channels();
+            let squares: f32 = (0..channels).map(|channel| quantization.get(channel).0.powi(2)).sum();
+            (squares / channels as f32 / 12.0).sqrt()
+        });
+        if let Some(reorder) = self.track.reorder {
+            reorder.apply(&mut row.values);
+        }
+        Ok(())
+    }
+
+    /// Reads the row that belongs beside `like`, and says whether there is one.
+    pub fn read_beside(&mut self, like: &Piece<'_>, position: u64, row: &mut Row) -> Result<bool> {
+        match self.find(like, position).filter(|piece| piece.content == Content::Numbers) {
+            Some(piece) => self.read(piece, position, row).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// `row` as just read, with the digits that `f32` dropped from wider types.
+    pub fn widen(&mut self, piece: &'a Piece<'a>, position: u64, row: &Row) -> Result<Vec<f64>> {
+        let tensor = self.tensor(piece)?;
+        if !matches!(tensor.info().dtype(), DType::F64 | DType::I64 | DType::U64 | DType::I32 | DType::U32) {
+            return Ok(row.values.iter().copied().map(f64::from).collect());
+        }
+        let indices = piece.row_starts(position).flat_map(|start| start..start + piece.inner as usize);
+        let mut values: Vec<f64> = indices.map(|index| tensor.dequantized(index).unwrap_or(f64::NAN)).collect();
+        if let Some(reorder) = self.track.reorder {
+            reorder.apply(&mut values);
+        }
+        Ok(values)
+    }
+}
+
+fn relative_rounding(dtype: DType, values: &[f32]) -> f32 {
+    let mantissa_bits = match (dtype, dtype.block()) {
+        // A block's scale fits its largest value, which is a few times the typical one.
+        (DType::Ggml(_), Some((elements, bits))) => return (1.0 - bits as f32 / elements as f32).exp2(),
+        (DType::F8E5M2, _) => 2,
+        (DType::F8E4M3, _) => 3,
+        (DType::BF16, _) => 7,
+        (DType::F16, _) => 10,
+        // Runtimes often widen 16-bit results in order to dump them.
+        (DType::F32 | DType::F64, _) => {
+            match values.iter().fold(0, |all, value| all | value.to_bits()).trailing_zeros() {
+                16.. => 7,
+                13.. => 10,
+                _ => 23,
+            }
+        }
+        _ => return 0.0,
+    };
+    0.5f32.powi(mantissa_bits + 1) / 3f32.sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_two_rotary_orders_undo_each_other() {
+        let mut row = [0, 1, 2, 3, 4, 5, 10, 11, 12, 13, 14, 15];
+        Reorder::Split { head_dim: 6 }.apply(&mut row);
+        assert_eq!(row, [0, 2, 4, 1, 3, 5, 10, 12, 14, 11, 13, 15]);
+        Reorder::Interleave { head_dim: 6 }.apply(&mut row);
+        assert_eq!(row, [0, 1, 2, 3, 4, 5, 10, 11, 12, 13, 14, 15]);
+    }
+}

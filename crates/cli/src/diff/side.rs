@@ -1,0 +1,103 @@
+//! One of the runs, arranged as series: the dumps of one name and chunk, over all steps.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use llmdump::Kind;
+use rayon::prelude::*;
+
+use super::mapping::Mapping;
+use super::piece::Piece;
+use super::timeline::Timeline;
+use crate::run::{Dump, Run};
+
+pub const TOKENS: &str = "input_tokens";
+pub const EMBEDDINGS: &str = "embeddings";
+pub const OUTPUT: &str = "output";
+pub const LOGITS: &str = "logits";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key<'a> {
+    pub kind: Kind,
+    pub chunk: u64,
+    /// After the mapping file's renaming.
+    pub name: &'a str,
+}
+
+impl Key<'_> {
+    pub fn output(chunk: u64) -> Self {
+        Self { kind: Kind::ChunkOutput, chunk, name: OUTPUT }
+    }
+}
+
+pub struct Series<'a> {
+    pub key: Key<'a>,
+    /// The name, kind and chunk as they were dumped.
+    pub first: &'a Dump,
+    /// Where it comes among its step's dumps.
+    pub order: usize,
+    /// Until [`Side::place`] turns them into `pieces`.
+    pub dumps: Vec<&'a Dump>,
+    /// By step.
+    pub pieces: Vec<Piece<'a>>,
+    /// Why some dump could not be read.
+    pub damage: Option<String>,
+}
+
+pub struct Side<'a> {
+    pub run: &'a Run,
+    /// `run`, `reference` or `baseline`.
+    pub label: &'static str,
+    pub series: BTreeMap<Key<'a>, Series<'a>>,
+    pub timeline: Timeline,
+    mapping: Option<&'a Mapping>,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(run: &'a Run, label: &'static str, sequence: Option<u32>, mapping: Option<&'a Mapping>) -> Result<Self> {
+        let mut side = Self { run, label, series: BTreeMap::new(), timeline: Timeline::default(), mapping };
+        for (order, dump) in run.sequence(sequence)?.into_iter().enumerate() {
+            let name = side.name(dump);
+            let key = match name {
+                // Runtimes differ on whether these belong to a chunk.
+                LOGITS => Key { kind: Kind::Response, chunk: 0, name },
+                EMBEDDINGS if dump.chunk == 0 => Key { kind: Kind::Inputs, chunk: 0, name },
+                _ => Key { kind: dump.kind, chunk: dump.chunk, name },
+            };
+            let new = || Series { key, first: dump, order, dumps: Vec::new(), pieces: Vec::new(), damage: None };
+            side.series.entry(key).or_insert_with(new).dumps.push(dump);
+        }
+        Ok(side)
+    }
+
+    pub fn name(&self, dump: &Dump) -> &'a str {
+        let name = self.run.name(dump);
+        self.mapping.map_or(name, |mapping| mapping.rename(name))
+    }
+
+    /// Finds the positions that each dump holds.
+    pub fn place(&mut self, timeline: Timeline) {
+        self.series.par_iter_mut().for_each(|(key, series)| {
+            let mut dumps = std::mem::take(&mut series.dumps);
+            dumps.sort_by_key(|dump| dump.step);
+            series.pieces.reserve_exact(dumps.len());
+            for dump in dumps {
+                let span = timeline.span(dump.step);
+                match self.run.describe(dump).and_then(|details| Piece::new(dump, key, &details, span)) {
+                    Ok(piece) => series.pieces.push(piece),
+                    Err(error) => series.damage = series.damage.take().or(Some(format!("{error:#}"))),
+                }
+            }
+        });
+        self.timeline = timeline;
+    }
+
+    /// The chunks that have an `output`, ascending.
+    pub fn chunks(&self) -> Vec<u64> {
+        self.series.keys().filter(|key| **key == Key::output(key.chunk)).map(|key| key.chunk).collect()
+    }
+
+    pub fn number_fact(&self, key: &str) -> Option<u32> {
+        self.run.fact(key)?.parse().ok().filter(|number| *number > 0)
+    }
+}

@@ -1,0 +1,235 @@
+//! The signs of a fault, and how strongly one token shows each.
+
+use serde::Serialize;
+
+use super::gap::Gap;
+use super::limits::{FEW_TOKENS, HINT, MARGIN, WIDE_MARGIN};
+use super::math::{median, share};
+use super::measure::{BaselineGaps, Cell};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sign {
+    /// NaN or infinity.
+    NonFinite,
+    /// A row of zeros.
+    Zeros,
+    /// The right values in another order.
+    Permuted,
+    /// More error than any quantization gives.
+    Gross,
+    /// More error than came in.
+    Growth,
+    /// More error in one token than came in, and than other tokens have.
+    Outlier,
+    /// More added error than the baseline has in this layer.
+    Level,
+    /// A step in the distance from the baseline.
+    Spike,
+    /// An error along the update.
+    Direction,
+    /// The same error in every token.
+    Sameness,
+    /// An error in neighbouring channels.
+    Channels,
+    /// An error in every token but the first, which attends only to itself.
+    Attention,
+    /// More error than the same tensor has in other layers.
+    Unusual,
+    /// A value outside `--atol` and `--rtol`.
+    Tolerance,
+    /// Summaries too far apart.
+    Statistics,
+    /// Another hash.
+    Hash,
+}
+
+/// The tokens that are judged together. A fault persists in later tokens, so each group runs to the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    All,
+    AfterFirstStep,
+    /// The last half, quarter and so on.
+    Last {
+        halvings: u32,
+    },
+    /// Each token by itself.
+    Single,
+}
+
+impl Group {
+    /// The groups of enough tokens for a median.
+    pub fn of(cells: &[Cell]) -> impl Iterator<Item = (Self, &[Cell])> {
+        let tails = (1..usize::BITS).take_while(|halvings| cells.len() >> halvings >= 2 * FEW_TOKENS);
+        let groups = [Self::All, Self::AfterFirstStep].into_iter().chain(tails.map(|halvings| Self::Last { halvings }));
+        groups.map(|group| (group, group.members(cells))).filter(|(_, members)| members.len() >= FEW_TOKENS)
+    }
+
+    pub fn members(self, cells: &[Cell]) -> &[Cell] {
+        match self {
+            Self::All | Self::Single => cells,
+            Self::AfterFirstStep => &cells[cells.partition_point(|cell| cell.step == cells[0].step)..],
+            Self::Last { halvings } => &cells[cells.len() - (cells.len() >> halvings)..],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Finding {
+    pub sign: Sign,
+    pub group: Group,
+    pub value: f32,
+    pub limit: f32,
+    /// Whether it was seen against the baseline, not against the reference.
+    pub is_direct: bool,
+}
+
+impl Finding {
+    pub fn new(sign: Sign, group: Group, value: f32, limit: f32) -> Self {
+        Self { sign, group, value, limit, is_direct: false }
+    }
+
+    pub fn certain(sign: Sign) -> Self {
+        Self::new(sign, Group::Single, f32::INFINITY, 1.0)
+    }
+
+    pub fn direct(self) -> Self {
+        Self { is_direct: true, ..self }
+    }
+
+    /// Above 1 for a fault.
+    pub fn score(&self) -> f32 {
+        self.value / self.limit
+    }
+
+    /// Raises the limit as far as the baseline shows the same sign: that much is the model's nature.
+    pub fn allowing(self, baseline_value: Option<f32>) -> Self {
+        Self { limit: self.limit.max(baseline_value.unwrap_or(0.0) * HINT), ..self }
+    }
+}
+
+/// The median token of one comparison.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Typical {
+    pub count: usize,
+    pub norm: f32,
+    pub error: f32,
+    pub relative_error: f32,
+    pub added: f32,
+    pub update_error: f32,
+    pub relative_floor: f32,
+    /// The added error in floors.
+    pub significance: f32,
+}
+
+impl Typical {
+    pub fn of<'a>(gaps: impl Iterator<Item = &'a Gap> + Clone) -> Self {
+        let typical = |value: fn(&Gap) -> f32| median(gaps.clone().map(value)).unwrap_or(0.0);
+        Self {
+            count: gaps.clone().count(),
+            norm: typical(|gap| gap.norm),
+            error: typical(|gap| gap.error),
+            relative_error: typical(Gap::relative_error),
+            added: typical(|gap| gap.added),
+            update_error: typical(Gap::update_error),
+            relative_floor: typical(|gap| share(gap.floor, gap.norm)),
+            significance: typical(|gap| share(gap.added, gap.floor)),
+        }
+    }
+}
+
+/// What the tokens of one series have in common, against which each is judged.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Peers {
+    pub run: Typical,
+    pub noise: Typical,
+    pub direct: Typical,
+    /// The median of [`apartness`].
+    pub apartness: f32,
+    /// Whether the error that comes in says how much noise to expect.
+    pub has_history: bool,
+}
+
+impl Peers {
+    pub fn of(cells: &[Cell], has_history: bool) -> Self {
+        let baselines = cells.iter().filter_map(|cell| cell.baseline.as_ref());
+        Self {
+            run: Typical::of(cells.iter().map(|cell| &cell.gap)),
+            noise: Typical::of(baselines.clone().map(|gaps| &gaps.noise)),
+            direct: Typical::of(baselines.clone().map(|gaps| &gaps.direct)),
+            apartness: median(baselines.map(apartness)).unwrap_or(0.0),
+            has_history,
+        }
+    }
+
+    /// The baseline's noise in one token. It may be low by luck, so it is taken as no less than the typical.
+    fn token_noise(&self, noise: &Gap) -> f32 {
+        noise.added.max(self.noise.added).max(self.noise.update_error * noise.update).hypot(noise.floor)
+    }
+
+    /// [`Sign::Outlier`], to be held to [`WIDE_MARGIN`].
+    pub fn outlier(&self, gap: &Gap, typical: &Typical) -> f32 {
+        // Tokens differ in size by orders of magnitude, and some errors scale with that while others don't.
+        let among_peers = share(gap.error, typical.error.max(typical.relative_error * gap.norm).hypot(gap.floor));
+        match (self.has_history && !gap.inherited.is_nan(), typical.count >= FEW_TOKENS) {
+            (true, true) => growth(gap).min(among_peers * MARGIN),
+            (true, false) => growth(gap),
+            (false, true) => among_peers,
+            (false, false) => 0.0,
+        }
+    }
+
+    pub fn token_outlier(&self, cell: &Cell) -> Finding {
+        let finding = Finding::new(Sign::Outlier, Group::Single, self.outlier(&cell.gap, &self.run), WIDE_MARGIN);
+        finding.allowing(cell.baseline.map(|gaps| self.outlier(&gaps.noise, &self.noise)))
+    }
+
+    pub fn token_level(&self, cell: &Cell) -> Option<f32> {
+        Some(share(cell.gap.added, self.token_noise(&cell.baseline?.noise).max(cell.gap.floor)))
+    }
+
+    pub fn token_apartness(&self, gaps: &BaselineGaps) -> f32 {
+        share(gaps.direct.added, self.token_noise(&gaps.noise))
+    }
+
+    pub fn token_spike(&self, gaps: &BaselineGaps) -> f32 {
+        let expected = inherited_apartness(gaps).max(self.apartness) * self.token_noise(&gaps.noise);
+        share(gaps.direct.added, expected.hypot(gaps.direct.floor))
+    }
+
+    pub fn is_zeroed(&self, cell: &Cell) -> bool {
+        cell.is_zero && cell.gap.norm > self.run.norm / WIDE_MARGIN && cell.gap.error > MARGIN * cell.gap.floor
+    }
+}
+
+/// The error that goes out, in errors that came in. NaN without an input.
+pub fn growth(gap: &Gap) -> f32 {
+    if gap.inherited.is_nan() { f32::NAN } else { share(gap.error, gap.inherited.hypot(gap.floor)) }
+}
+
+/// The error that the layer adds in the run, in those that it adds in the baseline.
+pub fn level(cell: &Cell) -> f32 {
+    cell.baseline
+        .map_or(f32::NAN, |gaps| share(cell.gap.added, gaps.noise.added.hypot(cell.gap.floor.max(gaps.noise.floor))))
+}
+
+/// How far the run's update is from the baseline's, in the baseline's noise. The model's own profile, in which some
+/// layers are more sensitive than others, cancels.
+pub fn apartness(gaps: &BaselineGaps) -> f32 {
+    share(gaps.direct.added, gaps.noise.added.hypot(gaps.noise.floor))
+}
+
+/// The same for the layer's input.
+fn inherited_apartness(gaps: &BaselineGaps) -> f32 {
+    // `max` turns the NaN of a missing input into 0.
+    share(gaps.direct.inherited, gaps.noise.inherited.hypot(gaps.noise.floor)).max(0.0)
+}
+
+/// The distance from the baseline's update that the input's distance explains.
+pub fn expected_distance(gaps: &BaselineGaps) -> f32 {
+    (inherited_apartness(gaps) * gaps.noise.added.hypot(gaps.noise.floor)).hypot(gaps.direct.floor)
+}
+
+pub fn spike(cell: &Cell) -> f32 {
+    cell.baseline.map_or(f32::NAN, |gaps| share(gaps.direct.added, expected_distance(&gaps)))
+}

@@ -1,0 +1,133 @@
+//! The report for a terminal.
+
+use std::io::{self, Write};
+
+use super::report::{First, Report, Verdict, percent, ranges};
+use crate::terminal::{BAD, Escaped, FAINT, GOOD, STRONG, WARNING, counted};
+
+const MAX_UNMATCHED: usize = 12;
+
+/// The verdict's word and the rest of its line.
+pub fn headline(report: &Report<'_>) -> (&'static str, String) {
+    match (&report.first, report.verdict) {
+        (Some(first), _) => ("Diverged", format!(" at {}", place(first))),
+        (None, Verdict::Match) => ("Match", ": no fault found".to_owned()),
+        (None, _) => ("Cannot tell", report.reasons.first().map(|reason| format!(": {reason}")).unwrap_or_default()),
+    }
+}
+
+fn place(first: &First<'_>) -> String {
+    let chunk = first.chunk.map(|chunk| match first.layers {
+        Some((from, to)) if from != to => format!("chunk {chunk} (layers {from}-{to}), "),
+        _ => format!("chunk {chunk}, "),
+    });
+    let cache = if first.kind == llmdump::Kind::Cache.name() { "cache " } else { "" };
+    format!("step {}, {}{cache}`{}`", first.step, chunk.unwrap_or_default(), first.name)
+}
+
+fn numbered(noun: &str, numbers: impl ExactSizeIterator<Item = u64>) -> Option<String> {
+    let plural = if numbers.len() == 1 { "" } else { "s" };
+    (numbers.len() > 0).then(|| format!("{noun}{plural} {}", ranges(numbers)))
+}
+
+fn extent(first: &First<'_>) -> Option<String> {
+    let heads = numbered("head", first.heads.iter().map(|head| u64::from(*head))).map(|heads| heads + ", ");
+    Some(heads.unwrap_or_default() + &numbered("position", first.positions.iter().copied())?)
+}
+
+/// What follows the headline, as labels and their text.
+pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
+    let mut lines = Vec::new();
+    let mut add = |label, text: Option<String>| lines.extend(text.map(|text| (label, text)));
+    if let Some(first) = &report.first {
+        add("where", extent(first));
+        add(
+            "source",
+            first.context.as_ref().map(|at| format!("{}:{} in {} ({})", at.file, at.line, at.function, at.path)),
+        );
+        add("likely cause", first.cause.as_ref().map(|cause| cause.text.clone()));
+        first.evidence.iter().for_each(|line| add("evidence", Some(line.clone())));
+    }
+    for other in &report.also {
+        let more = extent(other).into_iter().chain(other.cause.as_ref().map(|cause| cause.text.clone()));
+        add("then", Some([format!("`{}`", other.name)].into_iter().chain(more).collect::<Vec<_>>().join("; ")));
+    }
+    report.reasons.iter().skip(1).for_each(|reason| add("also", Some(reason.clone())));
+    add(
+        "noise floor",
+        report.noise_floor.as_ref().map(|floor| {
+            let worst = floor.worst_chunk.map(|chunk| format!(" ({} in chunk {chunk})", percent(floor.worst)));
+            format!(
+                "a fault that changes a layer's update by less than {}{} could have gone unseen",
+                percent(floor.typical),
+                worst.unwrap_or_default()
+            )
+        }),
+    );
+    add(
+        "tolerance",
+        report.tolerance.map(|limit| {
+            if limit.is_exact() { "exact".into() } else { format!("atol {:e}, rtol {:e}", limit.atol, limit.rtol) }
+        }),
+    );
+    let compared = &report.compared;
+    add(
+        "compared",
+        Some(format!(
+            "{} over {} and {}",
+            counted(compared.dumps, "dump"),
+            counted(compared.layers, "layer output"),
+            counted(compared.tokens, "token")
+        )),
+    );
+    add(
+        "stopped",
+        report.fork.map(|fork| {
+            format!(
+                "at position {} (step {}), where the tokens fork: {} in the run, {} in the reference",
+                fork.position, fork.step, fork.run_token, fork.reference_token
+            )
+        }),
+    );
+    report.notes.iter().for_each(|note| add("aligned", Some(note.clone())));
+    report.warnings.iter().for_each(|warning| add("warning", Some(warning.clone())));
+    lines
+}
+
+/// Names that share their chunks and their reason share a line.
+pub fn unmatched(report: &Report<'_>) -> Vec<String> {
+    let mut groups: Vec<(Option<String>, &str, Vec<String>)> = Vec::new();
+    for entry in &report.unmatched {
+        let (chunks, name) = (numbered("chunk", entry.chunks.iter().copied()), format!("`{}`", entry.name));
+        match groups.iter_mut().rev().take(MAX_UNMATCHED).find(|group| group.0 == chunks && group.1 == entry.reason) {
+            Some(group) => group.2.push(name),
+            None => groups.push((chunks, &entry.reason, vec![name])),
+        }
+    }
+    let line = |(chunks, reason, names): (Option<String>, &str, Vec<String>)| {
+        format!("{reason}: {}{}", names.join(", "), chunks.map(|chunks| format!(" in {chunks}")).unwrap_or_default())
+    };
+    groups.into_iter().map(line).collect()
+}
+
+pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
+    let style = match report.verdict {
+        Verdict::Match => GOOD,
+        Verdict::Diverged => BAD,
+        Verdict::Inconclusive => WARNING,
+    };
+    let (word, rest) = headline(report);
+    writeln!(out, "{style}{word}{style:#}{STRONG}{}{STRONG:#}", Escaped(rest))?;
+    let mut unmatched = unmatched(report);
+    if unmatched.len() > MAX_UNMATCHED {
+        let more = unmatched.len() - MAX_UNMATCHED;
+        unmatched.splice(MAX_UNMATCHED.., [format!("and {more} more, which --json lists")]);
+    }
+    let mut last_label = "";
+    for (label, text) in details(report).into_iter().chain(unmatched.into_iter().map(|line| ("unmatched", line))) {
+        let style = if label == "warning" { WARNING } else { FAINT };
+        writeln!(out, "  {style}{:13}{style:#}{}", if label == last_label { "" } else { label }, Escaped(text))?;
+        last_label = label;
+    }
+    out.flush()
+}
