@@ -6,10 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use llmdump::store::recording::Reader;
 
 use crate::device::runs::DeviceRun;
 use crate::device::{Device, Reply, quote};
-use crate::run::{self, Format, INDEX, RECORDING, Run, Stored, TAIL};
+use crate::run::index::Index;
+use crate::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
 use crate::terminal::{self, counted};
 
 /// What one command on the device sent.
@@ -22,6 +24,8 @@ pub struct Transfer {
 pub struct Copied {
     pub files: usize,
     pub bytes: u64,
+    /// How many lines a list of the files has: a name may hold a line break.
+    pub listed_lines: usize,
     pub transfers: Vec<Transfer>,
 }
 
@@ -85,16 +89,17 @@ impl Copier<'_> {
         let length = io::copy(content, &mut file)?;
         file.flush()?;
         self.copied.files += 1;
+        self.copied.listed_lines += name.split('\n').count();
         self.copied.bytes += length;
         Ok(length)
     }
 
-    /// Stores what `command` prints as `name`. A tail that comes back empty was not there.
+    /// Stores what `command` prints as `name`. A tail, which comes first, was not there if it comes back empty.
     fn file(&mut self, name: &str, command: String) -> Result<()> {
         let mut incoming = self.start(command)?;
         if self.store(name, &mut incoming).context(name.to_owned())? == 0 && name == TAIL {
             fs::remove_file(self.to.join(name))?;
-            self.copied.files -= 1;
+            self.copied = Copied::default();
         }
         self.copied.transfers.push(incoming.finish()?);
         Ok(())
@@ -105,7 +110,17 @@ impl Copier<'_> {
         const BLOCK: u64 = 1 << 20;
         let length = self.device.text(&self.in_folder(&format!("stat -c %s {name}")))?;
         let length: u64 = length.parse().with_context(|| format!("`{length}` is not the length of {name}"))?;
-        self.file(name, format!("dd if={name} bs={BLOCK} count={}", length / BLOCK + 1))
+        self.file(name, format!("dd if={name} bs={BLOCK} count={}", length / BLOCK + 1))?;
+        if self.run.live == Some(true) {
+            // The copy may stop within a record that is whole on the device, which is no damage.
+            let path = self.to.join(name);
+            let bytes = run::read_file(&path)?;
+            let (length, whole) = (bytes.len() as u64, whole_length(self.run.format, &bytes));
+            drop(bytes);
+            File::options().write(true).open(path)?.set_len(whole)?;
+            self.copied.bytes -= length - whole;
+        }
+        Ok(())
     }
 
     fn folders(&mut self) -> Result<()> {
@@ -126,6 +141,11 @@ impl Copier<'_> {
 
     /// Makes only plain files and folders, so that no later name can lead through a link.
     fn unpack(&mut self, archive: &mut Incoming) -> Result<()> {
+        // A live run's newer files are not torn, but would look so beside the index that was copied.
+        let is_live_tree = self.run.live == Some(true) && self.run.format == Format::Tree;
+        let index = is_live_tree.then(|| Index::open(&self.to.join(INDEX))).transpose()?;
+        let is_wanted =
+            |name: &str| name != INDEX && index.as_ref().is_none_or(|index| name == DROPS || index.commits(name));
         for entry in tar::Archive::new(archive).entries()? {
             let mut entry = entry?;
             let (path, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
@@ -135,8 +155,9 @@ impl Copier<'_> {
                 let name = String::from_utf8_lossy(&path);
                 self.progress.suspend(|| terminal::warn(format_args!("skipped {name}: not a plain file of the run")));
             } else if kind.is_dir() {
-                fs::create_dir_all(self.to.join(name)).with_context(|| Unwritable(name.to_owned()))?;
-            } else if name != INDEX {
+                let made = if is_live_tree { Ok(()) } else { fs::create_dir_all(self.to.join(name)) };
+                made.with_context(|| Unwritable(name.to_owned()))?;
+            } else if is_wanted(name) {
                 let length = self.store(name, &mut entry).with_context(|| Unwritable(name.to_owned()))?;
                 ensure!(length == entry.size(), "{name} was cut short");
             }
@@ -172,6 +193,17 @@ impl Copier<'_> {
             ));
         }
         Ok(())
+    }
+}
+
+/// Where the last whole record of a recording, or line of an index, ends.
+fn whole_length(format: Format, bytes: &[u8]) -> u64 {
+    if format != Format::Recording {
+        return memchr::memrchr(b'\n', bytes).map_or(0, |newline| newline as u64 + 1);
+    }
+    match Reader::new(bytes, None).ok().and_then(|reader| reader.records().last()) {
+        Some(Err(damage)) if damage.torn => damage.offset,
+        _ => bytes.len() as u64,
     }
 }
 

@@ -35,8 +35,8 @@ pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) ->
         writeln!(script, "hash={hash}; [ \"${{hash%% *}}\" = {} ] || {}", transfer.md5, refuse(DIFFERS))?;
     }
     writeln!(script, "{}", select_existing(parts(run.format)))?;
-    // The copy leaves out links and the like. A name with a line break counts twice, which errs on the safe side.
-    writeln!(script, "[ $(find \"$@\" ! -type d | wc -l) -eq {} ] || {}", copied.files, refuse(DIFFERS))?;
+    // The copy leaves out links and the like.
+    writeln!(script, "[ $(find \"$@\" ! -type d | wc -l) -eq {} ] || {}", copied.listed_lines, refuse(DIFFERS))?;
     writeln!(script, "rm -rf \"$@\" || exit\n}} <.")?;
     if run.folder.rsplit('/').nth(1) == Some("runs") {
         writeln!(script, "rmdir \"$PWD\"; true")?;

@@ -1,6 +1,6 @@
 //! Reading the files of a run that somebody else made.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -27,6 +27,11 @@ pub struct Folder(PathBuf);
 impl Folder {
     pub fn new(path: &Path) -> Result<Self> {
         path.canonicalize().map(Self).map_err(explain)
+    }
+
+    /// Whether a process is writing a run here, and so holds the folder's lock.
+    pub fn is_in_use(&self) -> bool {
+        File::open(&self.0).is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     pub fn read(&self, relative: &str) -> Result<Bytes<'static>> {

@@ -1,12 +1,15 @@
 //! The lines of a tree's index. An exported safetensors file holds the same lines.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::catalog::{Catalog, Dump, Ending, Identity, Stored};
+use super::catalog::{Catalog, Dump, Ending, Format, Identity, Stored};
 use super::details::Bytes;
+use super::files;
 use super::index_line::DumpLine;
 
 pub const VERSION: u32 = 1;
@@ -34,15 +37,19 @@ struct OtherLine {
 }
 
 /// A dump's locator is the offset of its line.
-pub(super) struct Index {
+pub struct Index {
     text: Bytes<'static>,
     /// The hash of each committed file's name with its dump's number, sorted.
     files: Vec<(u64, usize)>,
 }
 
 impl Index {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(files::read(path)?, "the index", &mut Catalog::new(Format::Tree, Ending::Unclosed))
+    }
+
     /// Fills `catalog`. Damage costs only its line, and is reported under `name`.
-    pub fn read(text: Bytes<'static>, name: &str, catalog: &mut Catalog) -> Result<Self> {
+    pub(super) fn read(text: Bytes<'static>, name: &str, catalog: &mut Catalog) -> Result<Self> {
         let (mut files, mut start) = (Vec::new(), 0);
         for (number, end) in (1u64..).zip(memchr::memchr_iter(b'\n', &text)) {
             let line = &text[start..end];

@@ -33,7 +33,7 @@ use described::Described;
 pub use details::{Bytes, Details, Loaded};
 pub use files::{read as read_file, stays_inside};
 use locate::Location;
-pub use tree::INDEX;
+pub use tree::{DROPS, INDEX};
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";

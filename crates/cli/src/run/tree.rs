@@ -12,7 +12,7 @@ use super::index::Index;
 use super::{Source, npy, numbers};
 
 pub const INDEX: &str = "meta/index.jsonl";
-const DROPS: &str = "meta/drops.json";
+pub const DROPS: &str = "meta/drops.json";
 
 pub struct Tree {
     folder: Folder,
@@ -64,6 +64,10 @@ impl Source for Tree {
     }
 
     fn find_uncommitted(&self, problems: &mut Problems) -> Result<()> {
+        // The writer has gone on since the index was read.
+        if self.folder.is_in_use() {
+            return Ok(());
+        }
         let mut visit = |file: &str, _| {
             let is_dump = [".npy", ".bin", ".txt"].iter().any(|extension| file.ends_with(extension));
             if is_dump && !self.index.commits(file) {
