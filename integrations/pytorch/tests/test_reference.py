@@ -112,10 +112,10 @@ def test_the_command(llama, llama_folder, tmp_path):
     assert tree.facts == {
         "runtime": "pytorch",
         "model.path": str(llama_folder),
-        "model.layers": 3,
-        "model.heads": 4,
-        "model.kv_heads": 2,
-        "model.head_dim": 8,
+        "model.layers": "3",
+        "model.heads": "4",
+        "model.kv_heads": "2",
+        "model.head_dim": "8",
     }
     assert [line["dump"] for line in tree.find(step=5, chunk=0)] == ["self_attn.q_proj", "output", "k", "v"]
     [logits] = tree.find("logits", step=6)

@@ -90,7 +90,7 @@ class Tree:
 
     def set_fact(self, key: str, value: str | int) -> None:
         """Says something about the whole run."""
-        self._append(fact=key, value=value)
+        self._append(fact=key, value=str(value))
 
     def dump(
         self, kind: Kind, name: str, tensor: torch.Tensor, *, step: int, chunk: int = 0, tokens: TokenAxis | None = None
