@@ -3,9 +3,9 @@
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
 need_python
-cargo build -q -p llmdump-cli
-LLMDUMP_TOOL=$(realpath "${CARGO_TARGET_DIR:-target}/debug/llmdump")
-export LLMDUMP_TOOL
+cargo build -q -p llmdump-cli -p llmdump-capi
+LLMDUMP_BUILD=$(realpath "${CARGO_TARGET_DIR:-target}/debug")
+export LLMDUMP_BUILD
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

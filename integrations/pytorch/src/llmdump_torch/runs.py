@@ -4,13 +4,24 @@ import json
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .errors import LlmdumpError
-from .token_dumps import NAME, RawTokensError, TokenDumps, read_tree
+from .token_dumps import (
+    NAME,
+    REPLACED,
+    Line,
+    RawTokensError,
+    TokenDump,
+    TokenDumps,
+    read_tree,
+    token_axis,
+    without_padding,
+)
 
 
 def read_token_dumps(run: Path, sequence: int | None, description: Path | None, tool: str) -> TokenDumps:
@@ -65,7 +76,27 @@ def _export(tool: _Tool, wanted: int | None) -> TokenDumps:
         with suppress(LlmdumpError):
             earlier = tool("ls", sequence - 1, f"--names={NAME}")["dumps"]
             continued_step = earlier[-1].get("step", -1) + 1 if earlier else 0
-    return replace(found, sequence_count=count, continued_step=continued_step)
+    dumps = _with_repeats(tool, sequence, listing["dumps"], found.dumps)
+    return TokenDumps(dumps, sequence, count, continued_step)
+
+
+def _with_repeats(tool: _Tool, sequence: int, listed: list[Line], exported: list[TokenDump]) -> list[TokenDump]:
+    """An export has only a step's last dump. A recording has the others too, and their positions may differ."""
+    lines = [line for line in listed if line.get("kind") == "inputs"]
+    last = {dump.step: dump for dump in exported}
+    totals, seen, dumps = Counter(line["step"] for line in lines), Counter[int](), []
+    for line in lines:
+        step, axis = line["step"], token_axis(line)
+        seen[step] += 1
+        if seen[step] == totals[step]:
+            position = axis.first_position if axis else None
+            dumps.append(last.get(step) or TokenDump(step, position, None, "they are damaged"))
+        elif axis and line["stored"] == "data":
+            values = tool("show", sequence, line["path"], f"--repeat={seen[step] - 1}")["values"]
+            dumps.append(TokenDump(step, axis.first_position, without_padding(values, axis)))
+        else:
+            dumps.append(TokenDump(step, axis.first_position if axis else None, None, REPLACED))
+    return dumps
 
 
 def _without_counted_positions(found: TokenDumps) -> TokenDumps:

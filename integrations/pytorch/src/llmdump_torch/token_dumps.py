@@ -12,6 +12,7 @@ from .errors import LlmdumpError
 from .tree import TREE_VERSION, TokenAxis
 
 NAME = "input_tokens"
+REPLACED = "a later dump of that step replaced them"
 
 Line = dict[str, Any]
 
@@ -102,7 +103,7 @@ def _read_index(file: Path) -> list[Line]:
     return [line for line in lines if "dump" in line]
 
 
-def _token_axis(line: Line) -> TokenAxis | None:
+def token_axis(line: Line) -> TokenAxis | None:
     if not (tokens := line.get("tokens")):
         return None
     keys = ("axis", "first_position", "padding_before", "padding_after")
@@ -116,7 +117,7 @@ def _borrowed_token_axis(lines: list[Line], at: int) -> TokenAxis | None:
         line = lines[index]
         if line["dump"] == NAME or line.get("step") != lines[at]["step"]:
             break
-        if (axis := _token_axis(line)) and line["kind"] in ("inputs", "chunk_output"):
+        if (axis := token_axis(line)) and line["kind"] in ("inputs", "chunk_output"):
             rows = line["shape"][axis.axis]
             if rows - axis.padding_before - axis.padding_after == count:
                 return TokenAxis(0, axis.first_position)
@@ -125,21 +126,22 @@ def _borrowed_token_axis(lines: list[Line], at: int) -> TokenAxis | None:
     return None
 
 
+def without_padding(values: list[int], axis: TokenAxis | None) -> tuple[int, ...]:
+    return tuple(values[axis.padding_before : max(0, len(values) - axis.padding_after)] if axis else values)
+
+
 def _read_dump(run: Path, line: Line, axis: TokenAxis | None, replaced: bool) -> TokenDump:
     step, position = int(line["step"]), axis.first_position if axis else None
     if "file" not in line:
         return TokenDump(step, position, None, "only a summary of them was stored")
     if replaced:
-        return TokenDump(step, position, None, "a later dump of that step replaced them")
+        return TokenDump(step, position, None, REPLACED)
     file = run / line["file"]
     if not file.resolve().is_relative_to(run.resolve()):
         raise LlmdumpError(f"the index names {line['file']!r}, which is outside the run")
     if not file.is_file() or file.stat().st_size != line["bytes"]:
         return TokenDump(step, position, None, "their file is missing or damaged")
-    values = _read_values(file)
-    if axis:
-        values = values[axis.padding_before : max(0, len(values) - axis.padding_after)]
-    return TokenDump(step, position, tuple(values))
+    return TokenDump(step, position, without_padding(_read_values(file), axis))
 
 
 def _read_indexed_tree(run: Path, wanted: int | None) -> TokenDumps:
@@ -152,7 +154,7 @@ def _read_indexed_tree(run: Path, wanted: int | None) -> TokenDumps:
         lines = [line for line in every_line if line["sequence"] == sequence]
         dumps = [
             _read_dump(
-                run, line, _token_axis(line) or _borrowed_token_axis(lines, at), newest[line.get("file")] is not line
+                run, line, token_axis(line) or _borrowed_token_axis(lines, at), newest[line.get("file")] is not line
             )
             for at, line in enumerate(lines)
             if line["dump"] == NAME and line["kind"] == "inputs"
