@@ -8,7 +8,7 @@ use memchr::memmem;
 use serde::Serialize;
 
 use super::{Device, OTHER_OWNER, quote};
-use crate::run::{Format, Identity};
+use crate::run::{Format, INDEX, Identity, TAIL};
 use crate::terminal;
 
 /// The default dump folder is below this one, as is nearly any other that adb's user may write.
@@ -42,6 +42,9 @@ pub struct DeviceRun {
     pub bytes: u64,
     /// Whether a process is still writing it, if the device can tell.
     pub live: Option<bool>,
+    /// Whether `flock` works on its folder.
+    #[serde(skip)]
+    pub has_lock: bool,
     /// The start of its index or recording, which no other run has.
     #[serde(skip)]
     pub first_bytes: Vec<u8>,
@@ -115,18 +118,36 @@ impl Survey {
                     .filter_map(|line| line.split_whitespace().next()?.parse().ok())
                     .fold(0, u64::saturating_add)
             };
+            let identity = Identity::from_first_bytes(format, first_bytes);
+            let has_lock = *lock != b"unknown" && format != Format::PlainTree;
+            let live = match identity.pid {
+                _ if has_lock => Some(*lock == b"held"),
+                Some(pid) => Some(self.seems_live(&folder, format, pid)?),
+                None => None,
+            };
             self.runs.push(DeviceRun {
                 folder,
                 format,
-                identity: Identity::from_first_bytes(format, first_bytes),
+                identity,
                 bytes: sum(sizes).saturating_mul(1024),
-                live: (*lock != b"unknown" && format != Format::PlainTree).then_some(*lock == b"held"),
+                live,
+                has_lock,
                 first_bytes: first_bytes.to_vec(),
                 changed_ms: sum(changed).saturating_mul(1000),
             });
         }
         self.searched.push(folder);
         Ok(())
+    }
+
+    /// Where there is no lock to ask: whether the run is open and its process exists.
+    fn seems_live(&self, folder: &str, format: Format, pid: u32) -> Result<bool> {
+        let is_open = match format {
+            Format::Recording => format!("[ -e {TAIL} ]"),
+            _ => format!(r#"[ "$(tail -n 1 {INDEX})" != '{{"end":true}}' ]"#),
+        };
+        let script = format!("cd {} && [ -d /proc/{pid} ] && {is_open} && echo live; true", quote(folder));
+        Ok(self.device.text(&script)? == "live")
     }
 
     /// Warns of closed folders that may hold runs. Other programs' folders, met in a wide search, are left out.

@@ -133,7 +133,7 @@ impl Copier<'_> {
         match incoming.finish() {
             Ok(transfer) => self.copied.transfers.push(transfer),
             // tar complains of files that change under it, but those are not in the index that was copied.
-            Err(_) if unpacked.is_ok() && self.run.live != Some(false) && self.has_every_indexed_file() => {}
+            Err(_) if unpacked.is_ok() && self.run.live == Some(true) && self.has_every_indexed_file() => {}
             Err(error) => return Err(error),
         }
         unpacked

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::copy::{Copied, parts, select_existing};
 use crate::device::runs::DeviceRun;
 use crate::device::{Device, quote};
-use crate::run::{Ending, Format, Run};
+use crate::run::Format;
 
 const LIVE: &str = "it is still being written";
 const DIFFERS: &str = "it differs from the copy";
@@ -18,18 +18,15 @@ const DIFFERS: &str = "it differs from the copy";
 pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) -> Result<()> {
     ensure!(run.format != Format::PlainTree, "another program wrote it, and nothing says that it has finished");
     ensure!(run.live != Some(true), LIVE);
-    let closed = Run::open(copy, None)?.catalog().ending == Ending::Clean;
+    ensure!(run.live.is_some(), "the device cannot tell whether it has finished");
     sync_all(copy)?;
 
     let refuse = |why: &str| format!("{{ echo {} >&2; exit 1; }}", quote(why));
     let mut script = format!("cd {} || exit\n{{\n", quote(&run.folder));
     // The lock lasts to the end of the block, and keeps a process that starts meanwhile out of the folder.
-    match (run.live, run.identity.pid) {
-        (Some(_), _) => writeln!(script, "flock -n -x 0 || {}", refuse(LIVE))?,
-        (None, Some(pid)) if !closed => writeln!(script, "[ ! -d /proc/{pid} ] || {}", refuse(LIVE))?,
-        (None, _) => ensure!(closed, "it did not end cleanly, and may still be running"),
+    if run.has_lock {
+        writeln!(script, "flock -n -x 0 || {}", refuse(LIVE))?;
     }
-    ensure!(copied.transfers.len() == 2, DIFFERS);
     for transfer in &copied.transfers {
         let hash = format!("$({{ {}; }} 2>/dev/null | md5sum)", transfer.command);
         writeln!(script, "hash={hash}; [ \"${{hash%% *}}\" = {} ] || {}", transfer.md5, refuse(DIFFERS))?;

@@ -214,6 +214,9 @@ fn a_device_with_no_shell_protocol_and_no_flock_works_too() {
     run("pull --package com.example.release").fails(&["not debuggable"]);
     run("pull --out run --remove").prints(&["removed"]);
     assert!(files(&desk.path("run")) == original && files(&phone.path(DEFAULT)).is_empty());
+    let _live = sample(&phone.path(DEFAULT), "recording");
+    phone.give(DEFAULT, SHELL);
+    run("pull --remove").fails(&["still being written"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ pub const SHELL: u32 = 2000;
 pub const APP: u32 = 10123;
 
 /// All that scripts may call. Android 6 has them too, but for `flock`.
-const TOYBOX: &str = "cat du find flock ls md5sum printf rm rmdir stat tar wc";
+const TOYBOX: &str = "cat du find flock ls md5sum printf rm rmdir stat tail tar wc";
 
 const SH: &str = r#"[ "$(/usr/bin/id -u)" != 0 ] || [ -e /rooted ] ||
   exec /usr/bin/setpriv --reuid=2000 --regid=2000 --clear-groups /system/bin/sh "$@"
@@ -47,7 +47,7 @@ impl Phone {
             fs::create_dir_all(phone.path(folder)).unwrap();
             phone.give(folder, owner);
         }
-        // To try another version of toybox, name a static build of it.
+        // To try another version of toybox, name its binary.
         let toybox = std::env::var_os("LLMDUMP_TEST_TOYBOX").unwrap_or("/usr/bin/toybox".into());
         fs::copy(&toybox, phone.path("system/bin/toybox")).unwrap();
         let offered = String::from_utf8(Command::new(toybox).output().unwrap().stdout).unwrap();
