@@ -1,0 +1,111 @@
+// For LD_PRELOAD: attaches a tap to each context of a llama.cpp program that was built without llmdump.
+
+#include <dlfcn.h>
+#include <llmdump_llama.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace {
+
+struct Registry {
+    std::mutex lock;
+    std::map<const llama_model *, std::string> paths;
+    std::map<const llama_context *, llmdump_llama_tap *> taps;
+};
+
+// Never destroyed, because programs free their contexts in static destructors.
+Registry &registry() {
+    static auto *const registry = new Registry;
+    return *registry;
+}
+
+template <typename Function>
+Function *original(const char *name) {
+    void *found = dlsym(RTLD_NEXT, name);
+    return reinterpret_cast<Function *>(found);
+}
+
+#define ORIGINAL(function) original<decltype(function)>(#function)
+
+// Parameters are passed by value, and their layout changes from week to week, so they could not even be passed on.
+bool is_same_version() {
+    if (std::strcmp(ggml_commit(), LLMDUMP_GGML_COMMIT) == 0) {
+        return true;
+    }
+    (void)std::fprintf(stderr,
+                       "llmdump: the preloaded library was built for llama.cpp %s, and this program uses %s; "
+                       "build it again against this one\n",
+                       LLMDUMP_GGML_COMMIT, ggml_commit());
+    return false;
+}
+
+void set_paused(const llama_context *context, bool paused) {
+    const std::lock_guard guard(registry().lock);
+    if (const auto found = registry().taps.find(context); found != registry().taps.end()) {
+        llmdump_llama_set_paused(found->second, paused);
+    }
+}
+
+}  // namespace
+
+llama_model *llama_model_load_from_file(const char *path_model, llama_model_params params) {
+    llama_model *model = is_same_version() ? ORIGINAL(llama_model_load_from_file)(path_model, params) : nullptr;
+    if (model != nullptr) {
+        const std::lock_guard guard(registry().lock);
+        registry().paths[model] = path_model;
+    }
+    return model;
+}
+
+void llama_model_free(llama_model *model) {
+    {
+        const std::lock_guard guard(registry().lock);
+        registry().paths.erase(model);
+    }
+    ORIGINAL(llama_model_free)(model);
+}
+
+llama_context *llama_init_from_model(llama_model *model, llama_context_params params) {
+    if (!is_same_version()) {
+        return nullptr;
+    }
+    std::unique_lock guard(registry().lock);
+    llmdump_llama_tap *tap = llmdump_llama_attach(&params, model, registry().paths[model].c_str());
+    guard.unlock();
+
+    llama_context *context = ORIGINAL(llama_init_from_model)(model, params);
+    if (context == nullptr) {
+        llmdump_llama_free(tap);
+        return nullptr;
+    }
+    guard.lock();
+    registry().taps[context] = tap;
+    return context;
+}
+
+void llama_free(llama_context *ctx) {
+    std::unique_lock guard(registry().lock);
+    const auto entry = registry().taps.extract(ctx);
+    guard.unlock();
+    ORIGINAL(llama_free)(ctx);
+    llmdump_llama_free(entry ? entry.mapped() : nullptr);
+}
+
+void llama_set_warmup(llama_context *ctx, bool warmup) {
+    set_paused(ctx, warmup);
+    ORIGINAL(llama_set_warmup)(ctx, warmup);
+}
+
+// From llama.cpp's `common` library, which has no installed header. The server calls it as it starts, and it decodes two
+// made-up tokens. Its result is an enum.
+__attribute__((visibility("default"))) int common_context_can_seq_rm(llama_context *context) {
+    set_paused(context, true);
+    const int result = original<int(llama_context *)>("_Z25common_context_can_seq_rmP13llama_context")(context);
+    set_paused(context, false);
+    return result;
+}

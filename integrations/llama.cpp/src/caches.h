@@ -1,0 +1,36 @@
+// Finds each layer's K and V caches in a graph, and dumps them whole, as they lie in memory.
+
+#pragma once
+
+#include "tensors.h"
+
+namespace llmdump_llama {
+
+class Caches {
+public:
+    void begin_graph() { layers_.clear(); }
+
+    // Takes note of a node that writes or reads a cache.
+    void note(const ggml_tensor &node, int64_t tokens);
+
+    bool wants(int layer) const;
+
+    // `positions` are those of this graph's tokens. `in_order` says that no earlier position has been moved.
+    void dump(int layer, std::optional<Span> positions, bool in_order, std::vector<uint8_t> &scratch) const;
+
+private:
+    struct Layer {
+        // The views that attention reads. The caches' own sizes show neither the heads nor a transposition.
+        const ggml_tensor *keys = nullptr;
+        const ggml_tensor *values = nullptr;
+        // Where this graph's tokens went, counted through all the streams.
+        std::optional<Span> cells;
+    };
+
+    Layer &at(int layer);
+
+    std::vector<Layer> layers_;
+    std::vector<int64_t> cells_;
+};
+
+}  // namespace llmdump_llama

@@ -1,0 +1,150 @@
+#include "nodes.h"
+
+#include <ggml-backend.h>
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+
+namespace llmdump_llama {
+namespace {
+
+bool starts_with(std::string_view text, std::string_view prefix) {
+    return text.substr(0, prefix.size()) == prefix;
+}
+
+int parse_layer(std::string_view digits) {
+    uint16_t layer = 0;
+    const char *end = digits.data() + digits.size();
+    const auto parsed = std::from_chars(digits.data(), end, layer);
+    return parsed.ec == std::errc() && parsed.ptr == end ? layer : NO_LAYER;
+}
+
+bool is_weight(const ggml_tensor &tensor) {
+    return tensor.buffer != nullptr &&
+           ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+}
+
+// Not by the input flag: on another backend a node reads the scheduler's copy of an input, which lacks it.
+const ggml_tensor *index_input(const ggml_tensor &node, ggml_type type) {
+    const ggml_tensor *input = node.src[1];
+    return input != nullptr && input->op == GGML_OP_NONE && input->type == type && ggml_is_vector(input) ? input
+                                                                                                         : nullptr;
+}
+
+}  // namespace
+
+Label label_of(const ggml_tensor &node) {
+    const std::string_view name = node.name;
+    std::string_view stem = name.substr(0, name.find(" ("));
+    const std::string_view suffixes = name.substr(stem.size());
+    Label label{{}, NO_LAYER};
+    if (stem.empty() || starts_with(stem, "node_") || starts_with(stem, "leaf_")) {
+        const std::string_view operation = std::string_view(ggml_op_desc(&node)).substr(0, GGML_MAX_NAME);
+        std::transform(operation.begin(), operation.end(), label.name.begin(), [](char letter) {
+            return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+        });
+        return label;
+    }
+    if (const size_t dash = stem.rfind('-'); dash != std::string_view::npos) {
+        label.layer = parse_layer(stem.substr(dash + 1));
+        stem = label.layer == NO_LAYER ? stem : stem.substr(0, dash);
+    }
+    std::copy(suffixes.begin(), suffixes.end(), std::copy(stem.begin(), stem.end(), label.name.begin()));
+    return label;
+}
+
+bool starts_graph(const ggml_tensor &node) {
+    return node.op == GGML_OP_GET_ROWS && std::string_view(node.src[0]->name) == "token_embd.weight";
+}
+
+bool is_skipped(const ggml_tensor &node) {
+    return (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0;
+}
+
+bool is_layer_output(const Label &label) {
+    return label.layer != NO_LAYER && std::string_view(label.name.data()) == "l_out";
+}
+
+bool is_logits(const ggml_tensor &node) {
+    return (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 && std::string_view(node.name) == "result_output";
+}
+
+bool is_in_head(const Label &label) {
+    const std::string_view name = label.name.data();
+    return label.layer == NO_LAYER && (name == "norm" || starts_with(name, "result_"));
+}
+
+bool views_storage(const ggml_tensor &node) {
+    return node.view_src != nullptr && (starts_with(node.view_src->name, "cache_") || is_weight(*node.view_src));
+}
+
+const ggml_tensor *given_embeddings(const ggml_tensor &node) {
+    for (const ggml_tensor *source : node.src) {
+        if (source != nullptr && source->op == GGML_OP_NONE && source->type == GGML_TYPE_F32) {
+            // A copy is called BACKEND#embd#0.
+            const std::string_view name = source->name;
+            if (name == "embd" || name.find("#embd#") != std::string_view::npos) {
+                return source;
+            }
+        }
+    }
+    return nullptr;
+}
+
+const ggml_tensor *positions_input(const ggml_tensor &node, int64_t tokens) {
+    const bool reads_positions = node.op == GGML_OP_ROPE || (node.op == GGML_OP_GET_ROWS &&
+                                                             starts_with(node.src[0]->name, "position_embd.weight"));
+    const ggml_tensor *input = reads_positions ? index_input(node, GGML_TYPE_I32) : nullptr;
+    // Models for images have four positions a token, of which the first come first.
+    return input != nullptr && input->ne[0] >= tokens ? input : nullptr;
+}
+
+const ggml_tensor *output_rows_input(const ggml_tensor &node, int64_t tokens) {
+    if (node.op != GGML_OP_GET_ROWS) {
+        return nullptr;
+    }
+    const ggml_tensor &from = *node.src[0];
+    const bool picks_tokens = ggml_is_matrix(&from) && from.ne[1] == tokens && !is_weight(from) && !views_storage(from);
+    return picks_tokens ? index_input(node, GGML_TYPE_I32) : nullptr;
+}
+
+const ggml_tensor *cells_input(const ggml_tensor &node, int64_t tokens) {
+    const bool writes_keys = node.op == GGML_OP_SET_ROWS && cache_layer(node, 'k') != NO_LAYER;
+    const ggml_tensor *input = writes_keys ? index_input(node, GGML_TYPE_I64) : nullptr;
+    return input != nullptr && input->ne[0] == tokens ? input : nullptr;
+}
+
+int cache_layer(const ggml_tensor &node, char kind) {
+    const std::string_view prefix = kind == 'k' ? "cache_k_l" : "cache_v_l";
+    const std::string_view name = node.view_src != nullptr ? node.view_src->name : "";
+    return starts_with(name, prefix) ? parse_layer(name.substr(prefix.size())) : NO_LAYER;
+}
+
+// The recursion ends within a layer's attention, where alone a head count can equal the token count.
+int token_axis(const ggml_tensor &node, int64_t rows) {  // NOLINT(misc-no-recursion)
+    int innermost = -1;
+    int outermost = -1;
+    for (int axis = GGML_MAX_DIMS - 1; axis > 0; --axis) {
+        if (node.ne[axis] == rows) {
+            innermost = axis;
+            outermost = std::max(outermost, axis);
+        }
+    }
+    // Of a single token, any axis of size 1 is true.
+    if (innermost == outermost || rows == 1) {
+        return innermost;
+    }
+    const ggml_tensor *source = node.src[node.op == GGML_OP_MUL_MAT ? 1 : 0];
+    int inherited = -1;
+    if (node.op == GGML_OP_PERMUTE) {
+        const int before = token_axis(*source, rows);
+        inherited = before < 0 ? -1 : node.op_params[before];
+    } else if (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_SOFT_MAX ||
+               (source != nullptr && node.op != GGML_OP_FLASH_ATTN_EXT && ggml_are_same_shape(source, &node))) {
+        inherited = token_axis(*source, rows);
+    }
+    return inherited > 0 && node.ne[inherited] == rows ? inherited : outermost;
+}
+
+}  // namespace llmdump_llama
