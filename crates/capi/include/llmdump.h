@@ -636,7 +636,7 @@ LLMDUMP_API void llmdump_allow_properties_outside_app(bool allow) LLMDUMP_STUB_V
 // Records something about the whole run, such as "runtime" and "llama.cpp".
 LLMDUMP_API llmdump_result llmdump_set_fact(const char *key, const char *value) LLMDUMP_STUB(LLMDUMP_OK);
 
-// Records which model makes the run, from the path of its file or folder.
+// Records which model makes the run, from the path of its file or folder. It needs the full build.
 LLMDUMP_API llmdump_result llmdump_set_model(const char *path) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Reads the level and the counts of dumps, bytes and drops.
@@ -657,6 +657,7 @@ LLMDUMP_API llmdump_result llmdump_close(void) LLMDUMP_STUB(LLMDUMP_OK);
 LLMDUMP_API llmdump_result llmdump_set_log_callback(llmdump_log_callback callback, void *user) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Prints a tensor's elements in any form, as ExecuTorch does. A null tensor prints as `None`.
+// Printing needs the full build.
 LLMDUMP_API
 llmdump_result llmdump_print(llmdump_form form,
                              const struct llmdump_tensor *tensor,
@@ -829,7 +830,7 @@ LLMDUMP_API bool llmdump_streamer_is_open(void) LLMDUMP_STUB(false);
 // Ends the document, as a normal exit does. An error says that something is missing from it.
 LLMDUMP_API llmdump_result llmdump_streamer_close(void) LLMDUMP_STUB(LLMDUMP_OK);
 
-// Tells the backend from file names or paths alone.
+// Tells the backend from file names or paths alone. Like all that follows, it needs the full build.
 LLMDUMP_API
 llmdump_result llmdump_backend_of_files(const char *const *files,
                                         size_t count,
@@ -866,8 +867,8 @@ llmdump_result llmdump_model_identify(const char *path,
                                       struct llmdump_identity *identity)
 LLMDUMP_STUB_UNSUPPORTED;
 
-// The device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
-LLMDUMP_API llmdump_device llmdump_device_from_name(const char *name) LLMDUMP_STUB(LLMDUMP_DEVICE_OTHER);
+// Finds the device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
+LLMDUMP_API llmdump_result llmdump_device_from_name(const char *name, llmdump_device *device) LLMDUMP_STUB_UNSUPPORTED;
 
 // Writes a device's name, which is empty if it has none.
 LLMDUMP_API
@@ -911,7 +912,7 @@ llmdump_result llmdump_path_list_entry(const char *list,
 LLMDUMP_STUB_OUTPUT;
 
 // Checks that no file of a model is empty, that no two are in one role, and that its metadata names
-// no device but `device`. Like the next two, it needs the full build.
+// no device but `device`.
 LLMDUMP_API llmdump_result llmdump_model_check(const char *path, llmdump_device device) LLMDUMP_STUB_UNSUPPORTED;
 
 // Reads the device that a model was compiled for. `LLMDUMP_NOT_FOUND` if its metadata names none.

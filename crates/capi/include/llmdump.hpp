@@ -393,6 +393,9 @@ class Site {
     }
     Site under(const Info &context) const { return under(&context.raw(), nullptr); }
     Site under(const NameAndId &context) const { return under(nullptr, &context.raw()); }
+    // A site borrows its context, and LLMDUMP keeps the site for longer than a temporary lives.
+    Site under(const Info &&) const = delete;
+    Site under(const NameAndId &&) const = delete;
 
     const llmdump_site &raw() const { return raw_; }
 

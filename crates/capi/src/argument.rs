@@ -50,6 +50,7 @@ pub(crate) unsafe fn write<T>(place: *mut T, value: T) -> Result<(), Error> {
     Ok(())
 }
 
+#[inline(never)]
 pub(crate) fn check_span(address: usize, bytes: usize, alignment: usize, null: &'static str) -> Result<(), Error> {
     if address == 0 {
         Err(bad_argument(null))

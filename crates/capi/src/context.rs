@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::mem::MaybeUninit;
 use core::ptr::null;
 
-use llmdump::context::{Context, Info, Location, NameAndId};
+use llmdump::context::{Context, Info, Location, NameAndId, streamer};
 use llmdump::{Cause, Error, Origin};
 
 use crate::argument::{SizePrefixed, bad_argument, check_span, optional, read_struct, reference, write};
@@ -254,11 +254,16 @@ pub unsafe extern "C" fn llmdump_scope_begin(
 /// Ends an info or a scope, and writes its record if the streamer is open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_end(info: *mut llmdump_info) -> llmdump_result {
-    // SAFETY: the caller vouches for the info. It is read out once, since its seal is broken first.
+    // SAFETY: the caller vouches for the info. It is dropped once, since its seal is broken first.
     enter(|| unsafe {
         let live = live(info)?;
         let left = if (*live).is_scope { leave_scope(live) } else { Ok(()) };
         (*live).seal = 0;
+        if !streamer().is_open() {
+            // `finish` would first copy the whole info.
+            (&raw mut (*live).info).drop_in_place();
+            return Ok(left?);
+        }
         Ok((&raw const (*live).info).read().finish().and(left)?)
     })
 }

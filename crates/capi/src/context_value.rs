@@ -147,7 +147,8 @@ pub unsafe extern "C" fn llmdump_info_use_storage(
     bytes: usize,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for the info, and gives up the storage until that ends.
-    enter(|| {
-        Ok(unsafe { change_info(info)?.use_storage(zeroed(slice_mut(storage.cast(), bytes, "the storage is null")?)) }?)
+    enter(|| unsafe {
+        let storage = slice_mut(storage.cast(), bytes, "the storage is null")?;
+        Ok(change_info(info)?.use_storage(zeroed(storage))?)
     })
 }

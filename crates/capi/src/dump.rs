@@ -118,7 +118,7 @@ impl llmdump_site {
 unsafe fn read_site<'a>(site: *const llmdump_site) -> Result<(Site<'a>, &'a llmdump_site), Error> {
     // SAFETY: the caller vouches for the struct.
     let site = unsafe { read_struct(site, "the site is null") }.and_then(|given| Ok((given.to_site()?, given)));
-    site.inspect_err(|&error| drop(global().dump(Kind::Inputs, UNNAMED, Err::<Value, _>(error))))
+    site.inspect_err(|&error| _ = global().dump(Kind::Inputs, UNNAMED, Err::<Value, _>(error)))
 }
 
 unsafe fn read_name<'a>(name: *const c_char, length: usize) -> Result<&'a str, Error> {

@@ -1,12 +1,15 @@
 //! The way in from C: sets the library up once, and turns errors and panics into result codes.
 
+use core::ffi::c_char;
 use core::fmt::Display;
+use core::num::NonZero;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8};
 
-use llmdump::Error;
+use llmdump::{Cause, Error};
 
-use crate::result::{LLMDUMP_OK, llmdump_result};
+use crate::output::Output;
+use crate::result::{LLMDUMP_INTERNAL, LLMDUMP_OK, llmdump_result};
 use crate::{last_error, logging};
 
 /// The level, or 255 until the settings have been read. Only `llmdump_may_dump` should read it.
@@ -15,14 +18,16 @@ pub static llmdump_gate: AtomicU8 = AtomicU8::new(UNREAD);
 
 pub(crate) const UNREAD: u8 = u8::MAX;
 
-/// A failure whose message has been kept for `llmdump_last_error`.
-pub(crate) struct Failure(llmdump_result);
+/// A failure whose message has been kept for `llmdump_last_error`. Never 0, so that a
+/// `Result<(), Failure>` is the result code itself.
+pub(crate) struct Failure(NonZero<llmdump_result>);
 
 impl Failure {
     #[cold]
+    #[inline(never)]
     pub fn new(code: llmdump_result, message: &dyn Display) -> Self {
         last_error::keep(message);
-        Self(code)
+        Self(NonZero::new(code).unwrap_or(NonZero::<llmdump_result>::MAX))
     }
 }
 
@@ -37,20 +42,46 @@ impl From<Error> for Failure {
 /// Runs the body of a function that returns a result code.
 #[inline]
 pub(crate) fn enter(body: impl FnOnce() -> Result<(), Failure>) -> llmdump_result {
-    match contain(body) {
-        Some(Ok(())) => LLMDUMP_OK,
-        Some(Err(failure)) => failure.0,
-        None => Failure::new(crate::result::LLMDUMP_INTERNAL, &"llmdump has a bug: it panicked").0,
+    let result =
+        contain(body).unwrap_or_else(|| Err(Failure::new(LLMDUMP_INTERNAL, &"llmdump has a bug: it panicked")));
+    result.map_or_else(|failure| failure.0.get(), |()| LLMDUMP_OK)
+}
+
+pub(crate) const NOT_IN_MINIMAL: Error = Error::new(Cause::Unsupported, "the minimal build leaves this out");
+
+/// As [`enter`], for a function that the minimal build has no room for.
+#[inline]
+pub(crate) fn enter_full(body: impl FnOnce() -> Result<(), Failure>) -> llmdump_result {
+    enter(|| if cfg!(feature = "full") { body() } else { Err(NOT_IN_MINIMAL.into()) })
+}
+
+/// As [`enter_full`], for a function that takes `buffer, capacity, length`. The minimal build empties the buffer.
+#[inline]
+pub(crate) unsafe fn enter_full_with_output(
+    (buffer, capacity, length): (*mut c_char, usize, *mut usize),
+    body: impl FnOnce(Output<'_>) -> Result<(), Failure>,
+) -> llmdump_result {
+    #[inline(never)]
+    unsafe fn unsupported(buffer: *mut c_char, capacity: usize, length: *mut usize) -> Failure {
+        // SAFETY: the caller vouches for the buffer and the length.
+        unsafe { Output::new(buffer, capacity, length) }.err().unwrap_or(NOT_IN_MINIMAL).into()
     }
+
+    // SAFETY: the caller vouches for the buffer and the length.
+    enter(|| unsafe {
+        if cfg!(feature = "full") {
+            body(Output::new(buffer, capacity, length)?)
+        } else {
+            Err(unsupported(buffer, capacity, length))
+        }
+    })
 }
 
 /// Runs the body of any function. `None` if it panicked.
 #[inline]
 pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
     let run = || {
-        if !STARTED.load(Acquire) {
-            start();
-        }
+        start();
         body()
     };
     #[cfg(any(feature = "full", panic = "unwind"))]
@@ -59,13 +90,28 @@ pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
     Some(run())
 }
 
-static STARTED: AtomicBool = AtomicBool::new(false);
-
-/// Both steps can be repeated, so racing threads need not wait for each other.
-#[cold]
 #[inline(never)]
 fn start() {
-    logging::install();
-    llmdump::__private::mirror_gate(&llmdump_gate);
-    STARTED.store(true, Release);
+    static STARTED: AtomicBool = AtomicBool::new(false);
+
+    // Both steps can be repeated, so racing threads need not wait for each other.
+    if !STARTED.load(Acquire) {
+        logging::install();
+        llmdump::__private::mirror_gate(&llmdump_gate);
+        STARTED.store(true, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[allow(clippy::panic)]
+    fn a_panic_becomes_a_result_code() {
+        assert_eq!(enter(|| panic!("a planted bug")), LLMDUMP_INTERNAL);
+        let mut message = std::string::String::new();
+        last_error::read(&mut |text| message = text.into());
+        assert!(message.contains("panicked"));
+    }
 }

@@ -19,28 +19,28 @@ mod last_error;
 mod output;
 
 // The header declares functions in the order of these modules.
-mod result;
+pub mod result;
 
-mod dump;
+pub mod dump;
 
-mod tensor;
+pub mod tensor;
 
-mod run;
+pub mod run;
 
-mod logging;
+pub mod logging;
 
-mod sink;
+pub mod sink;
 
-mod print;
+pub mod print;
 
-mod template;
+pub mod template;
 
-mod context;
+pub mod context;
 
-mod context_value;
+pub mod context_value;
 
-mod streamer;
+pub mod streamer;
 
-mod model;
+pub mod model;
 
-mod model_metadata;
+pub mod model_metadata;

@@ -149,3 +149,21 @@ impl Write for Lines<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::cell::RefCell;
+    use std::string::String;
+
+    use super::*;
+
+    #[test]
+    fn a_long_message_comes_whole_in_several_lines() {
+        let (message, lines) = ("é".repeat(5000), RefCell::new(String::new()));
+        let deliver = |line: &str| lines.borrow_mut().push_str(line);
+        Lines::send(&Record::builder().args(format_args!("{message}")).build(), "> ", "\n", &deliver);
+        let lines = lines.into_inner();
+        assert_eq!(lines.lines().count(), 3);
+        assert_eq!(String::from_iter(lines.lines().filter_map(|line| line.strip_prefix("> "))), message);
+    }
+}

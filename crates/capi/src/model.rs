@@ -1,4 +1,4 @@
-//! Model folders: what needs no heap.
+//! Model folders: backends, roles, fingerprints, devices and paths.
 
 use core::ffi::{c_char, c_void};
 
@@ -6,8 +6,8 @@ use llmdump::Error;
 use llmdump::model::{self, Backend, Device, Element, Role, Roles};
 
 use crate::argument::{SizePrefixed, bad_argument, choose, slice, string, write, write_struct};
-use crate::entry::{Failure, enter};
-use crate::output::{Clipped, Output};
+use crate::entry::{Failure, enter_full, enter_full_with_output};
+use crate::output::Clipped;
 use crate::result::{LLMDUMP_BAD_MODEL, LLMDUMP_NOT_FOUND, llmdump_result};
 
 /// A model's runtime or format: one of `LLMDUMP_BACKEND_*`. 0 to 6 are DLR's codes.
@@ -108,17 +108,19 @@ unsafe fn names<'a>(files: *const *const c_char, count: usize) -> Result<impl It
 /// Writes the part of a C string that `part` picks.
 unsafe fn give_part(
     text: *const c_char,
-    (buffer, capacity, length): (*mut c_char, usize, *mut usize),
+    output: (*mut c_char, usize, *mut usize),
     part: &dyn Fn(&str) -> Option<&str>,
 ) -> llmdump_result {
-    enter(|| {
-        // SAFETY: the caller vouches for every pointer.
-        let (output, text) = unsafe { (Output::new(buffer, capacity, length)?, string(text, "the path is null")?) };
-        Ok(output.give(&part(text).ok_or_else(|| Failure::new(LLMDUMP_NOT_FOUND, &"the list has no such entry"))?)?)
-    })
+    // SAFETY: the caller vouches for every pointer.
+    unsafe {
+        enter_full_with_output(output, |output| {
+            let part = part(string(text, "the path is null")?);
+            Ok(output.give(&part.ok_or_else(|| Failure::new(LLMDUMP_NOT_FOUND, &"the list has no such entry"))?)?)
+        })
+    }
 }
 
-/// Tells the backend from file names or paths alone.
+/// Tells the backend from file names or paths alone. Like all that follows, it needs the full build.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_backend_of_files(
@@ -127,7 +129,7 @@ pub unsafe extern "C" fn llmdump_backend_of_files(
     backend: *mut llmdump_backend,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe { Ok(write(backend, Backend::of_files(names(files, count)?).code())?) })
+    enter_full(|| unsafe { Ok(write(backend, Backend::of_files(names(files, count)?).code())?) })
 }
 
 /// Tells the backend from the parts of a model that is in memory.
@@ -139,7 +141,7 @@ pub unsafe extern "C" fn llmdump_backend_of_elements(
     backend: *mut llmdump_backend,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe {
+    enter_full(|| unsafe {
         let elements = slice(elements, count, "the elements are null")?.iter();
         let elements = all_of(elements.map(|&element| choose(ELEMENTS, element, "an element is unknown")))?;
         Ok(write(backend, Backend::of_elements(elements).code())?)
@@ -157,7 +159,7 @@ pub unsafe extern "C" fn llmdump_backend_name(
 ) -> llmdump_result {
     let backend = Backend::from_code(backend).ok_or(bad_argument("the backend is unknown"));
     // SAFETY: the caller vouches for the buffer and the length.
-    enter(|| Ok(unsafe { Output::new(buffer, capacity, length) }?.give(&backend?.name())?))
+    unsafe { enter_full_with_output((buffer, capacity, length), |output| Ok(output.give(&backend?.name())?)) }
 }
 
 /// Gives each file its role, as a pointer to one of `files`. Two in one role are `LLMDUMP_BAD_MODEL`.
@@ -168,7 +170,7 @@ pub unsafe extern "C" fn llmdump_roles_of_files(
     count: usize,
     roles: *mut llmdump_roles,
 ) -> llmdump_result {
-    enter(|| {
+    enter_full(|| {
         // SAFETY: the caller vouches for `count` C strings.
         let found =
             Roles::of(unsafe { names(files, count) }?).map_err(|both| Failure::new(LLMDUMP_BAD_MODEL, &both))?;
@@ -195,7 +197,7 @@ pub unsafe extern "C" fn llmdump_model_identify(
     user: *mut c_void,
     identity: *mut llmdump_identity,
 ) -> llmdump_result {
-    enter(|| {
+    enter_full(|| {
         // SAFETY: the caller vouches for a C string.
         let path = unsafe { string(path, "the path is null") }?;
         let (mut name, mut unreadable) = (Clipped::<1024>::new(), None);
@@ -217,12 +219,12 @@ fn about(file: &str, error: Error) -> Failure {
     Failure::new(error.cause() as llmdump_result, &format_args!("{file}: {error}"))
 }
 
-/// The device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
-/// cbindgen:postfix=LLMDUMP_STUB(LLMDUMP_DEVICE_OTHER)
+/// Finds the device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
+/// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_device_from_name(name: *const c_char) -> llmdump_device {
-    // SAFETY: the caller vouches for a C string.
-    unsafe { string(name, "") }.map_or(Device::OTHER, Device::from_name).0
+pub unsafe extern "C" fn llmdump_device_from_name(name: *const c_char, device: *mut llmdump_device) -> llmdump_result {
+    // SAFETY: the caller vouches for every pointer.
+    enter_full(|| unsafe { Ok(write(device, Device::from_name(string(name, "the name is null")?).0)?) })
 }
 
 /// Writes a device's name, which is empty if it has none.
@@ -235,7 +237,11 @@ pub unsafe extern "C" fn llmdump_device_name(
     length: *mut usize,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for the buffer and the length.
-    enter(|| Ok(unsafe { Output::new(buffer, capacity, length) }?.give(&Device(device).name().unwrap_or_default())?))
+    unsafe {
+        enter_full_with_output((buffer, capacity, length), |output| {
+            Ok(output.give(&Device(device).name().unwrap_or_default())?)
+        })
+    }
 }
 
 /// Writes the last name in a path. Like the next three, it takes both separators and drive letters.

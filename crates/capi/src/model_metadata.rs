@@ -1,9 +1,9 @@
-//! Model folders: the checks and the `.meta` file, which only the full build has.
+//! Model folders: the checks and the `.meta` file.
 
 use core::ffi::c_char;
 
 use crate::argument::{slice_mut, string, write};
-use crate::entry::enter;
+use crate::entry::enter_full;
 use crate::model::llmdump_device;
 use crate::result::llmdump_result;
 
@@ -47,30 +47,30 @@ mod reader {
 
 #[cfg(not(feature = "full"))]
 mod reader {
-    use llmdump::{Cause, Error};
+    use llmdump::Error;
 
-    const MINIMAL: Error = Error::new(Cause::Unsupported, "the minimal build cannot read a model's metadata");
+    use crate::entry::{Failure, NOT_IN_MINIMAL};
 
-    pub(super) fn check(_path: &str, _device: i32) -> Result<(), crate::entry::Failure> {
-        Err(MINIMAL.into())
+    pub(super) fn check(_path: &str, _device: i32) -> Result<(), Failure> {
+        Err(NOT_IN_MINIMAL.into())
     }
 
     pub(super) fn device(_path: &str) -> Result<i32, Error> {
-        Err(MINIMAL)
+        Err(NOT_IN_MINIMAL)
     }
 
     pub(super) fn input_shape(_path: &str, _index: usize) -> Result<[i64; 0], Error> {
-        Err(MINIMAL)
+        Err(NOT_IN_MINIMAL)
     }
 }
 
 /// Checks that no file of a model is empty, that no two are in one role, and that its metadata names
-/// no device but `device`. Like the next two, it needs the full build.
+/// no device but `device`.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_check(path: *const c_char, device: llmdump_device) -> llmdump_result {
     // SAFETY: the caller vouches for a C string.
-    enter(|| reader::check(unsafe { string(path, "the path is null") }?, device))
+    enter_full(|| reader::check(unsafe { string(path, "the path is null") }?, device))
 }
 
 /// Reads the device that a model was compiled for. `LLMDUMP_NOT_FOUND` if its metadata names none.
@@ -78,7 +78,7 @@ pub unsafe extern "C" fn llmdump_model_check(path: *const c_char, device: llmdum
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_device(path: *const c_char, device: *mut llmdump_device) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe { Ok(write(device, reader::device(string(path, "the path is null")?)?)?) })
+    enter_full(|| unsafe { Ok(write(device, reader::device(string(path, "the path is null")?)?)?) })
 }
 
 /// Reads the shape of a model's input, in which a negative size is dynamic. `LLMDUMP_NOT_FOUND` past
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn llmdump_model_input_shape(
 ) -> llmdump_result {
     const TOO_MANY: llmdump::Error = llmdump::Error::new(llmdump::Cause::TooLong, "the shape does not fit the buffer");
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe {
+    enter_full(|| unsafe {
         let shape = reader::input_shape(string(path, "the path is null")?, index)?;
         let shape: &[i64] = shape.as_ref();
         write(rank, shape.len())?;

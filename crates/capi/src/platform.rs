@@ -53,8 +53,9 @@ mod backend {
             if unsafe { libc::pthread_key_create(&mut key, None) } != 0 {
                 return None;
             }
-            // Bionic's keys are negative, and must not be sign-extended into `usize::MAX`.
-            let index = u32::from_ne_bytes((key as i32).to_ne_bytes()) as usize;
+            // Bionic's keys are negative, and sign extension could make the sum overflow.
+            #[allow(clippy::unnecessary_cast)]
+            let index = key as u32 as usize;
             let Err(winner) = self.key.compare_exchange(0, index + 1, AcqRel, Acquire) else { return Some(index) };
             // SAFETY: no other thread has seen this key.
             unsafe { libc::pthread_key_delete(key) };
@@ -111,7 +112,9 @@ pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
     use log::Log;
 
     static LOGCAT: std::sync::OnceLock<AndroidLogger> = std::sync::OnceLock::new();
-    LOGCAT.get_or_init(|| AndroidLogger::new(Config::default().with_tag("llmdump"))).log(record);
+    // The default format would put a module's path before each message.
+    let config = || Config::default().with_tag("llmdump").format(|out, record| out.write_fmt(*record.args()));
+    LOGCAT.get_or_init(|| AndroidLogger::new(config())).log(record);
     true
 }
 
@@ -123,10 +126,9 @@ pub(crate) fn write_logcat(_record: &log::Record<'_>) -> bool {
 /// A panic is a bug in llmdump, and without `std` there is no way back to the caller.
 #[cfg(not(any(feature = "full", panic = "unwind")))]
 #[panic_handler]
-fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
-    if let Some(location) = info.location() {
-        log::error!("internal error at {}:{}", location.file(), location.line());
-    }
+fn panic(_info: &core::panic::PanicInfo<'_>) -> ! {
+    // Reading `_info` would keep every panic's message and location in the library.
+    log::error!("llmdump has a bug: it panicked");
     // SAFETY: `abort` has no preconditions.
     unsafe { libc::abort() }
 }

@@ -8,8 +8,7 @@ use llmdump::{Error, Value};
 
 use crate::argument::{SizePrefixed, bad_argument, choose, read_struct, slice};
 use crate::dump::{FORMS, LLMDUMP_FORM_TENSOR, llmdump_form};
-use crate::entry::enter;
-use crate::output::Output;
+use crate::entry::{enter_full, enter_full_with_output};
 use crate::result::llmdump_result;
 use crate::sink::llmdump_sink;
 use crate::tensor::{self, llmdump_tensor};
@@ -84,6 +83,7 @@ unsafe fn printable_list<'a>(
 }
 
 /// Prints a tensor's elements in any form, as ExecuTorch does. A null tensor prints as `None`.
+/// Printing needs the full build.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_print(
@@ -95,10 +95,11 @@ pub unsafe extern "C" fn llmdump_print(
     length: *mut usize,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe {
-        Ok(Output::new(buffer, capacity, length)?
-            .give(&llmdump_print_options::read(options)?.printer(form, tensor)?)?)
-    })
+    unsafe {
+        enter_full_with_output((buffer, capacity, length), |output| {
+            Ok(output.give(&llmdump_print_options::read(options)?.printer(form, tensor)?)?)
+        })
+    }
 }
 
 /// As `llmdump_print`, to a sink.
@@ -111,7 +112,7 @@ pub unsafe extern "C" fn llmdump_print_to(
     sink: *const llmdump_sink,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe {
+    enter_full(|| unsafe {
         Ok(llmdump_sink::read(sink)?.give(&llmdump_print_options::read(options)?.printer(form, tensor)?)?)
     })
 }
@@ -128,7 +129,11 @@ pub unsafe extern "C" fn llmdump_print_tensors(
     length: *mut usize,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe { Ok(Output::new(buffer, capacity, length)?.give(&printable_list(tensors, count, options)?)?) })
+    unsafe {
+        enter_full_with_output((buffer, capacity, length), |output| {
+            Ok(output.give(&printable_list(tensors, count, options)?)?)
+        })
+    }
 }
 
 /// As `llmdump_print_tensors`, to a sink.
@@ -141,5 +146,5 @@ pub unsafe extern "C" fn llmdump_print_tensors_to(
     sink: *const llmdump_sink,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
-    enter(|| unsafe { Ok(llmdump_sink::read(sink)?.give(&printable_list(tensors, count, options)?)?) })
+    enter_full(|| unsafe { Ok(llmdump_sink::read(sink)?.give(&printable_list(tensors, count, options)?)?) })
 }

@@ -7,7 +7,7 @@ use llmdump::{Cause, Position, global};
 
 use crate::argument::{SizePrefixed, choose, string, write, write_struct};
 use crate::dump::llmdump_position;
-use crate::entry::{Failure, contain, enter};
+use crate::entry::{Failure, contain, enter, enter_full};
 use crate::output::Output;
 use crate::result::{LLMDUMP_NOT_FOUND, llmdump_result};
 
@@ -135,11 +135,11 @@ pub unsafe extern "C" fn llmdump_set_fact(key: *const c_char, value: *const c_ch
     enter(|| Ok(unsafe { global().set_fact(string(key, "the key is null")?, string(value, "the value is null")?) }?))
 }
 
-/// Records which model makes the run, from the path of its file or folder.
+/// Records which model makes the run, from the path of its file or folder. It needs the full build.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_set_model(path: *const c_char) -> llmdump_result {
     // SAFETY: the caller vouches for a C string.
-    enter(|| Ok(global().set_model(unsafe { string(path, "the path is null") }?)?))
+    enter_full(|| Ok(global().set_model(unsafe { string(path, "the path is null") }?)?))
 }
 
 /// Reads the level and the counts of dumps, bytes and drops.

@@ -164,5 +164,5 @@ fn demangle(symbol: &str) -> Result<impl AsRef<str>, Error> {
 
 #[cfg(not(feature = "full"))]
 fn demangle(_symbol: &str) -> Result<&str, Error> {
-    Err(Error::new(llmdump::Cause::Unsupported, "the minimal build cannot demangle"))
+    Err(crate::entry::NOT_IN_MINIMAL)
 }

@@ -23,12 +23,6 @@ fn folder_of_models() -> tempfile::TempDir {
 }
 
 #[test]
-fn printing_into_a_buffer_a_sink_and_a_string() {
-    Outcome::of(&C, "printing", "").assert_left_nothing();
-    Outcome::of(&crate::contexts::CPP, "printing", "").assert_left_nothing();
-}
-
-#[test]
 fn templates_expand_whole_or_not_at_all() {
     let outcome = Outcome::of(&C, "templates", "WORD=set");
     let made: Vec<_> = outcome.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
@@ -36,21 +30,32 @@ fn templates_expand_whole_or_not_at_all() {
 }
 
 #[test]
-fn a_run_records_the_model_that_c_identifies() {
-    let outcome = Outcome::within(folder_of_models(), &C, "models", "LEVEL=1");
-    assert!(outcome.stdout.contains("a.params 7\n"));
-    let fingerprint = outcome.stdout.lines().find_map(|line| line.strip_prefix("fingerprint ")).unwrap();
-    assert!(outcome.index().contains(&json!({"fact": "model.fingerprint", "value": fingerprint})));
-}
-
-#[test]
-fn the_header_has_every_backend_under_its_code() {
-    let header = include_str!("../../include/llmdump.h").to_lowercase();
-    let defined: Vec<_> = header.lines().filter_map(|line| line.strip_prefix("#define llmdump_backend_")).collect();
-    assert_eq!(Vec::from_iter(Outcome::of(&C, "backend_names", "").stdout.lines()), defined);
-}
-
-#[test]
 fn metadata_and_demangling_work_or_are_unsupported() {
     Outcome::within(folder_of_models(), &C, if is_minimal() { "minimal_build" } else { "full_build" }, "");
+}
+
+/// The run against the minimal library skips these by name.
+mod full_build {
+    use super::*;
+
+    #[test]
+    fn printing_into_a_buffer_a_sink_and_a_string() {
+        Outcome::of(&C, "printing", "").assert_left_nothing();
+        Outcome::of(&crate::contexts::CPP, "printing", "").assert_left_nothing();
+    }
+
+    #[test]
+    fn a_run_records_the_model_that_c_identifies() {
+        let outcome = Outcome::within(folder_of_models(), &C, "models", "LEVEL=1");
+        assert!(outcome.stdout.contains("a.params 7\n"));
+        let fingerprint = outcome.stdout.lines().find_map(|line| line.strip_prefix("fingerprint ")).unwrap();
+        assert!(outcome.index().contains(&json!({"fact": "model.fingerprint", "value": fingerprint})));
+    }
+
+    #[test]
+    fn the_header_has_every_backend_under_its_code() {
+        let header = include_str!("../../include/llmdump.h").to_lowercase();
+        let defined: Vec<_> = header.lines().filter_map(|line| line.strip_prefix("#define llmdump_backend_")).collect();
+        assert_eq!(Vec::from_iter(Outcome::of(&C, "backend_names", "").stdout.lines()), defined);
+    }
 }

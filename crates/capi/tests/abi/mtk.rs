@@ -21,6 +21,7 @@ fn call_sites_compile_unchanged() {
             ("inference/2/tokens.txt", "{1, -2}"),
             ("inference/2/built.txt", "2"),
             ("inference/2/explicit.txt", "7"),
+            ("inference/2/braced.txt", "{3, 4}"),
             ("inference/2/response/piece_1.txt", "a literal"),
         ]);
     }

@@ -69,7 +69,7 @@ static void find_tag(void *user, const char *key, const char *description, const
 }
 
 static void templates(void) {
-    CHECK_GIVES("libraries/templates", llmdump_expand, "%tag%/%arg1%", NULL);
+    CHECK_GIVES("libraries/templates", llmdump_expand, "%tag%/%args%", NULL);
     CHECK_GIVES("t\xff-set", llmdump_expand, "%tag%-$env{LLMDUMP_WORD}", "t\xff");
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "null", llmdump_expand(NULL, NULL, text, sizeof text, NULL));
 
@@ -119,8 +119,9 @@ static void models(void) {
     CHECK_OK(llmdump_set_model("model"));
     CHECK_OK(llmdump_dump_int(LLMDUMP_KIND_INPUTS, "x", 1));
 
-    CHECK(llmdump_device_from_name("opencl") == LLMDUMP_DEVICE_OPENCL);
-    CHECK(llmdump_device_from_name(NULL) == LLMDUMP_DEVICE_OTHER);
+    llmdump_device device = 0;
+    CHECK(llmdump_device_from_name("opencl", &device) == LLMDUMP_OK && device == LLMDUMP_DEVICE_OPENCL);
+    CHECK(llmdump_device_from_name("npu", &device) == LLMDUMP_OK && device == LLMDUMP_DEVICE_OTHER);
     CHECK_GIVES("gpu", llmdump_device_name, LLMDUMP_DEVICE_GPU);
     CHECK_GIVES("b.so", llmdump_path_base_name, "C:\\a\\b.so");
     CHECK_GIVES("C:\\a", llmdump_path_parent, "C:\\a\\b.so");
@@ -161,6 +162,9 @@ static void minimal_build(void) {
     llmdump_device device = 0;
     size_t rank = 0;
     CHECK(llmdump_format_symbol("_Z1fv", LLMDUMP_SYMBOL_DEMANGLE, text, sizeof text, NULL) == LLMDUMP_UNSUPPORTED);
+    text[0] = 'x';
+    CHECK(llmdump_print(LLMDUMP_FORM_TENSOR, NULL, NULL, text, sizeof text, NULL) == LLMDUMP_UNSUPPORTED && !text[0]);
+    CHECK_FAILS(LLMDUMP_UNSUPPORTED, "minimal", llmdump_set_model("model"));
     CHECK(llmdump_model_check("model", LLMDUMP_DEVICE_GPU) == LLMDUMP_UNSUPPORTED);
     CHECK(llmdump_model_device("model", &device) == LLMDUMP_UNSUPPORTED);
     CHECK(llmdump_model_input_shape("model", 0, NULL, 0, &rank) == LLMDUMP_UNSUPPORTED);

@@ -31,6 +31,7 @@ void call_sites() {
     DUMP(INPUTS).fromVector("tokens", tokens);
     DUMP(INPUTS).fromValue(name, tokens.size());
     DUMP(INPUTS).fromValue<unsigned>("explicit", 7);
+    DUMP(INPUTS).fromVector<int>("braced", {3, 4});
     auto &response = DUMP(RESPONSE);
     if (SHOULD_DUMP(RESPONSE)) {
         response.fromString("piece_" + std::to_string(1), "a literal");

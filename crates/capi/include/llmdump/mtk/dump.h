@@ -57,7 +57,7 @@ class Methods {
             send(name, number);
         }
     }
-    template <class T, class Allocator>
+    template <class T, class Allocator = std::allocator<T>>
     void fromVector(Text name, const std::vector<T, Allocator> &numbers) const {
         if (mayDump()) {
             send<const std::vector<T, Allocator> &>(name, numbers);
