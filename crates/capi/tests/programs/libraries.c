@@ -75,7 +75,7 @@ static void templates(void) {
 
     llmdump_file_name file = {.struct_size = sizeof file, .folder = "/out/%tag%", .name = "trace", .extension = "csv",
                               .tag = "t", .flags = LLMDUMP_COMPOSE_GIVEN_MPI, .mpi_size = 4, .mpi_rank = 2};
-    CHECK_GIVES("/out/t/trace_2.csv", llmdump_compose, &file);
+    CHECK_GIVES("/out/t/trace.2.csv", llmdump_compose, &file);
     file.flags |= LLMDUMP_COMPOSE_CREATE_FOLDER;
     file.folder = "not_made";
     CHECK(llmdump_compose(&file, text, 8, NULL) == LLMDUMP_TOO_LONG);
