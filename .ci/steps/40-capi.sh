@@ -14,7 +14,7 @@ echo "The header is what cbindgen makes (cbindgen.toml says how to make it again
 
 echo "clang-tidy"
 for source in tests/programs/*.c tests/programs/*.cpp benches/*.cpp; do
-  [[ $source == *.c ]] && standard=c99 || standard=c++17
+  [[ $source == *.c ]] && standard='c99' || standard='c++17'
   echo "$source -- -I$PWD/include -std=$standard"
 done | xargs -P "$(nproc)" -L 1 clang-tidy --quiet 2> >(grep -v 'warnings generated' >&2)
 
@@ -29,7 +29,8 @@ LLMDUMP_TEST_RUNNER="valgrind --quiet --error-exitcode=99 --leak-check=full --fa
 
 echo "Each build exports what the header declares and nothing else, and the minimal one has no heap"
 built=${CARGO_TARGET_DIR:-$ROOT/target}/tmp/capi
-declared=$(grep '^LLMDUMP_API' -A1 include/llmdump.h | grep -oE 'llmdump_[a-z_0-9]+\(|llmdump_gate' | tr -d '(' | sort -u)
+declared=$(grep '^LLMDUMP_API' -A1 include/llmdump.h | grep -oE 'llmdump_[a-z_0-9]+\(|llmdump_gate' |
+  tr -d '(' | sort -u)
 for build in debug minimal; do
   nm --dynamic --defined-only --format=just-symbols "$built/$build/libllmdump.so" | sort | diff -u <(echo "$declared") -
 done

@@ -956,7 +956,8 @@ static inline bool llmdump_may_dump(llmdump_kind kind) {
     (void)level;
     return false;
 #elif defined(__GNUC__)
-    return kind == LLMDUMP_KIND_PROMPT || __builtin_expect(__atomic_load_n(&llmdump_gate, __ATOMIC_RELAXED) >= level, 0);
+    return kind == LLMDUMP_KIND_PROMPT ||
+           __builtin_expect(__atomic_load_n(&llmdump_gate, __ATOMIC_RELAXED) >= level, 0);
 #else
     return kind == LLMDUMP_KIND_PROMPT || *(const volatile uint8_t *)&llmdump_gate >= level;
 #endif
@@ -997,8 +998,8 @@ static inline void llmdump_scope_cleanup(llmdump_info *info) {
 }
 
 // Declares the `llmdump_info` called `info`, and makes it the thread's scope until the block is left.
-#define LLMDUMP_SCOPE(info, name, layer)                          \
-    const llmdump_context info##_context = LLMDUMP_CONTEXT(name); \
+#define LLMDUMP_SCOPE(info, name, layer)                               \
+    const llmdump_context info##_context = LLMDUMP_CONTEXT(name);      \
     __attribute__((cleanup(llmdump_scope_cleanup))) llmdump_info info; \
     (void)llmdump_scope_begin(&(info), &info##_context, layer)
 #endif

@@ -239,8 +239,8 @@ struct Location {
     const char *file;
     std::uint32_t line;
 
-    static constexpr Location here(const char *in_function = __builtin_FUNCTION(), const char *in_file = __builtin_FILE(),
-                                   std::uint32_t at_line = __builtin_LINE()) {
+    static constexpr Location here(const char *in_function = __builtin_FUNCTION(),
+                                   const char *in_file = __builtin_FILE(), std::uint32_t at_line = __builtin_LINE()) {
         return {in_function, in_file, at_line};
     }
 };
@@ -371,43 +371,43 @@ inline Context::Context(const Info &parent, const char *name, Location at)
 inline Context::Context(const NameAndId &parent, const char *name, Location at)
     : Context(nullptr, &parent.raw(), name, at) {}
 
-// Where a dump belongs: a kind, by default at the current position.
+// Where a dump belongs: a kind, by default at the current position and under the thread's scope.
 class Site {
   public:
-    Site(Kind kind) {
-        raw_.struct_size = sizeof raw_;
-        raw_.kind = static_cast<llmdump_kind>(kind);
-    }
+    constexpr Site(Kind kind) : kind_(static_cast<llmdump_kind>(kind)) {}
 
-    Site at(const llmdump_position &position) const {
-        Site site = *this;
-        site.raw_.flags |= LLMDUMP_SITE_POSITION;
-        site.raw_.position = position;
-        return site;
+    Site at(const llmdump_position &where) const {
+        return {kind_, flags_ | LLMDUMP_SITE_POSITION, where.sequence, where.step, where.chunk, info_, handle_};
     }
     Site chunk(std::uint64_t index) const {
-        Site site = *this;
-        site.raw_.flags |= LLMDUMP_SITE_CHUNK;
-        site.raw_.position.chunk = index;
-        return site;
+        return {kind_, flags_ | LLMDUMP_SITE_CHUNK, sequence_, step_, index, info_, handle_};
     }
-    Site under(const Info &context) const { return under(&context.raw(), nullptr); }
-    Site under(const NameAndId &context) const { return under(nullptr, &context.raw()); }
+    Site under(const Info &info) const { return {kind_, flags_, sequence_, step_, chunk_, &info.raw(), nullptr}; }
+    Site under(const NameAndId &handle) const {
+        return {kind_, flags_, sequence_, step_, chunk_, nullptr, &handle.raw()};
+    }
     // A site borrows its context, and LLMDUMP keeps the site for longer than a temporary lives.
     Site under(const Info &&) const = delete;
     Site under(const NameAndId &&) const = delete;
 
-    const llmdump_site &raw() const { return raw_; }
-
-  private:
-    Site under(const llmdump_info *info, const llmdump_name_and_id *handle) const {
-        Site site = *this;
-        site.raw_.info = info;
-        site.raw_.name_and_id = handle;
-        return site;
+    bool may_dump() const { return llmdump_may_dump(kind_); }
+    // Made only once the gate is open, so that a site which is off stays in registers.
+    llmdump_site raw() const {
+        return {sizeof(llmdump_site), kind_, flags_, {sequence_, step_, chunk_}, info_, handle_};
     }
 
-    llmdump_site raw_{};
+  private:
+    constexpr Site(llmdump_kind kind, std::uint32_t flags, std::uint32_t sequence, std::uint64_t step,
+                   std::uint64_t index, const llmdump_info *info, const llmdump_name_and_id *handle)
+        : kind_(kind), flags_(flags), sequence_(sequence), step_(step), chunk_(index), info_(info), handle_(handle) {}
+
+    llmdump_kind kind_;
+    std::uint32_t flags_ = 0;
+    std::uint32_t sequence_ = 0;
+    std::uint64_t step_ = 0;
+    std::uint64_t chunk_ = 0;
+    const llmdump_info *info_ = nullptr;
+    const llmdump_name_and_id *handle_ = nullptr;
 };
 
 inline llmdump_position position() {
@@ -418,24 +418,22 @@ inline llmdump_position position() {
 
 inline bool enabled(Kind kind) { return LLMDUMP_ENABLED(static_cast<llmdump_kind>(kind)); }
 
-// The site is copied only once the gate is open, which lets the compiler put off building it.
-inline bool enabled(const Site &site) {
-    if (!llmdump_may_dump(site.raw().kind)) {
+// Whether a dump of this name would be taken.
+inline bool wants(const Site &site, Text name) {
+    if (!site.may_dump()) {
         return false;
     }
     const llmdump_site raw = site.raw();
-    return llmdump_wants(&raw, nullptr, 0);
+    return llmdump_wants(&raw, name.data(), name.length());
 }
 
-// As `enabled`, and the name filter counts too.
-inline bool wants(const Site &site, Text name) {
-    return llmdump_may_dump(site.raw().kind) && llmdump_wants(&site.raw(), name.data(), name.length());
-}
+// As `wants`, without the name filter.
+inline bool enabled(const Site &site) { return wants(site, Text(nullptr, 0)); }
 
 // Dumps text, a number, a vector or array of numbers, a Tensor, `bytes(...)` or `list(...)`.
 template <class T>
 llmdump_result dump(const Site &site, Text name, const T &what) {
-    if (!llmdump_may_dump(site.raw().kind)) {
+    if (!site.may_dump()) {
         return LLMDUMP_OK;
     }
     const llmdump_site raw = site.raw();

@@ -14,7 +14,8 @@ static void scopes(void) {
         LLMDUMP_SCOPE(outer, "outer", "runtime");
         const int16_t shape[] = {1, -576};
         const llmdump_value entries[] = {
-            {.key = "shape", .value_type = LLMDUMP_VALUE_NUMBERS, .dtype = LLMDUMP_DTYPE_I16, .data = shape, .count = 2},
+            {.key = "shape", .value_type = LLMDUMP_VALUE_NUMBERS, .dtype = LLMDUMP_DTYPE_I16,
+             .data = shape, .count = 2},
             {.key = "causal", .value_type = LLMDUMP_VALUE_BOOL, .integer = 1},
         };
         const llmdump_value map = {.value_type = LLMDUMP_VALUE_MAP, .data = entries, .count = 2};

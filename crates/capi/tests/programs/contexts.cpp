@@ -22,7 +22,8 @@ void scopes() {
         const Scope layer("a_name_in_a_temporary_" + std::to_string(7), "graph");  // the line of the layer
         DUMP(INPUTS).fromValue("through_mtk", 1);
         CHECK_OK(model.set("mixed", {1, -2.5, "three", false, UINT64_MAX, std::vector<float>{0.5F}}));
-        CHECK_OK(model.set("nested", llmdump::map({{"shape", {1, 576}}, {"more", llmdump::map({{"k", std::string("v")}})}})));
+        CHECK_OK(model.set("nested", llmdump::map({{"shape", {1, 576}},
+                                                   {"more", llmdump::map({{"k", std::string("v")}})}})));
 
         const Info aside({model, std::string("aside"), llmdump::Location{"forward", "model.py", 12}});
         LLMDUMP(Site(Kind::Inputs).under(aside), "explicit", 2);

@@ -4,7 +4,7 @@
 
 static char text[512];
 
-// Calls a function that takes `buffer, capacity, length`: with room to spare, with just enough, and with a byte too few.
+// Calls a function that takes `buffer, capacity, length`: with spare room, just enough, and a byte too few.
 #define CHECK_GIVES(expected, function, ...)                                                       \
     do {                                                                                           \
         size_t length = 0;                                                                         \

@@ -45,14 +45,14 @@ void call_sites() {
 }
 
 void arguments_once() {
-    int step = 0;
+    std::size_t step = 0;
     int count = 0;
     const std::vector<int> numbers(1);
     const auto name = [&] { return ++count % 2 == 0 ? "even" : "odd"; };
     SET_DUMP_INDEX(step++);
     SET_DUMP_CHUNK_INDEX(step++);
     DUMP(CHUNK_OUT).fromValue(name(), step++);
-    DUMP(CACHE).fromBinary(name(), "bytes", static_cast<std::size_t>(step++));
+    DUMP(CACHE).fromBinary(name(), "bytes", step++);
     DUMP(RESPONSE).fromString(name(), step++ == 4 ? "once" : "twice");
     DUMP(INPUTS).fromVector(name(), (step++, numbers));
     CHECK(step == 6 && count == 4);
@@ -88,7 +88,7 @@ struct DumpsLate {
 };
 
 void exits_without_close() {
-    for (int step = 0; step < 3; ++step) {
+    for (std::size_t step = 0; step < 3; ++step) {
         SET_DUMP_INDEX(step);
         DUMP(INPUTS).fromString("step", "the text of step " + std::to_string(step));
     }
