@@ -94,6 +94,11 @@ def test_a_run_switched_on_late(run, position, message):
     assert run.steps(earlier_tokens=[5, 6]) == [(None, 0, 5, 6), (3, 2, 7)]
 
 
+def test_a_run_that_dumps_the_tokens_it_skipped(run):
+    run.add(2, [5, 6], name="earlier_tokens").add(2, [7], 2).add(4, [5, 6, 7, 8], 0, name="earlier_tokens").add(4, [9])
+    assert run.steps() == [(None, 0, 5, 6), (2, 2, 7), (None, 0, 5, 6, 7, 8), (4, 4, 9)]
+
+
 def test_earlier_tokens_must_reach_the_first_position(run):
     with pytest.raises(LlmdumpError, match="position 2, but --earlier-tokens has 3"):
         run.add(3, [7], 2).steps(earlier_tokens=[4, 5, 6])

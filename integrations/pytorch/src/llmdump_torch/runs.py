@@ -12,6 +12,7 @@ from typing import Any
 
 from .errors import LlmdumpError
 from .token_dumps import (
+    EARLIER,
     NAME,
     REPLACED,
     Line,
@@ -63,12 +64,12 @@ class _Tool:
 
 
 def _export(tool: _Tool, wanted: int | None) -> TokenDumps:
-    listing = tool("ls", wanted, f"--names={NAME}")
+    listing = tool("ls", wanted, f"--names={NAME},{EARLIER}")
     sequence, count = listing["sequence"] or 0, listing["sequence_count"]
     found = TokenDumps([], sequence)
     if listing["dumps"]:
         with tempfile.TemporaryDirectory() as scratch:
-            tool("export", sequence, "--to=tree", f"--out={scratch}/tree", f"--names={NAME},embeddings")
+            tool("export", sequence, "--to=tree", f"--out={scratch}/tree", f"--names={NAME},{EARLIER},embeddings")
             found = read_tree(Path(scratch, "tree"), None)
     continued_step = 0
     if sequence > 0 and found.dumps and found.dumps[0].position is None:
@@ -83,19 +84,18 @@ def _export(tool: _Tool, wanted: int | None) -> TokenDumps:
 def _with_repeats(tool: _Tool, sequence: int, listed: list[Line], exported: list[TokenDump]) -> list[TokenDump]:
     """An export has only a step's last dump. A recording has the others too, and their positions may differ."""
     lines = [line for line in listed if line.get("kind") == "inputs"]
-    last = {dump.step: dump for dump in exported}
-    totals, seen, dumps = Counter(line["step"] for line in lines), Counter[int](), []
+    last = {(dump.step, dump.name): dump for dump in exported}
+    totals, seen, dumps = Counter(line["path"] for line in lines), Counter[str](), []
     for line in lines:
-        step, axis = line["step"], token_axis(line)
-        seen[step] += 1
-        if seen[step] == totals[step]:
-            position = axis.first_position if axis else None
-            dumps.append(last.get(step) or TokenDump(step, position, None, "they are damaged"))
+        path, axis = line["path"], token_axis(line)
+        dump = TokenDump(line["step"], axis.first_position if axis else None, None, REPLACED, line["dump"])
+        seen[path] += 1
+        if seen[path] == totals[path]:
+            dump = last.get((dump.step, dump.name)) or replace(dump, loss="they are damaged")
         elif axis and line["stored"] == "data":
-            values = tool("show", sequence, line["path"], f"--repeat={seen[step] - 1}")["values"]
-            dumps.append(TokenDump(step, axis.first_position, without_padding(values, axis)))
-        else:
-            dumps.append(TokenDump(step, axis.first_position if axis else None, None, REPLACED))
+            values = tool("show", sequence, path, f"--repeat={seen[path] - 1}")["values"]
+            dump = replace(dump, tokens=without_padding(values, axis))
+        dumps.append(dump)
     return dumps
 
 
@@ -103,7 +103,7 @@ def _without_counted_positions(found: TokenDumps) -> TokenDumps:
     """For a described dump the tool counts from the first step that it sees, which would hide a late start."""
     end = 0
     for dump in found.dumps:
-        if dump.position not in (None, end):
+        if dump.position not in (None, end) or dump.name == EARLIER:
             return found
         end += len(dump.tokens or ())
     return replace(found, dumps=[replace(dump, position=None) for dump in found.dumps])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .errors import LlmdumpError
 from .runs import read_token_dumps
-from .token_dumps import NAME, TokenDump, TokenDumps
+from .token_dumps import EARLIER, NAME, TokenDump, TokenDumps
 from .tree import StrPath
 
 log = logging.getLogger(__package__)
@@ -38,10 +38,12 @@ def read_steps(
     found = read_token_dumps(Path(run), sequence, Path(description) if description else None, tool)
     if found.sequence_count > 1 and sequence is None:
         log.warning("the run has %d sequences; using the last (see --sequence)", found.sequence_count)
-    if not found.dumps:
+    if not any(dump.name == NAME for dump in found.dumps):
         raise LlmdumpError(f"sequence {found.sequence} of {run} has no {NAME}; dump them in each step, as an input")
 
     dumps = found.dumps
+    if dumps[0].name == EARLIER and dumps[0].tokens is not None:
+        earlier_tokens = None
     if all(dump.position is None for dump in dumps):
         dumps = _count_positions(found, earlier_tokens)
     elif earlier_tokens is not None and dumps[0].position not in (None, len(earlier_tokens)):
@@ -97,7 +99,7 @@ def _replayable(dumps: list[TokenDump], known: int) -> list[Step]:
             known = position
         else:
             if dump.tokens:
-                steps.append(Step(dump.step, position, dump.tokens))
+                steps.append(Step(dump.step if dump.name == NAME else None, position, dump.tokens))
             known, follows_on = position + len(dump.tokens), True
 
     if not left_out:
@@ -118,6 +120,7 @@ def _replayable(dumps: list[TokenDump], known: int) -> list[Step]:
 
 def _with_distinct_numbers(steps: list[Step]) -> list[Step]:
     """A tree has room for each number once. Runs are aligned by position, so other numbers do no harm."""
-    if len({step.number for step in steps}) == len(steps):
+    numbers = [step.number for step in steps if step.number is not None]
+    if len(set(numbers)) == len(numbers):
         return steps
-    return [replace(step, number=number) for number, step in enumerate(steps)]
+    return [step if step.number is None else replace(step, number=number) for number, step in enumerate(steps)]

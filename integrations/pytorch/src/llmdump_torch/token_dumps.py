@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from .errors import LlmdumpError
 from .tree import TREE_VERSION, TokenAxis
 
 NAME = "input_tokens"
+# All the tokens before its step, from a runtime that knows that it skipped some steps.
+EARLIER = "earlier_tokens"
 REPLACED = "a later dump of that step replaced them"
 
 Line = dict[str, Any]
@@ -29,6 +31,7 @@ class TokenDump:
     position: int | None
     tokens: tuple[int, ...] | None
     loss: str = ""
+    name: str = NAME
 
 
 @dataclass(frozen=True)
@@ -152,13 +155,14 @@ def _read_indexed_tree(run: Path, wanted: int | None) -> TokenDumps:
         sequence = _choose_sequence(present, wanted)
         newest = {line.get("file"): line for line in every_line}
         lines = [line for line in every_line if line["sequence"] == sequence]
-        dumps = [
-            _read_dump(
-                run, line, token_axis(line) or _borrowed_token_axis(lines, at), newest[line.get("file")] is not line
-            )
-            for at, line in enumerate(lines)
-            if line["dump"] == NAME and line["kind"] == "inputs"
-        ]
+        dumps = []
+        for at, line in enumerate(lines):
+            if line["dump"] in (NAME, EARLIER) and line["kind"] == "inputs":
+                axis = token_axis(line) or (
+                    _borrowed_token_axis(lines, at) if line["dump"] == NAME else TokenAxis(0, 0)
+                )
+                dump = _read_dump(run, line, axis, replaced=newest[line.get("file")] is not line)
+                dumps.append(replace(dump, name=line["dump"]))
         earlier = [line["step"] for line in every_line if line["sequence"] == sequence - 1 and "step" in line]
         return TokenDumps(dumps, sequence, len(present), earlier[-1] + 1 if earlier else 0)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
