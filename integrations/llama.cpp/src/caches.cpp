@@ -58,6 +58,10 @@ void Caches::note(const ggml_tensor &node, int64_t tokens) {
     if (const ggml_tensor *input = cells_input(node, tokens)) {
         read_input(*input, tokens, cells_);
         at(cache_layer(node, 'k')).cells = span_of(cells_);
+    } else if (rotates_for_cache(node, 'k')) {
+        llmdump_set_fact("cache.k.rotated", "true");
+    } else if (rotates_for_cache(node, 'v')) {
+        llmdump_set_fact("cache.v.rotated", "true");
     } else if (node.op == GGML_OP_VIEW && node.src[0] == node.view_src) {
         if (const int layer = cache_layer(node, 'k'); layer != NO_LAYER) {
             at(layer).keys = &node;

@@ -10,7 +10,7 @@ class Caches {
 public:
     void begin_graph() { layers_.clear(); }
 
-    // Takes note of a node that writes or reads a cache.
+    // Takes note of a node if it writes or reads a cache.
     void note(const ggml_tensor &node, int64_t tokens);
 
     bool wants(int layer) const;

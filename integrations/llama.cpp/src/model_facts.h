@@ -10,7 +10,7 @@ namespace llmdump_llama {
 
 class ModelFacts {
 public:
-    // Either may be null.
+    // Either may be null, and the path empty.
     ModelFacts(const llama_model *model, const char *path);
 
     // `weight` leads to the model's file if no path was given.

@@ -32,26 +32,72 @@ const ggml_tensor *index_input(const ggml_tensor &node, ggml_type type) {
                                                                                                          : nullptr;
 }
 
+// A node on one backend reads a tensor of another through a copy, which is called BACKEND#name#0.
+std::string_view copied_name(const ggml_tensor &tensor) {
+    const std::string_view name = tensor.name;
+    const size_t start = name.find('#');
+    return start == std::string_view::npos ? "" : name.substr(start + 1, name.rfind('#') - start - 1);
+}
+
+std::string_view original_name(const ggml_tensor &tensor) {
+    const std::string_view copied = copied_name(tensor);
+    return copied.empty() ? tensor.name : copied;
+}
+
+struct NameParts {
+    // Empty if the name is automatic.
+    std::string_view stem;
+    int layer = NO_LAYER;
+    std::string_view suffixes;
+};
+
+NameParts split_name(std::string_view name) {
+    NameParts parts;
+    parts.stem = name.substr(0, name.find(" ("));
+    parts.suffixes = name.substr(parts.stem.size());
+    if (starts_with(parts.stem, "node_") || starts_with(parts.stem, "leaf_")) {
+        return {};
+    }
+    if (const size_t dash = parts.stem.rfind('-'); dash != std::string_view::npos) {
+        parts.layer = parse_layer(parts.stem.substr(dash + 1));
+        parts.stem = parts.layer == NO_LAYER ? parts.stem : parts.stem.substr(0, dash);
+    }
+    return parts;
+}
+
 }  // namespace
 
 Label label_of(const ggml_tensor &node) {
-    const std::string_view name = node.name;
-    std::string_view stem = name.substr(0, name.find(" ("));
-    const std::string_view suffixes = name.substr(stem.size());
-    Label label{{}, NO_LAYER};
-    if (stem.empty() || starts_with(stem, "node_") || starts_with(stem, "leaf_")) {
-        const std::string_view operation = std::string_view(ggml_op_desc(&node)).substr(0, GGML_MAX_NAME);
-        std::transform(operation.begin(), operation.end(), label.name.begin(), [](char letter) {
-            return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-        });
+    const NameParts parts = split_name(node.name);
+    Label label{{}, parts.layer};
+    char *end = label.name.data();
+    const auto append = [&](std::string_view text) { end = std::copy(text.begin(), text.end(), end); };
+    if (!parts.stem.empty()) {
+        append(parts.stem);
+        append(parts.suffixes);
         return label;
     }
-    if (const size_t dash = stem.rfind('-'); dash != std::string_view::npos) {
-        label.layer = parse_layer(stem.substr(dash + 1));
-        stem = label.layer == NO_LAYER ? stem : stem.substr(0, dash);
+    for (const char letter : std::string_view(ggml_op_desc(&node)).substr(0, MAX_OPERATION_NAME)) {
+        *end++ = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     }
-    std::copy(suffixes.begin(), suffixes.end(), std::copy(stem.begin(), stem.end(), label.name.begin()));
+    // A backend may reorder the graph, so the number of the repeat alone would not be the same everywhere.
+    const ggml_tensor *source = node.src[node.op == GGML_OP_MUL_MAT ? 1 : 0];
+    if (source != nullptr && !is_weight(*source)) {
+        if (const std::string_view stem = split_name(original_name(*source)).stem; !stem.empty()) {
+            append(" (");
+            append(stem);
+            append(")");
+        }
+    }
     return label;
+}
+
+bool reads(const ggml_tensor &node, const ggml_tensor &earlier) {
+    return std::any_of(std::begin(node.src), std::end(node.src), [&](const ggml_tensor *source) {
+        return source == &earlier ||
+               (source != nullptr && source->op == GGML_OP_NONE && copied_name(*source) == earlier.name &&
+                ggml_are_same_shape(source, &earlier));
+    });
 }
 
 bool starts_graph(const ggml_tensor &node) {
@@ -66,6 +112,10 @@ bool is_layer_output(const Label &label) {
     return label.layer != NO_LAYER && std::string_view(label.name.data()) == "l_out";
 }
 
+bool is_embeddings_norm(const Label &label) {
+    return label.layer == 0 && std::string_view(label.name.data()) == "inp_norm";
+}
+
 bool is_logits(const ggml_tensor &node) {
     return (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 && std::string_view(node.name) == "result_output";
 }
@@ -76,17 +126,14 @@ bool is_in_head(const Label &label) {
 }
 
 bool views_storage(const ggml_tensor &node) {
-    return node.view_src != nullptr && (starts_with(node.view_src->name, "cache_") || is_weight(*node.view_src));
+    const ggml_tensor &base = node.view_src != nullptr ? *node.view_src : node;
+    return starts_with(base.name, "cache_") || is_weight(base);
 }
 
 const ggml_tensor *given_embeddings(const ggml_tensor &node) {
     for (const ggml_tensor *source : node.src) {
-        if (source != nullptr && source->op == GGML_OP_NONE && source->type == GGML_TYPE_F32) {
-            // A copy is called BACKEND#embd#0.
-            const std::string_view name = source->name;
-            if (name == "embd" || name.find("#embd#") != std::string_view::npos) {
-                return source;
-            }
+        if (source != nullptr && source->op == GGML_OP_NONE && original_name(*source) == "embd") {
+            return source;
         }
     }
     return nullptr;
@@ -119,6 +166,11 @@ int cache_layer(const ggml_tensor &node, char kind) {
     const std::string_view prefix = kind == 'k' ? "cache_k_l" : "cache_v_l";
     const std::string_view name = node.view_src != nullptr ? node.view_src->name : "";
     return starts_with(name, prefix) ? parse_layer(name.substr(prefix.size())) : NO_LAYER;
+}
+
+bool rotates_for_cache(const ggml_tensor &node, char kind) {
+    return node.op == GGML_OP_MUL_MAT &&
+           original_name(*node.src[0]) == (kind == 'k' ? "attn_inp_k_rot" : "attn_inp_v_rot");
 }
 
 // The recursion ends within a layer's attention, where alone a head count can equal the token count.

@@ -47,30 +47,33 @@ bool Tap::ask(const ggml_tensor &node) {
     if (!graph_.is_placed) {
         find_positions(node);
     }
-    bool is_wanted = false;
-    if (graph_.is_dumped && !is_skipped(node)) {
-        if (views_storage(node)) {
-            if (graph_.with_caches) {
-                caches_.note(node, graph_.tokens);
-            }
-            return false;
-        }
-        if (const ggml_tensor *given = tokens_.empty() && graph_.stage == Stage::Inputs ? given_embeddings(node) : nullptr) {
-            hold_embeddings(*given);
-        }
-        const Label label = label_of(node);
-        const llmdump_site site = enter(label);
-        if (graph_.is_holding && graph_.is_placed && graph_.stage != Stage::Inputs) {
-            release_held();
-        }
-        find_output_rows(node);
-        plan(node, label, site);
-        is_wanted = plan_.item || plan_.as_embeddings || plan_.cache_layer != NO_LAYER;
-    }
+    const bool is_wanted = graph_.is_dumped && !is_skipped(node) && consider(node);
     if (is_logits(node)) {
         graph_.stage = Stage::Outside;
     }
     return is_wanted;
+}
+
+bool Tap::consider(const ggml_tensor &node) {
+    if (graph_.with_caches) {
+        caches_.note(node, graph_.tokens);
+    }
+    if (views_storage(node)) {
+        return false;
+    }
+    if (tokens_.empty() && graph_.stage == Stage::Inputs) {
+        if (const ggml_tensor *given = given_embeddings(node)) {
+            hold_embeddings(*given);
+        }
+    }
+    const Label label = label_of(node);
+    const llmdump_site site = enter(label);
+    if (graph_.is_holding && graph_.is_placed && graph_.stage != Stage::Inputs) {
+        release_held();
+    }
+    follow_output_rows(node);
+    plan(node, label, site);
+    return plan_.item || plan_.as_embeddings || plan_.cache_layer != NO_LAYER;
 }
 
 void Tap::take(const ggml_tensor &node) {
@@ -126,6 +129,7 @@ void Tap::begin_graph(const ggml_tensor &lookup) {
             is_model_recorded_ = true;
         }
         caches_.begin_graph();
+        with_output_rows_.clear();
         for (auto &repeat : repeats_) {
             repeat.second = 0;
         }
@@ -162,11 +166,14 @@ void Tap::place_by_counting() {
     place(span_of(positions_));
 }
 
-void Tap::find_output_rows(const ggml_tensor &node) {
-    const ggml_tensor *rows = graph_.has_output_rows ? nullptr : output_rows_input(node, graph_.tokens);
-    if (rows != nullptr && graph_.stage != Stage::Inputs) {
-        graph_.has_output_rows = true;
+// By what a node reads, not by where it stands: one branch may be cut down while the other is still being computed.
+void Tap::follow_output_rows(const ggml_tensor &node) {
+    const auto is_read = [&](const ggml_tensor *earlier) { return reads(node, *earlier); };
+    if (std::any_of(with_output_rows_.rbegin(), with_output_rows_.rend(), is_read)) {
+        with_output_rows_.push_back(&node);
+    } else if (const ggml_tensor *rows = output_rows_input(node, graph_.tokens)) {
         read_input(*rows, rows->ne[0], output_rows_);
+        with_output_rows_.push_back(&node);
     }
 }
 
@@ -194,8 +201,10 @@ void Tap::plan(const ggml_tensor &node, const Label &label, const llmdump_site &
     const bool ends_layer = is_layer_output(label);
     plan_.cache_layer = ends_layer && graph_.with_caches && caches_.wants(label.layer) ? label.layer : NO_LAYER;
     // The last of these is what the first layer gets, after any scaling or learned positions.
-    plan_.as_embeddings = graph_.stage == Stage::Inputs && node.type == GGML_TYPE_F32 && ggml_is_matrix(&node) &&
-                          node.ne[0] == graph_.width && node.ne[1] == graph_.tokens && wants(site, EMBEDDINGS.data());
+    const bool precedes_layers = graph_.stage == Stage::Inputs || (graph_.is_holding && is_embeddings_norm(label));
+    plan_.as_embeddings = precedes_layers && ggml_is_matrix(&node) && node.ne[0] == graph_.width &&
+                          node.ne[1] == graph_.tokens && node.type == GGML_TYPE_F32 &&
+                          wants(site_at(LLMDUMP_KIND_INPUTS), EMBEDDINGS.data());
 
     const char *name = ends_layer ? "output" : is_logits(node) ? "logits" : nullptr;
     if (name != nullptr || graph_.with_inner) {
@@ -228,11 +237,9 @@ bool Tap::wants(const llmdump_site &site, const char *name) const {
 }
 
 Tap::Item Tap::item_for(const ggml_tensor &node, const llmdump_site &site, const Name &name) const {
-    const auto output_rows = static_cast<int64_t>(output_rows_.size());
-    // One branch of the last layer may be cut down to the output rows while the other is still being computed.
-    const bool has_all_rows = node.ne[0] == graph_.width && node.ne[1] == graph_.tokens && output_rows != graph_.tokens;
-    const bool has_output_rows = graph_.has_output_rows && !has_all_rows;
-    return {site, name, layout_of(node, has_output_rows ? output_rows : graph_.tokens), has_output_rows};
+    const bool has_output_rows = !with_output_rows_.empty() && with_output_rows_.back() == &node;
+    const int64_t rows = has_output_rows ? static_cast<int64_t>(output_rows_.size()) : graph_.tokens;
+    return {site, name, layout_of(node, rows), has_output_rows};
 }
 
 void Tap::hold_embeddings(const ggml_tensor &tensor) {

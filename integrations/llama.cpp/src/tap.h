@@ -60,7 +60,6 @@ private:
         bool is_placed = false;
         bool is_holding = true;
         bool has_embeddings = false;
-        bool has_output_rows = false;
         size_t held = 0;
     };
 
@@ -72,10 +71,11 @@ private:
     };
 
     void begin_graph(const ggml_tensor &lookup);
+    bool consider(const ggml_tensor &node);
     void find_positions(const ggml_tensor &node);
     void place(std::optional<Span> positions);
     void place_by_counting();
-    void find_output_rows(const ggml_tensor &node);
+    void follow_output_rows(const ggml_tensor &node);
     llmdump_site enter(const Label &label);
     void plan(const ggml_tensor &node, const Label &label, const llmdump_site &site);
     Name numbered(const llmdump_site &site, const char *name);
@@ -96,6 +96,7 @@ private:
     std::vector<int32_t> tokens_;
     std::vector<int32_t> positions_;
     std::vector<int32_t> output_rows_;
+    std::vector<const ggml_tensor *> with_output_rows_;
     std::vector<int32_t> output_positions_;
     std::vector<int64_t> cells_;
     Copy embeddings_;
