@@ -1,0 +1,175 @@
+//! Free when off, and never harmful when on.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+
+use llmdump::settings::Key;
+use llmdump::{Cause, DType, Dumper, Kind, Site, Tensor, TokenAxis, Value};
+
+use crate::support::*;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: it only counts, and passes each call on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Takes every path that a dump can: opening, each form, strides, caches, errors and closing.
+fn dump_everything(dumper: &Dumper, data: &[u8]) {
+    dumper.dump(Kind::Prompt, "text", "hello").unwrap();
+    for step in 0..3 {
+        dumper.set_position(step, 1);
+        dumper.dump(Kind::Inputs, "list", &[1.5f32, 2.5]).unwrap();
+        dumper.dump(Kind::ChunkOutput, "a/strided", Tensor::strided(DType::F16, data, &[64, 64], &[1, 64])).unwrap();
+        let cache = Tensor::from_bytes(DType::I16, data, &[4, 256, 64]).and_then(|cache| cache.with_tokens(TokenAxis::new(1, 0)));
+        dumper.dump(Kind::Cache, "k", cache).unwrap();
+        dumper.dump(Kind::Inputs, "../bad", 1).unwrap_err();
+    }
+    dumper.close().unwrap();
+}
+
+#[test]
+fn nothing_on_the_dump_path_uses_the_heap() {
+    for (format, data) in [("tree", "full"), ("recording", "full"), ("recording", "nan")] {
+        let (fixture, bytes) = (Fixture::new(format).with(Key::Data, data).with(Key::Echo, "3"), noise(1, 128 << 10));
+        fixture.dumper.set_model(env!("CARGO_MANIFEST_DIR")).unwrap();
+        in_child(|| {
+            log::set_max_level(log::LevelFilter::Off); // The tests' logger allocates.
+            let before = ALLOCATIONS.get();
+            (0..2).for_each(|_| dump_everything(&fixture.dumper, &bytes));
+            assert_eq!(ALLOCATIONS.get(), before);
+        });
+        assert_eq!(fixture.run().dumps.len(), 10);
+    }
+}
+
+#[test]
+fn a_dumper_with_a_trees_32_kib_buffer_fits_in_64_kib() {
+    assert!(size_of::<Dumper>() <= 32 << 10, "{}", size_of::<Dumper>());
+}
+
+#[test]
+fn a_worker_with_a_small_stack_can_open_a_run_and_dump() {
+    for (format, data) in [("tree", "full"), ("recording", "full"), ("recording", "summary")] {
+        let (fixture, bytes) = (Fixture::new(format).with(Key::Data, data).with(Key::Echo, "3"), noise(1, 128 << 10));
+        thread::scope(|scope| {
+            let work = || (0..2).for_each(|_| dump_everything(&fixture.dumper, &bytes));
+            thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, work).unwrap();
+        });
+        assert_eq!(fixture.run().dumps.len(), 10);
+    }
+}
+
+#[test]
+fn off_evaluates_no_argument_and_makes_no_file_or_thread() {
+    let outer = tempfile::tempdir().unwrap();
+    in_child(|| {
+        set_env("LLMDUMP_DIR", outer.path().join("dump").to_str().unwrap());
+        let threads = || std::fs::read_dir("/proc/self/task").map(Iterator::count).ok();
+        let (before, evaluated) = (threads(), Cell::new(0));
+        let count = |text| {
+            evaluated.set(evaluated.get() + 1);
+            text
+        };
+        llmdump::global().set_model("/no/such/model").unwrap();
+        llmdump::global().set_step(1);
+        for &kind in Kind::ALL {
+            llmdump::dump!(kind, count("name"), count("value"));
+        }
+        assert_eq!((evaluated.get(), threads(), take_log().len()), (0, before, 0));
+        assert_eq!(outer.path().read_dir().unwrap().count(), 0);
+        llmdump::global().pin(Key::Level, "1").unwrap();
+        llmdump::dump!(Kind::Inputs, count("name"), count("value"));
+        assert_eq!((evaluated.get(), llmdump::enabled!(Kind::Inputs), llmdump::enabled!(Kind::Cache)), (2, true, false));
+    });
+}
+
+#[test]
+fn the_buffer_may_be_overwritten_as_soon_as_the_call_returns() {
+    for format in FORMATS {
+        let (fixture, mut buffer) = (Fixture::new(format), vec![1; 1000]);
+        fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(&buffer)).unwrap();
+        buffer.fill(2);
+        fixture.dumper.close().unwrap();
+        assert_eq!(fixture.run().dumps[0].bytes(), [1; 1000]);
+    }
+}
+
+#[test]
+fn workers_keep_their_own_kind_and_see_step_and_chunk_as_one_pair() {
+    let (fixture, done) = (Fixture::new("recording"), AtomicBool::new(false));
+    let dumper = &fixture.dumper;
+    thread::scope(|scope| {
+        scope.spawn(|| (0..).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|step| dumper.set_position(step, step)));
+        let workers = [(Kind::ChunkOutput, "output"), (Kind::Cache, "k")].repeat(2).into_iter();
+        let workers: Vec<_> = workers.map(|(kind, name)| scope.spawn(move || (0..500).all(|_| dumper.dump(kind, name, 1).is_ok()))).collect();
+        let all_stored = workers.into_iter().all(|worker| worker.join().unwrap());
+        done.store(true, Ordering::Relaxed);
+        assert!(all_stored);
+    });
+    let run = fixture.run();
+    assert_eq!(run.dumps.len(), 2000);
+    for path in run.paths() {
+        let step = path.split('/').nth(1).unwrap();
+        assert!(["output", "cache_outputs/k"].map(|name| format!("inference/{step}/chunk_{step}/{name}")).contains(&path.into()), "{path}");
+    }
+}
+
+#[test]
+fn queued_work_dumps_where_it_was_queued() {
+    let fixture = Fixture::new("tree").with(Key::Steps, "3");
+    fixture.dumper.set_position(3, 7);
+    let queued_at = fixture.dumper.position();
+    fixture.dumper.set_position(4, 0);
+    llmdump::dump!(dumper: fixture.dumper, Site::from(Kind::ChunkOutput).at(queued_at), "x", 1);
+    assert_eq!(fixture.run().paths(), ["inference/3/chunk_7/x"]);
+}
+
+#[test]
+fn a_logger_may_dump_even_with_echo_on() {
+    let fixture: &'static Fixture = Box::leak(Box::new(Fixture::new("recording").with(Key::Echo, "3")));
+    ON_LOG.set(Some(Box::new(|| fixture.dumper.dump(Kind::Inputs, "from_logger", 1).unwrap())));
+    fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
+    ON_LOG.set(None);
+    let run = fixture.run();
+    std::fs::remove_dir_all(fixture.outer.path()).unwrap();
+    assert_eq!((run.dumps.len(), run.drops()), (1 + take_log().len(), vec![]));
+}
+
+#[test]
+fn a_dump_from_inside_a_dump_is_refused_and_counted() {
+    static DUMPER: OnceLock<Dumper> = OnceLock::new();
+    static INNER: Mutex<Option<Cause>> = Mutex::new(None);
+    let (dumper, bytes) = on_sink(0, |length| {
+        INNER.lock().unwrap().get_or_insert_with(|| DUMPER.get().unwrap().dump(Kind::Inputs, "inner", 1).unwrap_err().cause());
+        Ok(length)
+    });
+    DUMPER.get_or_init(|| dumper).dump(Kind::Inputs, "outer", 1).unwrap();
+    let run = Run::of_recording(&bytes.lock().unwrap(), None);
+    assert_eq!((run.paths(), run.drops()), (vec!["inference/0/outer"], vec![(Cause::Reentered, 1)]));
+}
+
+#[test]
+fn slow_storage_makes_the_caller_wait_instead_of_queueing() {
+    let (dumper, bytes) = on_sink(0, |length| Ok(length.min(7)));
+    dumper.dump(Kind::Inputs, "x", Value::bytes(&noise(1, 100_000))).unwrap();
+    assert_eq!(Run::of_recording(&bytes.lock().unwrap(), None).dumps[0].bytes(), noise(1, 100_000));
+}

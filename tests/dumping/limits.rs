@@ -1,0 +1,146 @@
+//! Bad input and full storage: an error that names the cause, counted, logged once, and no harm.
+
+use llmdump::settings::Key;
+use llmdump::{Cause, DType, Kind, Tensor, Value};
+
+use crate::support::*;
+
+#[test]
+fn bad_names_and_tensors_are_counted_in_the_run_and_logged_once() {
+    for format in FORMATS {
+        let fixture = Fixture::new(format);
+        let dumper = &fixture.dumper;
+        for name in ["../x", "/x", "a/../../x", "a//b", "a\0"] {
+            assert_eq!(dumper.dump(Kind::Inputs, name, 1).unwrap_err().cause(), Cause::BadName, "{name}");
+        }
+        assert!(dumper.dump(Kind::Inputs, &"é".repeat(126), 1).unwrap_err().to_string().contains("251 bytes"));
+        for (shape, reason) in [(&[5][..], "more bytes than the buffer"), (&[usize::MAX, 2], "overflows"), (&[1; 9], "8 axes")] {
+            let error = dumper.dump(Kind::Inputs, "x", Tensor::from_bytes(DType::F32, &[0; 16], shape)).unwrap_err();
+            assert!(error.to_string().contains(reason), "{error}");
+        }
+        let expected = [(Cause::BadName, 5), (Cause::TooLong, 1), (Cause::BadTensor, 3)];
+        assert_eq!(fixture.run().drops(), expected, "while the run is live");
+        dumper.dump(Kind::Inputs, "good", 1).unwrap();
+        assert_eq!((fixture.run().drops(), fixture.run().paths()), (expected.into(), vec!["inference/0/good"]));
+        assert_eq!((take_warnings().len(), dumper.status().drops.total()), (3, 9));
+    }
+}
+
+#[test]
+fn an_unusable_folder_is_named_once_and_its_drops_reach_the_run_that_opens_later() {
+    for format in FORMATS {
+        let fixture = Fixture::new(format);
+        std::fs::write(&fixture.folder, "in the way").unwrap();
+        for step in 0..3 {
+            fixture.dumper.set_step(step);
+            assert_eq!(fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap_err().cause(), Cause::Folder);
+        }
+        let warnings = take_warnings();
+        assert!(matches!(&warnings[..], [only] if only.contains(fixture.folder.to_str().unwrap())), "{warnings:?}");
+        std::fs::remove_file(&fixture.folder).unwrap();
+        fixture.dumper.set_step(3);
+        fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
+        assert_eq!(fixture.run().drops(), [(Cause::Folder, 3)]);
+    }
+}
+
+#[test]
+fn a_long_run_stays_under_its_budget_and_says_what_it_dropped() {
+    for format in FORMATS {
+        let fixture = Fixture::new(format).with(Key::Budget, "1M");
+        let data = noise(1, 2304);
+        let stored = (0..4800)
+            .filter(|&step| {
+                fixture.dumper.set_step(step);
+                fixture.dumper.dump(Kind::ChunkOutput, "output", Value::bytes(&data)).is_ok()
+            })
+            .count();
+        assert_eq!(fixture.dumper.dump(Kind::Inputs, "small", 1).unwrap_err().cause(), Cause::Budget);
+        for closed in [false, true] {
+            let (run, size) = (fixture.run(), size_of_files(&fixture.folder));
+            assert!((800 << 10..=1 << 20).contains(&size), "{size}");
+            assert_eq!((run.dumps.len(), run.drops(), run.ended), (stored, vec![(Cause::Budget, 4801 - stored as u64)], closed));
+            fixture.dumper.close().unwrap();
+        }
+        assert_eq!(take_warnings().len(), 1);
+    }
+}
+
+#[test]
+fn raising_the_budget_resumes_the_run() {
+    let fixture = Fixture::new("recording").with(Key::Budget, "4K");
+    assert!(fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])).is_err());
+    fixture.dumper.pin(Key::Budget, "0").unwrap();
+    fixture.dumper.dump(Kind::Inputs, "y", Value::bytes(&[0; 5000])).unwrap();
+    assert_eq!((fixture.run().paths(), fixture.run().drops()), (vec!["inference/0/y"], vec![(Cause::Budget, 1)]));
+}
+
+#[test]
+fn a_limit_on_file_size_gives_an_error_and_no_signal() {
+    for format in FORMATS {
+        let fixture = Fixture::new(format);
+        in_child(|| {
+            set_limit(libc::RLIMIT_FSIZE, 100_000);
+            let error = fixture.dumper.dump(Kind::Inputs, "large", Value::bytes(&[0; 100_001])).unwrap_err();
+            assert!(error.to_string().contains("limit on file size"), "{error}");
+            fixture.dumper.dump(Kind::Inputs, "small", 1).unwrap();
+        });
+        assert_eq!((fixture.run().paths(), fixture.run().drops()), (vec!["inference/0/small"], vec![(Cause::Io, 1)]));
+    }
+}
+
+#[test]
+fn a_write_that_fails_halfway_leaves_nothing_behind() {
+    for format in FORMATS {
+        let fixture = Fixture::new(format);
+        in_child(|| {
+            fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(b"old")).unwrap();
+            // Lowered once the run is open, the limit is only met by the write itself.
+            // SAFETY: ignoring a signal has no preconditions.
+            unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+            set_limit(libc::RLIMIT_FSIZE, 100_000);
+            for name in ["new", "x"] {
+                assert_eq!(fixture.dumper.dump(Kind::Inputs, name, Value::bytes(&[1; 200_000])).unwrap_err().cause(), Cause::Io);
+            }
+            fixture.dumper.close().unwrap();
+        });
+        let run = fixture.run();
+        assert_eq!((run.paths(), run.dumps[0].bytes(), run.drops()), (vec!["inference/0/x"], &b"old"[..], vec![(Cause::Io, 2)]));
+        assert!(run.ended && run.damage.is_empty() && size_of_files(&fixture.folder) < 2000);
+    }
+}
+
+/// `LLMDUMP_SMALL_VOLUME` names an empty volume of a few MiB.
+#[test]
+#[ignore = "needs a volume of its own; .ci/run mounts one"]
+fn a_small_volume_is_never_filled_and_a_full_one_does_no_harm() {
+    let volume = std::path::PathBuf::from(std::env::var_os("LLMDUMP_SMALL_VOLUME").unwrap());
+    for (format, someone_fills_it) in FORMATS.into_iter().flat_map(|format| [(format, false), (format, true)]) {
+        let outer = tempfile::tempdir_in(&volume).unwrap();
+        let (folder, filler) = (outer.path().join("dump"), outer.path().join("filler"));
+        let fill = || assert!(std::fs::write(&filler, vec![1; 64 << 20]).is_err());
+        let (dumper, data) = (dumper_in(&folder, format), noise(1, 4096));
+        let dump = |step| {
+            dumper.set_step(step);
+            dumper.dump(Kind::Inputs, "x", Value::bytes(&data))
+        };
+        dump(0).unwrap();
+        if someone_fills_it {
+            fill();
+        }
+        let failures: Vec<Cause> = (1..5000).filter_map(|step| dump(step).err().map(|error| error.cause())).collect();
+        assert!(!failures.is_empty() && failures.iter().all(|&cause| cause == Cause::DiskFull));
+        let run = Run::open(&folder);
+        assert_eq!((run.dumps.len(), run.drops()), (5000 - failures.len(), vec![(Cause::DiskFull, failures.len() as u64)]));
+        assert!(run.dumps.iter().all(|dump| dump.bytes() == data) && run.damage.is_empty());
+        if !someone_fills_it {
+            fill();
+            let (ours, left) = (size_of_files(&folder), filler.metadata().unwrap().len());
+            assert!(left * 10 > ours, "a tenth stays free: {ours} written, {left} left");
+        }
+        std::fs::remove_file(&filler).unwrap();
+        assert_eq!(dump(5000).is_ok(), someone_fills_it, "dumping resumes when space is back");
+        dumper.close().unwrap();
+        assert!(Run::open(&folder).ended);
+    }
+}

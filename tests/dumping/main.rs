@@ -1,0 +1,16 @@
+//! The rules of the dump path, through the public API.
+
+#![cfg(unix)]
+
+mod caches;
+mod crashes;
+mod damage;
+mod folders;
+mod formats_agree;
+mod guest;
+mod limits;
+mod settings;
+mod summaries;
+mod support;
+mod tree;
+mod wiring;
