@@ -17,7 +17,8 @@ pub enum Pattern {
     Transposed,
 }
 
-pub const ALL: [Pattern; 6] = [Pattern::Append, Pattern::Ring, Pattern::ShiftLeft, Pattern::RollBack, Pattern::Grow, Pattern::Transposed];
+pub const ALL: [Pattern; 6] =
+    [Pattern::Append, Pattern::Ring, Pattern::ShiftLeft, Pattern::RollBack, Pattern::Grow, Pattern::Transposed];
 
 pub struct Cache {
     pattern: Pattern,
@@ -62,7 +63,8 @@ impl Cache {
                 self.write(self.next + 1, false);
             }
             Pattern::Grow => {
-                self.bytes = self.bytes.chunks(plane).map(|plane| [plane, &vec![0; row]].concat()).collect::<Vec<_>>().concat();
+                self.bytes =
+                    self.bytes.chunks(plane).map(|plane| [plane, &vec![0; row]].concat()).collect::<Vec<_>>().concat();
                 self.shape[1] += 1;
             }
             _ => {}
@@ -82,6 +84,8 @@ impl Cache {
     }
 
     pub fn tensor(&self) -> Tensor<'_> {
-        Tensor::from_bytes(DType::I16, &self.bytes, &self.shape).and_then(|tensor| tensor.with_tokens(TokenAxis::new(1, 0))).unwrap()
+        Tensor::from_bytes(DType::I16, &self.bytes, &self.shape)
+            .and_then(|tensor| tensor.with_tokens(TokenAxis::new(1, 0)))
+            .unwrap()
     }
 }

@@ -3,7 +3,6 @@
 //! Each backend has the same items. Where there are no files, [`Dir`] and [`File`] cannot be made,
 //! so the code that uses them compiles away.
 
-pub(crate) mod cpu;
 pub(crate) mod facts;
 mod lock;
 

@@ -27,7 +27,9 @@ fn each_pattern_comes_back_exactly_in_a_hundredth_of_the_bytes() {
         assert!(file.len() * 100 <= whole, "{pattern:?}: {} of {whole}", file.len());
         let reader = Reader::new(&file, None).unwrap();
         let dumps = reader.records().map(Result::unwrap).filter(|(_, record)| matches!(record, Record::Dump(_)));
-        let same = |((offset, _), kept): ((u64, Record), Option<Vec<u8>>)| kept.is_none_or(|kept| reader.data(offset).unwrap().unwrap() == kept);
+        let same = |((offset, _), kept): ((u64, Record), Option<Vec<u8>>)| {
+            kept.is_none_or(|kept| reader.data(offset).unwrap().unwrap() == kept)
+        };
         assert_eq!(dumps.zip(kept).map(same).collect::<Vec<_>>(), [true; patterns::STEPS], "{pattern:?}");
     }
 }

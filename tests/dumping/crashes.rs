@@ -77,7 +77,9 @@ fn a_normal_exit_leaves_one_file_with_no_slack_even_if_a_destructor_dumps() {
     }
     let fixture = Fixture::new("recording");
     in_child(|| {
-        for (key, value) in [(Key::Level, "1"), (Key::Format, "recording"), (Key::Dir, fixture.folder.to_str().unwrap())] {
+        for (key, value) in
+            [(Key::Level, "1"), (Key::Format, "recording"), (Key::Dir, fixture.folder.to_str().unwrap())]
+        {
             llmdump::global().pin(key, value).unwrap();
         }
         // SAFETY: `late` lives as long as the program. Registered first, it runs after the library's own.
@@ -89,7 +91,10 @@ fn a_normal_exit_leaves_one_file_with_no_slack_even_if_a_destructor_dumps() {
     let run = fixture.run();
     assert_eq!((files(&fixture.folder), run.dumps.len(), run.ended), (vec!["recording.llmdump".into()], 21, true));
     let metadata = fixture.folder.join("recording.llmdump").metadata().unwrap();
-    assert!(std::os::unix::fs::MetadataExt::blocks(&metadata) * 512 < metadata.len() + (128 << 10), "no blocks stay set aside");
+    assert!(
+        std::os::unix::fs::MetadataExt::blocks(&metadata) * 512 < metadata.len() + (128 << 10),
+        "no blocks stay set aside"
+    );
 }
 
 #[test]
@@ -101,7 +106,9 @@ fn a_forked_child_gets_a_run_of_its_own_even_while_another_thread_dumps() {
         let by_thread = std::thread::scope(|scope| {
             let thread = scope.spawn(|| {
                 let steps = (0..3000).take_while(|_| !done.load(Ordering::Relaxed));
-                steps.map(|step| dumper.dump(Kind::Inputs, &format!("{step}"), Value::bytes(&[7; 9000])).unwrap()).count()
+                steps
+                    .map(|step| dumper.dump(Kind::Inputs, &format!("{step}"), Value::bytes(&[7; 9000])).unwrap())
+                    .count()
             });
             let children = (0..8).map(|child| {
                 Child::start(|| {
@@ -119,7 +126,8 @@ fn a_forked_child_gets_a_run_of_its_own_even_while_another_thread_dumps() {
         let run = fixture.run();
         assert_eq!((run.dumps.len(), run.ended, run.damage.len()), (1 + by_thread, false, 0));
         assert!(run.dumps[1..].iter().all(|dump| dump.bytes() == [7; 9000]));
-        let children: Vec<_> = fixture.folder.join("runs").read_dir().unwrap().map(|run| Run::open(&run.unwrap().path())).collect();
+        let children: Vec<_> =
+            fixture.folder.join("runs").read_dir().unwrap().map(|run| Run::open(&run.unwrap().path())).collect();
         assert!(children.len() == 4 && children.iter().all(|run| run.paths() == ["inference/0/child"] && run.ended));
     }
 }

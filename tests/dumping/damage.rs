@@ -52,11 +52,17 @@ fn a_flipped_bit_is_detected_never_returned_and_costs_only_what_depends_on_it() 
         flipped[at] ^= 1 << (at % 8);
         let run = Run::of_recording(&flipped, None);
         assert!(!run.damage.is_empty() || run.dumps.iter().any(|dump| dump.data.is_err()), "byte {at} went unnoticed");
-        assert!(run.dumps.iter().all(|dump| dump.data == Err(Cause::Damaged) || whole.dumps.contains(dump)), "byte {at}");
+        assert!(
+            run.dumps.iter().all(|dump| dump.data == Err(Cause::Damaged) || whole.dumps.contains(dump)),
+            "byte {at}"
+        );
         let hit = ends.partition_point(|&end| end <= at);
         for lost in (0..12).filter(|&index| !run.dumps.contains(&whole.dumps[index])) {
             // Odd dumps are the cache, in which a position lives for three steps.
-            assert!(lost == hit || hit % 2 == 1 && [hit + 2, hit + 4].contains(&lost), "byte {at} in dump {hit} cost dump {lost}");
+            assert!(
+                lost == hit || hit % 2 == 1 && [hit + 2, hit + 4].contains(&lost),
+                "byte {at} in dump {hit} cost dump {lost}"
+            );
         }
     }
 }
@@ -87,9 +93,14 @@ fn a_sink_that_fails_at_any_byte_loses_only_the_dump_that_reported_it() {
 
 /// A record built from `docs/recording.md` alone.
 fn append_record(file: &mut Vec<u8>, record_type: u8, head: &[u8], data: &[u8]) {
-    let frame = [&b"\xd7LD"[..], &[record_type], &(head.len() as u32).to_le_bytes(), &(data.len() as u64).to_le_bytes()].concat();
+    let frame =
+        [&b"\xd7LD"[..], &[record_type], &(head.len() as u32).to_le_bytes(), &(data.len() as u64).to_le_bytes()]
+            .concat();
     let check = xxh3_64(&[&frame[..], &(file.len() as u64).to_le_bytes()].concat()) as u32;
-    file.extend([&frame[..], &check.to_le_bytes(), head, &xxh3_64(head).to_le_bytes(), data, &xxh3_64(data).to_le_bytes()].concat());
+    file.extend(
+        [&frame[..], &check.to_le_bytes(), head, &xxh3_64(head).to_le_bytes(), data, &xxh3_64(data).to_le_bytes()]
+            .concat(),
+    );
 }
 
 #[test]

@@ -9,7 +9,8 @@ use llmdump::settings::Key;
 use crate::support::*;
 
 fn other_runs(folder: &Path) -> Vec<PathBuf> {
-    let mut runs: Vec<_> = folder.join("runs").read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    let mut runs: Vec<_> =
+        folder.join("runs").read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
     runs.sort();
     runs
 }
@@ -22,7 +23,9 @@ fn only_other_run(folder: &Path) -> Run {
 
 #[test]
 fn an_earlier_run_moves_under_runs_whatever_its_format_and_however_it_ended() {
-    for (first, second, closed) in FORMATS.into_iter().flat_map(|a| FORMATS.map(|b| [(a, b, true), (a, b, false)])).flatten() {
+    for (first, second, closed) in
+        FORMATS.into_iter().flat_map(|a| FORMATS.map(|b| [(a, b, true), (a, b, false)])).flatten()
+    {
         let fixture = Fixture::new(second);
         in_child(|| {
             let earlier = dumper_in(&fixture.folder, first);
@@ -47,7 +50,8 @@ fn runs_that_start_in_one_second_are_all_kept() {
         fixture.dumper.dump(Kind::Prompt, "run", run).unwrap();
         fixture.dumper.close().unwrap();
     }
-    let kept: Vec<_> = other_runs(&fixture.folder).iter().map(|run| fs::read_to_string(run.join("prompt/run.txt")).unwrap()).collect();
+    let kept: Vec<_> =
+        other_runs(&fixture.folder).iter().map(|run| fs::read_to_string(run.join("prompt/run.txt")).unwrap()).collect();
     assert_eq!(kept, ["0", "1", "2"]);
 }
 

@@ -25,13 +25,28 @@ struct Call {
 fn call() -> impl Strategy<Value = Call> {
     let site = (select(Kind::ALL), 0..3u64, 0..2u64);
     let name = select(&["x", "a/b", "größe \"", "", "../bad"][..]);
-    (site, name, select(Form::ALL), select(&DTYPES[..]), select(&[0, 1, 3, 3, 300][..]), 0..3u64, any::<[bool; 4]>()).prop_map(
-        |(site, name, form, dtype, rows, seed, extras)| Call { site, name, form, dtype: dtype.parse().unwrap(), rows, seed, extras },
-    )
+    (site, name, select(Form::ALL), select(&DTYPES[..]), select(&[0, 1, 3, 3, 300][..]), 0..3u64, any::<[bool; 4]>())
+        .prop_map(|(site, name, form, dtype, rows, seed, extras)| Call {
+            site,
+            name,
+            form,
+            dtype: dtype.parse().unwrap(),
+            rows,
+            seed,
+            extras,
+        })
 }
 
 fn make(dumper: &Dumper, call: &Call) -> bool {
-    let Call { site: (kind, step, chunk), name, form, dtype, rows, seed, extras: [reversed, quantized, tokens, origin] } = *call;
+    let Call {
+        site: (kind, step, chunk),
+        name,
+        form,
+        dtype,
+        rows,
+        seed,
+        extras: [reversed, quantized, tokens, origin],
+    } = *call;
     let (bytes, scales) = (noise(seed, rows * 32 * 8), vec![0.1; rows]);
     let dtype = if matches!(form, Form::Text | Form::Bytes) { DType::U8 } else { dtype };
     let tensor = match form {
@@ -39,7 +54,9 @@ fn make(dumper: &Dumper, call: &Call) -> bool {
         _ => Tensor::strided(dtype, &bytes, &[rows, 32], &[if reversed { -32 } else { 32 }, 1]),
     };
     let value = tensor
-        .and_then(|tensor| if quantized { tensor.with_quantization(Quantization::per_axis(0, &scales, &[])) } else { Ok(tensor) })
+        .and_then(|tensor| {
+            if quantized { tensor.with_quantization(Quantization::per_axis(0, &scales, &[])) } else { Ok(tensor) }
+        })
         .and_then(|tensor| if tokens { tensor.with_tokens(TokenAxis::new(0, seed)) } else { Ok(tensor) })
         .and_then(|tensor| Value::with_form(form, tensor));
     let context = Origin { id: 4, path: "model/layer", file: "a.rs", function: "forward", line: 9 };

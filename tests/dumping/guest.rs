@@ -1,6 +1,5 @@
 //! Free when off, and never harmful when on.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -9,28 +8,8 @@ use std::thread;
 use llmdump::settings::Key;
 use llmdump::{Cause, DType, Dumper, Kind, Site, Tensor, TokenAxis, Value};
 
+use crate::allocations;
 use crate::support::*;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it only counts, and passes each call on.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// Takes every path that a dump can: opening, each form, strides, caches, errors and closing.
 fn dump_everything(dumper: &Dumper, data: &[u8]) {
@@ -39,7 +18,8 @@ fn dump_everything(dumper: &Dumper, data: &[u8]) {
         dumper.set_position(step, 1);
         dumper.dump(Kind::Inputs, "list", &[1.5f32, 2.5]).unwrap();
         dumper.dump(Kind::ChunkOutput, "a/strided", Tensor::strided(DType::F16, data, &[64, 64], &[1, 64])).unwrap();
-        let cache = Tensor::from_bytes(DType::I16, data, &[4, 256, 64]).and_then(|cache| cache.with_tokens(TokenAxis::new(1, 0)));
+        let cache = Tensor::from_bytes(DType::I16, data, &[4, 256, 64])
+            .and_then(|cache| cache.with_tokens(TokenAxis::new(1, 0)));
         dumper.dump(Kind::Cache, "k", cache).unwrap();
         dumper.dump(Kind::Inputs, "../bad", 1).unwrap_err();
     }
@@ -53,9 +33,9 @@ fn nothing_on_the_dump_path_uses_the_heap() {
         fixture.dumper.set_model(env!("CARGO_MANIFEST_DIR")).unwrap();
         in_child(|| {
             log::set_max_level(log::LevelFilter::Off); // The tests' logger allocates.
-            let before = ALLOCATIONS.get();
+            let before = allocations::count();
             (0..2).for_each(|_| dump_everything(&fixture.dumper, &bytes));
-            assert_eq!(ALLOCATIONS.get(), before);
+            assert_eq!(allocations::count(), before);
         });
         assert_eq!(fixture.run().dumps.len(), 10);
     }
@@ -98,7 +78,10 @@ fn off_evaluates_no_argument_and_makes_no_file_or_thread() {
         assert_eq!(outer.path().read_dir().unwrap().count(), 0);
         llmdump::global().pin(Key::Level, "1").unwrap();
         llmdump::dump!(Kind::Inputs, count("name"), count("value"));
-        assert_eq!((evaluated.get(), llmdump::enabled!(Kind::Inputs), llmdump::enabled!(Kind::Cache)), (2, true, false));
+        assert_eq!(
+            (evaluated.get(), llmdump::enabled!(Kind::Inputs), llmdump::enabled!(Kind::Cache)),
+            (2, true, false)
+        );
     });
 }
 
@@ -118,9 +101,13 @@ fn workers_keep_their_own_kind_and_see_step_and_chunk_as_one_pair() {
     let (fixture, done) = (Fixture::new("recording"), AtomicBool::new(false));
     let dumper = &fixture.dumper;
     thread::scope(|scope| {
-        scope.spawn(|| (0..).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|step| dumper.set_position(step, step)));
+        scope.spawn(|| {
+            (0..).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|step| dumper.set_position(step, step))
+        });
         let workers = [(Kind::ChunkOutput, "output"), (Kind::Cache, "k")].repeat(2).into_iter();
-        let workers: Vec<_> = workers.map(|(kind, name)| scope.spawn(move || (0..500).all(|_| dumper.dump(kind, name, 1).is_ok()))).collect();
+        let workers: Vec<_> = workers
+            .map(|(kind, name)| scope.spawn(move || (0..500).all(|_| dumper.dump(kind, name, 1).is_ok())))
+            .collect();
         let all_stored = workers.into_iter().all(|worker| worker.join().unwrap());
         done.store(true, Ordering::Relaxed);
         assert!(all_stored);
@@ -129,7 +116,12 @@ fn workers_keep_their_own_kind_and_see_step_and_chunk_as_one_pair() {
     assert_eq!(run.dumps.len(), 2000);
     for path in run.paths() {
         let step = path.split('/').nth(1).unwrap();
-        assert!(["output", "cache_outputs/k"].map(|name| format!("inference/{step}/chunk_{step}/{name}")).contains(&path.into()), "{path}");
+        assert!(
+            ["output", "cache_outputs/k"]
+                .map(|name| format!("inference/{step}/chunk_{step}/{name}"))
+                .contains(&path.into()),
+            "{path}"
+        );
     }
 }
 
@@ -159,7 +151,10 @@ fn a_dump_from_inside_a_dump_is_refused_and_counted() {
     static DUMPER: OnceLock<Dumper> = OnceLock::new();
     static INNER: Mutex<Option<Cause>> = Mutex::new(None);
     let (dumper, bytes) = on_sink(0, |length| {
-        INNER.lock().unwrap().get_or_insert_with(|| DUMPER.get().unwrap().dump(Kind::Inputs, "inner", 1).unwrap_err().cause());
+        INNER
+            .lock()
+            .unwrap()
+            .get_or_insert_with(|| DUMPER.get().unwrap().dump(Kind::Inputs, "inner", 1).unwrap_err().cause());
         Ok(length)
     });
     DUMPER.get_or_init(|| dumper).dump(Kind::Inputs, "outer", 1).unwrap();

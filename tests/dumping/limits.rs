@@ -14,7 +14,9 @@ fn bad_names_and_tensors_are_counted_in_the_run_and_logged_once() {
             assert_eq!(dumper.dump(Kind::Inputs, name, 1).unwrap_err().cause(), Cause::BadName, "{name}");
         }
         assert!(dumper.dump(Kind::Inputs, &"é".repeat(126), 1).unwrap_err().to_string().contains("251 bytes"));
-        for (shape, reason) in [(&[5][..], "more bytes than the buffer"), (&[usize::MAX, 2], "overflows"), (&[1; 9], "8 axes")] {
+        for (shape, reason) in
+            [(&[5][..], "more bytes than the buffer"), (&[usize::MAX, 2], "overflows"), (&[1; 9], "8 axes")]
+        {
             let error = dumper.dump(Kind::Inputs, "x", Tensor::from_bytes(DType::F32, &[0; 16], shape)).unwrap_err();
             assert!(error.to_string().contains(reason), "{error}");
         }
@@ -59,7 +61,10 @@ fn a_long_run_stays_under_its_budget_and_says_what_it_dropped() {
         for closed in [false, true] {
             let (run, size) = (fixture.run(), size_of_files(&fixture.folder));
             assert!((800 << 10..=1 << 20).contains(&size), "{size}");
-            assert_eq!((run.dumps.len(), run.drops(), run.ended), (stored, vec![(Cause::Budget, 4801 - stored as u64)], closed));
+            assert_eq!(
+                (run.dumps.len(), run.drops(), run.ended),
+                (stored, vec![(Cause::Budget, 4801 - stored as u64)], closed)
+            );
             fixture.dumper.close().unwrap();
         }
         assert_eq!(take_warnings().len(), 1);
@@ -100,12 +105,18 @@ fn a_write_that_fails_halfway_leaves_nothing_behind() {
             unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
             set_limit(libc::RLIMIT_FSIZE, 100_000);
             for name in ["new", "x"] {
-                assert_eq!(fixture.dumper.dump(Kind::Inputs, name, Value::bytes(&[1; 200_000])).unwrap_err().cause(), Cause::Io);
+                assert_eq!(
+                    fixture.dumper.dump(Kind::Inputs, name, Value::bytes(&[1; 200_000])).unwrap_err().cause(),
+                    Cause::Io
+                );
             }
             fixture.dumper.close().unwrap();
         });
         let run = fixture.run();
-        assert_eq!((run.paths(), run.dumps[0].bytes(), run.drops()), (vec!["inference/0/x"], &b"old"[..], vec![(Cause::Io, 2)]));
+        assert_eq!(
+            (run.paths(), run.dumps[0].bytes(), run.drops()),
+            (vec!["inference/0/x"], &b"old"[..], vec![(Cause::Io, 2)])
+        );
         assert!(run.ended && run.damage.is_empty() && size_of_files(&fixture.folder) < 2000);
     }
 }
@@ -131,7 +142,10 @@ fn a_small_volume_is_never_filled_and_a_full_one_does_no_harm() {
         let failures: Vec<Cause> = (1..5000).filter_map(|step| dump(step).err().map(|error| error.cause())).collect();
         assert!(!failures.is_empty() && failures.iter().all(|&cause| cause == Cause::DiskFull));
         let run = Run::open(&folder);
-        assert_eq!((run.dumps.len(), run.drops()), (5000 - failures.len(), vec![(Cause::DiskFull, failures.len() as u64)]));
+        assert_eq!(
+            (run.dumps.len(), run.drops()),
+            (5000 - failures.len(), vec![(Cause::DiskFull, failures.len() as u64)])
+        );
         assert!(run.dumps.iter().all(|dump| dump.bytes() == data) && run.damage.is_empty());
         if !someone_fills_it {
             fill();

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+#[path = "../allocations/mod.rs"]
+mod allocations;
 mod caches;
 mod crashes;
 mod damage;

@@ -74,7 +74,10 @@ fn nonsense_is_logged_once_by_its_key_and_gives_the_default() {
         (0..5).for_each(|step| dumper.set_step(step));
         assert!(dumper.enabled(Kind::Inputs));
         let warnings = take_warnings();
-        assert!(matches!(&warnings[..], [only] if only.contains("debug.llm.dumpsteps") && !only.contains('\x1b')), "{warnings:?}");
+        assert!(
+            matches!(&warnings[..], [only] if only.contains("debug.llm.dumpsteps") && !only.contains('\x1b')),
+            "{warnings:?}"
+        );
     });
 }
 
@@ -103,7 +106,8 @@ fn the_last_line_for_a_key_wins_and_a_missing_file_means_off() {
 #[test]
 fn a_properties_file_reads_the_same_however_it_was_saved() {
     let clean = "debug.llm.dumplevel=2\ndebug.llm.dumpdir=/tmp/größe#1\n";
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let utf16 =
+        |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     let variants = [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
         clean.replace('\n', "\r").trim_end().into(),
@@ -113,7 +117,10 @@ fn a_properties_file_reads_the_same_however_it_was_saved() {
     ];
     for bytes in variants {
         let mut found = Vec::new();
-        read_properties(&mut bytes.iter().copied(), &mut |key, value| found.push((key, String::from_utf8(value.into()).unwrap()))).unwrap();
+        read_properties(&mut bytes.iter().copied(), &mut |key, value| {
+            found.push((key, String::from_utf8(value.into()).unwrap()))
+        })
+        .unwrap();
         assert_eq!(found, [(Key::Level, "2".into()), (Key::Dir, "/tmp/größe#1".into())], "{bytes:?}");
     }
     assert!(read_properties(&mut std::iter::repeat(b'x'), &mut |_, _| {}).unwrap_err().to_string().contains("1 MiB"));
@@ -121,9 +128,22 @@ fn a_properties_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn values_are_checked_by_key() {
-    let good = [(Key::Format, " Recording "), (Key::Data, "NaN"), (Key::Kv, "32 X 256"), (Key::Budget, "512 mb"), (Key::Budget, "0")];
+    let good = [
+        (Key::Format, " Recording "),
+        (Key::Data, "NaN"),
+        (Key::Kv, "32 X 256"),
+        (Key::Budget, "512 mb"),
+        (Key::Budget, "0"),
+    ];
     good.iter().for_each(|(key, value)| assert_eq!(key.check(value), Ok(()), "{value}"));
-    let bad = [(Key::Level, "on"), (Key::Kv, "0x4"), (Key::Budget, "1.5G"), (Key::Budget, "99999999T"), (Key::Steps, "-3"), (Key::Steps, ",")];
+    let bad = [
+        (Key::Level, "on"),
+        (Key::Kv, "0x4"),
+        (Key::Budget, "1.5G"),
+        (Key::Budget, "99999999T"),
+        (Key::Steps, "-3"),
+        (Key::Steps, ","),
+    ];
     bad.iter().for_each(|(key, value)| assert_eq!(key.check(value).unwrap_err().cause(), Cause::BadSetting, "{value}"));
 }
 

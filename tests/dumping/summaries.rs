@@ -17,7 +17,10 @@ fn a_summary_covers_every_element_and_tokens_are_still_stored() {
     assert_eq!(files(&fixture.folder), ["inference/0/input_tokens.txt", "meta/drops.json", "meta/index.jsonl"]);
     let [.., raw, tensor] = &index(&fixture.folder)[..] else { panic!() };
     let summary = &tensor["summary"];
-    assert_eq!([&summary["max"], &summary["mean"], &summary["zeros"]], [&json!(100.0), &json!(100.0 / 2560.0), &json!(2559)]);
+    assert_eq!(
+        [&summary["max"], &summary["mean"], &summary["zeros"]],
+        [&json!(100.0), &json!(100.0 / 2560.0), &json!(2559)]
+    );
     assert_eq!([&raw["summary"]["hash"], &raw["summary"]["max"]], [&json!("78af5f94892f3950"), &json!(null)]);
 }
 
@@ -34,7 +37,8 @@ fn full_data_runs_from_the_first_nan_or_infinity_to_the_end_of_the_next_step() {
                 fixture.dumper.dump(Kind::ChunkOutput, "x", Tensor::new(&values, &[2])).unwrap();
             }
         }
-        let full: String = fixture.run().dumps.iter().map(|dump| if dump.data == Ok(None) { '.' } else { 'F' }).collect();
+        let full: String =
+            fixture.run().dumps.iter().map(|dump| if dump.data == Ok(None) { '.' } else { 'F' }).collect();
         assert_eq!(full, "...FFFFF......");
     }
 }

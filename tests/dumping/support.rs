@@ -71,7 +71,10 @@ pub fn size_of_files(folder: &Path) -> u64 {
 
 pub fn index(folder: &Path) -> Vec<Json> {
     let text = std::fs::read_to_string(folder.join("meta/index.jsonl")).unwrap();
-    text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[derive(Debug, PartialEq)]
@@ -202,7 +205,8 @@ impl Child {
         assert!(pid >= 0);
         if pid == 0 {
             let result = catch_unwind(AssertUnwindSafe(work));
-            let message = result.as_ref().err().and_then(|panic| panic.downcast_ref::<String>()).map_or("", String::as_str);
+            let message =
+                result.as_ref().err().and_then(|panic| panic.downcast_ref::<String>()).map_or("", String::as_str);
             // SAFETY: the pointer and length are the message's.
             unsafe {
                 libc::write(2, message.as_ptr().cast(), message.len());
@@ -257,7 +261,10 @@ impl<F: FnMut(usize) -> Result<usize, Error>> Sink for Scripted<F> {
 }
 
 /// A dumper at level 2 that records to memory.
-pub fn on_sink(cache_memory: usize, take: impl FnMut(usize) -> Result<usize, Error> + Send + 'static) -> (Dumper, Arc<Mutex<Vec<u8>>>) {
+pub fn on_sink(
+    cache_memory: usize,
+    take: impl FnMut(usize) -> Result<usize, Error> + Send + 'static,
+) -> (Dumper, Arc<Mutex<Vec<u8>>>) {
     take_log();
     let (dumper, bytes) = (Dumper::new(), Arc::new(Mutex::new(Vec::new())));
     dumper.pin(Key::Level, "2").unwrap();

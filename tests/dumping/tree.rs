@@ -10,7 +10,10 @@ fn a_transposed_view_is_stored_in_row_major_order_as_npy() {
     let fixture = Fixture::new("tree");
     fixture.dumper.dump(Kind::Inputs, "t", Tensor::strided(DType::U8, &[0, 1, 2, 3, 4, 5], &[3, 2], &[1, 3])).unwrap();
     let header = format!("{:117}\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (3, 2), }");
-    assert_eq!(fixture.read("inference/0/t.npy"), [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &[0, 3, 1, 4, 2, 5]].concat());
+    assert_eq!(
+        fixture.read("inference/0/t.npy"),
+        [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &[0, 3, 1, 4, 2, 5]].concat()
+    );
 }
 
 #[test]
@@ -42,7 +45,10 @@ fn the_index_has_the_documented_keys() {
     fixture.dumper.dump(Kind::ChunkOutput, "a\"\n", tensor).unwrap();
     fixture.dumper.close().unwrap();
     let [start, dump, end] = &index(&fixture.folder)[..] else { panic!() };
-    assert_eq!((&start["llmdump"], &start["version"], &start["pid"]), (&json!("tree"), &json!(1), &json!(std::process::id())));
+    assert_eq!(
+        (&start["llmdump"], &start["version"], &start["pid"]),
+        (&json!("tree"), &json!(1), &json!(std::process::id()))
+    );
     let expected = json!({
         "dump": "a\"\n", "kind": "chunk_output", "sequence": 0, "step": 3, "chunk": 7, "form": "tensor", "dtype": "i16",
         "shape": [3, 2], "file": "inference/3/chunk_7/a\"\n.npy", "bytes": 140,
@@ -55,7 +61,8 @@ fn the_index_has_the_documented_keys() {
 #[test]
 fn floats_in_text_read_back_exactly() {
     let fixture = Fixture::new("tree");
-    let floats: Vec<f32> = noise(2, 40_000).as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).filter(|x| !x.is_nan()).collect();
+    let floats: Vec<f32> =
+        noise(2, 40_000).as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).filter(|x| !x.is_nan()).collect();
     fixture.dumper.dump(Kind::Inputs, "list", &floats).unwrap();
     let text = String::from_utf8(fixture.read("inference/0/list.txt")).unwrap();
     assert_eq!(text.trim_matches(['{', '}']).split(", ").map(|x| x.parse().unwrap()).collect::<Vec<f32>>(), floats);
@@ -94,7 +101,12 @@ fn a_run_is_for_its_owner_only_and_folders_above_it_follow_the_umask() {
         for file in files(&fixture.folder) {
             let path = fixture.folder.join(file);
             assert_eq!(mode(&path), 0o600);
-            assert!(path.ancestors().skip(1).take_while(|folder| *folder != fixture.folder).all(|folder| mode(folder) == 0o700));
+            assert!(
+                path.ancestors()
+                    .skip(1)
+                    .take_while(|folder| *folder != fixture.folder)
+                    .all(|folder| mode(folder) == 0o700)
+            );
         }
     }
 }
@@ -110,7 +122,10 @@ fn no_symlink_inside_a_run_is_followed() {
     symlink(outside.join("theirs"), fixture.folder.join("inference/0/x.txt")).unwrap();
     assert!(fixture.dumper.dump(Kind::Response, "x", 1).unwrap_err().to_string().contains("symlink"));
     fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
-    assert_eq!((files(&outside), std::fs::read(outside.join("theirs")).unwrap()), (vec!["theirs".into()], b"theirs".into()));
+    assert_eq!(
+        (files(&outside), std::fs::read(outside.join("theirs")).unwrap()),
+        (vec!["theirs".into()], b"theirs".into())
+    );
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_dump_keeps_its_context_though_the_process_dies_inside_it() {
     let fixture = Fixture::new("tree");
     let line = line!() + 2;
     in_child(|| {
-        let info = Info::new(Context::named("attention"), "runtime");
+        let info = Info::new(Context::new("attention"), "runtime");
         fixture.dumper.dump(Site::from(Kind::Inputs).under(&info), "x", 1).unwrap();
         std::mem::forget(info);
     });
@@ -58,7 +58,8 @@ fn every_run_records_the_facts_and_the_model() {
         for _ in 0..2 {
             fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
             let facts = fixture.run().facts;
-            let values = |key| facts.iter().filter(|fact| fact.0 == key).map(|fact| fact.1.as_str()).collect::<Vec<_>>();
+            let values =
+                |key| facts.iter().filter(|fact| fact.0 == key).map(|fact| fact.1.as_str()).collect::<Vec<_>>();
             assert_eq!(["runtime", "threads", "model.file.tiny.gguf"].map(values), [["new"], ["2"], ["8"]]);
             assert_eq!(values("model.fingerprint").len(), 1);
             fixture.dumper.close().unwrap();

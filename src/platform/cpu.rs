@@ -1,1 +1,0 @@
-//! What the processor can do.
