@@ -1,17 +1,11 @@
 //! The process's own dumper, and the macros that use it.
 
-use crate::dumper::Dumper;
-
-static GLOBAL: Dumper = Dumper::with_exit_hook(Some(end_run));
-
-extern "C" fn end_run() {
-    GLOBAL.exit();
-}
+use crate::dumper::{Dumper, PROCESS_DUMPER};
 
 /// The dumper that the macros use. Its run ends when the process exits.
 #[inline(always)]
 pub fn global() -> &'static Dumper {
-    &GLOBAL
+    &PROCESS_DUMPER
 }
 
 /// Dumps a value through the [`global`] dumper, or through another given as `dumper: …`.
@@ -61,6 +55,6 @@ pub mod __private {
 
     /// Keeps `gate` equal to the global dumper's level, or 255 until the settings are read.
     pub fn mirror_gate(gate: &'static AtomicU8) {
-        super::GLOBAL.mirror_gate(gate);
+        super::PROCESS_DUMPER.mirror_gate(gate);
     }
 }

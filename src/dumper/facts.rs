@@ -3,16 +3,20 @@
 use crate::platform::MAX_PATH;
 use crate::value::{Cause, Error};
 
+type Describe = fn(&str, &mut [u8], &mut dyn FnMut(&str, &str)) -> Result<(), Error>;
+
 pub(super) struct Facts {
     /// Keys and values in turn, each ended by a NUL.
     pairs: heapless::String<1024>,
     /// The model is only looked at when a run opens, so that naming it is free when off.
     pub model: heapless::String<MAX_PATH>,
+    /// Set with the model, so that a program which names none does not link the code that reads one.
+    pub describe_model: Option<Describe>,
 }
 
 impl Facts {
     pub const fn new() -> Self {
-        Self { pairs: heapless::String::new(), model: heapless::String::new() }
+        Self { pairs: heapless::String::new(), model: heapless::String::new(), describe_model: None }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -5,6 +5,7 @@ mod echo;
 mod facts;
 mod nan_window;
 mod notes;
+mod process;
 mod run;
 mod session;
 mod shared;
@@ -13,6 +14,7 @@ mod state;
 
 use core::sync::atomic::AtomicU8;
 
+pub(crate) use process::PROCESS_DUMPER;
 use shared::{COMPILED_IN, Shared};
 pub use site::Site;
 use state::{Echo, State};
@@ -60,11 +62,7 @@ pub struct Dumper {
 impl Dumper {
     /// A dumper that reads its settings at first use.
     pub const fn new() -> Self {
-        Self::with_exit_hook(None)
-    }
-
-    pub(crate) const fn with_exit_hook(hook: Option<extern "C" fn()>) -> Self {
-        Self { shared: Shared::new(hook) }
+        Self { shared: Shared::new() }
     }
 
     /// All that a site costs when off. A prompt site always goes on, to read the properties.
@@ -108,7 +106,14 @@ impl Dumper {
     }
 
     fn dump_value(&self, site: &Site<'_>, name: &str, value: &Result<Value<'_>, Error>) -> Result<(), Error> {
-        match (self.shared.at(site.kind == Kind::Prompt, |state| state.dump(site, name, value)), value) {
+        let dump = |state: &mut State| {
+            let outcome = state.dump(site, name, value);
+            if state.session.run().is_some() {
+                process::arrange_exit(self);
+            }
+            outcome
+        };
+        match (self.shared.at(site.kind == Kind::Prompt, dump), value) {
             (Ok((result, Some(Echo { position, edge_items }))), Ok(value)) => {
                 echo::echo(
                     &Entry::new(site.kind, position, name, value.form(), *value.tensor().info()),
@@ -210,6 +215,7 @@ impl Dumper {
             if state.session.facts.model != path {
                 let too_long = Error::new(Cause::TooLong, "the model's path is longer than 1024 bytes");
                 state.session.facts.model = path.try_into().map_err(|_| too_long)?;
+                state.session.facts.describe_model = (!path.is_empty()).then_some(crate::model::describe);
                 state.session.write_model();
             }
             Ok(())
@@ -241,10 +247,6 @@ impl Dumper {
     /// Ends the run. A later dump starts another, or on a sink continues this one.
     pub fn close(&self) -> Result<(), Error> {
         self.configure(|state| state.session.close())
-    }
-
-    pub(crate) fn exit(&self) {
-        let _ = self.shared.with(|state| state.session.exit());
     }
 
     pub(crate) fn mirror_gate(&self, mirror: &'static AtomicU8) {

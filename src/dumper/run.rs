@@ -25,7 +25,6 @@ pub(super) struct Run {
     pub nan_window: NanWindow,
     /// Whether nothing has been written since it was last marked as ended.
     has_ended: bool,
-    fork_generation: usize,
 }
 
 /// Calls `start` with what describes a run that begins now.
@@ -37,17 +36,12 @@ fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
 
 impl Run {
     fn new(store: AnyStore, room: Room) -> Self {
-        Self {
-            store,
-            room,
-            nan_window: NanWindow::Waiting,
-            has_ended: false,
-            fork_generation: platform::fork_generation(),
-        }
+        Self { store, room, nan_window: NanWindow::Waiting, has_ended: false }
     }
 
     /// `path` is left naming the run's folder, or the one that failed.
     #[cold]
+    #[inline(never)] // Keeps its buffers off the stack of every other dump.
     pub fn in_folder(
         destination: &Destination<'_>,
         settings: &Settings,
@@ -60,7 +54,7 @@ impl Run {
                 let (folder, name) = claim_folder(dump_dir, id, scratch)?;
                 name.map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG)?;
                 let root = folder.reopen()?;
-                let mut room = Room::new(Some(folder), settings.budget);
+                let mut room = Room::new(Some(folder), settings.budget());
                 room.check_file_length(0)?;
                 let store = match settings.format {
                     Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
@@ -91,11 +85,6 @@ impl Run {
 
     pub fn has_started(&self) -> bool {
         !matches!(self.store, AnyStore::Stream(_, false))
-    }
-
-    /// Whether it belongs to the process that this one was forked from.
-    pub fn is_inherited(&self) -> bool {
-        self.fork_generation != platform::fork_generation()
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -9,7 +9,6 @@ use super::facts::Facts;
 use super::nan_window::NanWindow;
 use super::notes::Notes;
 use super::run::Run;
-use crate::platform;
 use crate::settings::{Data, Format, Settings};
 use crate::store::{Drops, Entry, Resources, Stored};
 use crate::text::json::Quoted;
@@ -29,8 +28,22 @@ struct Target {
     confined: bool,
 }
 
+/// An `Option` whose empty form is zeros.
+#[repr(u8)]
+#[allow(clippy::large_enum_variant)]
+enum Slot {
+    Empty,
+    Open(Run),
+}
+
+impl Slot {
+    fn as_mut(&mut self) -> Option<&mut Run> {
+        if let Self::Open(run) = self { Some(run) } else { None }
+    }
+}
+
 pub(super) struct Session {
-    run: Option<Run>,
+    run: Slot,
     pub path: Path,
     pub facts: Facts,
     pub notes: Notes,
@@ -57,7 +70,7 @@ impl Session {
     pub const fn new() -> Self {
         const NO_TARGET: Target = Target { dir_hash: 0, format: Format::Tree, confined: false };
         Self {
-            run: None,
+            run: Slot::Empty,
             path: Path::new(),
             facts: Facts::new(),
             notes: Notes::new(),
@@ -76,19 +89,17 @@ impl Session {
     }
 
     pub fn run(&self) -> Option<&Run> {
-        self.run.as_ref()
+        if let Slot::Open(run) = &self.run { Some(run) } else { None }
     }
 
-    /// In a forked child, lets go of the parent's run without a write. Comes before all else.
-    pub fn disown_inherited_run(&mut self) {
-        if self.run.as_ref().is_some_and(Run::is_inherited) {
-            (self.run, self.run_drops) = (None, Drops::new());
-        }
+    /// Lets go of the run without a write, as a forked child must of its parent's.
+    pub fn disown_run(&mut self) {
+        (self.run, self.run_drops) = (Slot::Empty, Drops::new());
     }
 
     /// After a fork that caught another thread in the middle of a call.
     pub fn abandon(&mut self) {
-        core::mem::forget(self.run.take());
+        core::mem::forget(core::mem::replace(&mut self.run, Slot::Empty));
         (self.notes, self.run_drops) = (Notes::new(), Drops::new());
         self.path.clear();
     }
@@ -110,12 +121,12 @@ impl Session {
 
     pub fn set_sink(&mut self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
         let _ = self.close();
-        (self.run, self.run_drops, self.failure) = (Some(Run::on_sink(sink, cache_memory)), Drops::new(), None);
+        (self.run, self.run_drops, self.failure) = (Slot::Open(Run::on_sink(sink, cache_memory)), Drops::new(), None);
         self.path.clear();
     }
 
     /// Makes sure that there is a run to write to.
-    pub fn open(&mut self, settings: &Settings, exit_hook: &mut Option<extern "C" fn()>) -> Result<(), Error> {
+    pub fn open(&mut self, settings: &Settings) -> Result<(), Error> {
         let (is_new_step, is_moved) = (core::mem::take(&mut self.is_new_step), self.opened != self.wanted);
         if self.run().is_some_and(|run| !run.is_on_sink() && (is_moved || is_new_step && run.is_deleted())) {
             let _ = self.close();
@@ -123,15 +134,12 @@ impl Session {
         if is_moved {
             (self.opened, self.warned) = (self.wanted, 0);
         }
-        match &mut self.run {
-            Some(run) if run.has_started() => run.room.set_budget(settings.budget),
+        match self.run.as_mut() {
+            Some(run) if run.has_started() => run.room.set_budget(settings.budget()),
             _ => {
                 self.failure
                     .map_or_else(|| self.begin(settings), Err)
                     .inspect_err(|&error| self.failure = Some(error))?;
-                if let Some(hook) = exit_hook.take() {
-                    platform::at_exit(hook);
-                }
             }
         }
         Ok(())
@@ -139,8 +147,8 @@ impl Session {
 
     #[cold]
     fn begin(&mut self, settings: &Settings) -> Result<(), Error> {
-        if let Some(on_sink) = &mut self.run {
-            on_sink.room.set_budget(settings.budget);
+        if let Some(on_sink) = self.run.as_mut() {
+            on_sink.room.set_budget(settings.budget());
             on_sink.start()?;
         } else {
             let destination = Destination { template: &settings.dir, confined: self.wanted.confined };
@@ -150,7 +158,8 @@ impl Session {
                     self.notes.warn(message);
                 }
             };
-            self.run = Some(Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn)?);
+            self.run =
+                Slot::Open(Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn)?);
             self.notes.info(format_args!("dumping to {}", self.path));
         }
         if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
@@ -177,13 +186,11 @@ impl Session {
 
     /// Adds the model's facts to the run, if one is open.
     pub fn write_model(&mut self) {
-        let Some((store, room)) = self.run.as_mut().filter(|_| !self.facts.model.is_empty()).and_then(Run::writer)
-        else {
-            return;
-        };
+        let Some(describe) = self.facts.describe_model else { return };
+        let Some((store, room)) = self.run.as_mut().and_then(Run::writer) else { return };
         let mut stored = Ok(());
         let mut fact = |key: &str, value: &str| stored = stored.and_then(|()| store.fact(key, value, room));
-        if let Err(error) = crate::model::describe(&self.facts.model, &mut self.scratch, &mut fact) {
+        if let Err(error) = describe(&self.facts.model, &mut self.scratch, &mut fact) {
             self.notes.warn(format_args!("cannot describe the model {}: {error}", Quoted(&self.facts.model)));
         }
         self.report_facts(stored);
@@ -268,9 +275,9 @@ impl Session {
     /// Ends the run. A sink holds only one recording, so that one stays open for more.
     pub fn close(&mut self) -> Result<(), Error> {
         let ended = self.end();
-        if let Some(mut run) = self.run.take_if(|run| !run.is_on_sink()) {
+        if let Some(run) = self.run.as_mut().filter(|run| !run.is_on_sink()) {
             run.unlock();
-            self.run_drops = Drops::new();
+            self.disown_run();
         }
         ended
     }

@@ -9,16 +9,27 @@ use crate::value::{Cause, Error, Kind, Level};
 
 pub(super) const COMPILED_IN: bool = !cfg!(feature = "disable");
 
-/// The gate until the settings are first read. It is above every level, so callers come in.
-const UNREAD: u8 = u8::MAX;
+/// The gate until the settings are first read. It lets every caller in.
+const UNREAD: u8 = 0;
+
+/// The gate falls as the level rises, so that [`UNREAD`] can be 0.
+const fn gate_for(level: Level) -> u8 {
+    u8::MAX - level as u8
+}
+
+/// What C sees for a gate: the level, or 255 while it is unread.
+const fn mirrored(gate: u8) -> u8 {
+    u8::MAX - gate
+}
 
 /// The chunk is too large for the atomic, and is in the state.
 const WIDE_CHUNK: usize = usize::MAX;
 
 const REENTERED: Error = Error::new(Cause::Reentered, "the call interrupted another call of the same dumper");
 
+/// A new one is all zeros, which keeps a static dumper out of the binary and out of flash.
 pub(super) struct Shared {
-    /// The level, or [`UNREAD`]. Only a hint, so `Relaxed`: what counts is checked under the lock.
+    /// Only a hint, so `Relaxed`: what counts is checked under the lock.
     gate: AtomicU8,
     /// Outside the lock because it is set for every layer, on or off. The step only changes under
     /// the lock, so whoever holds that reads a pair that was current together.
@@ -35,18 +46,18 @@ struct Guarded {
 }
 
 impl Shared {
-    pub const fn new(exit_hook: Option<extern "C" fn()>) -> Self {
+    pub const fn new() -> Self {
         Self {
             gate: AtomicU8::new(UNREAD),
             chunk: AtomicUsize::new(0),
             reentries: AtomicUsize::new(0),
-            guarded: Lock::new(Guarded { state: State::new(exit_hook), mirror: None }),
+            guarded: Lock::new(Guarded { state: State::new(), mirror: None }),
         }
     }
 
     #[inline(always)]
     pub fn is_open_for(&self, kind: Kind) -> bool {
-        COMPILED_IN && self.gate.load(Relaxed) >= kind.level() as u8
+        COMPILED_IN && self.gate.load(Relaxed) <= gate_for(kind.level())
     }
 
     pub fn was_used(&self) -> bool {
@@ -76,7 +87,7 @@ impl Shared {
             mirror.store(Level::Off as u8, Relaxed);
         } else if let Some(mut guarded) = self.lock() {
             guarded.mirror = Some(mirror);
-            mirror.store(self.gate.load(Relaxed), Relaxed);
+            mirror.store(mirrored(self.gate.load(Relaxed)), Relaxed);
         }
     }
 
@@ -109,7 +120,7 @@ impl Shared {
     fn enter(&self, is_boundary: bool) -> Option<Guard<'_, Guarded>> {
         let mut guarded = self.lock()?;
         let state = &mut guarded.state;
-        state.session.disown_inherited_run();
+        state.notice_fork();
         if is_boundary || !self.was_used() {
             state.refresh();
         }
@@ -121,10 +132,10 @@ impl Shared {
     }
 
     fn leave(&self, mut guarded: Guard<'_, Guarded>) {
-        let level = guarded.state.level as u8;
-        if self.gate.load(Relaxed) != level {
-            self.gate.store(level, Relaxed);
-            guarded.mirror.inspect(|mirror| mirror.store(level, Relaxed));
+        let gate = gate_for(guarded.state.level);
+        if self.gate.load(Relaxed) != gate {
+            self.gate.store(gate, Relaxed);
+            guarded.mirror.inspect(|mirror| mirror.store(mirrored(gate), Relaxed));
         }
         if self.reentries.load(Relaxed) > 0 {
             guarded.state.session.count_drops("?", REENTERED, self.reentries.swap(0, Relaxed) as u64);

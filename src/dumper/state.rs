@@ -18,8 +18,7 @@ pub(super) struct State {
     pub position: Position,
     /// Whether a step has dumped in this sequence.
     has_stepped: bool,
-    /// To be registered when the first run opens.
-    exit_hook: Option<extern "C" fn()>,
+    fork_generation: usize,
 }
 
 /// A dump that is to be printed once the lock is released.
@@ -29,7 +28,7 @@ pub(super) struct Echo {
 }
 
 impl State {
-    pub const fn new(exit_hook: Option<extern "C" fn()>) -> Self {
+    pub const fn new() -> Self {
         Self {
             live: Live::new(),
             session: Session::new(),
@@ -38,7 +37,16 @@ impl State {
             properties_may_leave_app: false,
             position: Position { sequence: 0, step: 0, chunk: 0 },
             has_stepped: false,
-            exit_hook,
+            fork_generation: 0,
+        }
+    }
+
+    /// A forked child needs a run of its own, and may have another name or be an app by now.
+    pub fn notice_fork(&mut self) {
+        let generation = platform::fork_generation();
+        if core::mem::replace(&mut self.fork_generation, generation) != generation {
+            self.session.disown_run();
+            self.apply_settings();
         }
     }
 
@@ -101,7 +109,7 @@ impl State {
         let _section = TraceSection::begin(c"llmdump");
         self.has_stepped |= site.kind.has_step() && position.sequence == self.position.sequence;
 
-        let opened = self.session.open(settings, &mut self.exit_hook);
+        let opened = self.session.open(settings);
         let value = check_name(name).and(value.as_ref().map_err(|&error| error));
         let result = value.and_then(|value| {
             opened?;

@@ -5,7 +5,7 @@ use core::ffi::CStr;
 pub(crate) const DEFAULT_DUMP_DIR: &str = "llm_dump";
 
 /// The environment variable that names a file of properties.
-pub(crate) const PROPERTY_FILE_VARIABLE: Option<&str> = Some("LLMDUMP_PROPS");
+pub(crate) const PROPERTY_FILE_VARIABLE: Option<&str> = if cfg!(feature = "os") { Some("LLMDUMP_PROPS") } else { None };
 
 /// A host has no system properties.
 pub(crate) struct Properties<const N: usize>;

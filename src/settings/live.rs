@@ -78,7 +78,7 @@ impl Live {
                 settings: Settings::new(),
                 setters: [Setter::Property; KEY_COUNT],
                 texts: [None; KEY_COUNT],
-                changed: true,
+                changed: false,
             },
             environment_is_read: false,
             properties: Properties::new(),
@@ -133,7 +133,7 @@ impl Live {
         }
         if let Some(source) = self.source {
             self.poll_source(source, warn);
-        } else if !self.file_path.is_empty() {
+        } else if platform::PROPERTY_FILE_VARIABLE.is_some() && !self.file_path.is_empty() {
             self.poll_file(warn);
         } else {
             let resolved = &mut self.resolved;

@@ -37,7 +37,7 @@ pub(crate) struct Settings {
     pub chunks: Ranges,
     pub names: Names,
     pub kv: Option<RawCacheLayout>,
-    pub budget: u64,
+    budget: Option<u64>,
     /// Edge items, or 0 for no echo.
     pub echo: usize,
     pub app: Names,
@@ -54,10 +54,14 @@ impl Settings {
             chunks: Ranges::ALL,
             names: Names::ALL,
             kv: None,
-            budget: DEFAULT_BUDGET,
+            budget: None,
             echo: 0,
             app: Names::ALL,
         }
+    }
+
+    pub fn budget(&self) -> u64 {
+        self.budget.unwrap_or(DEFAULT_BUDGET)
     }
 
     /// Sets one setting; empty text gives its default. An error changes nothing.
@@ -80,8 +84,10 @@ impl Settings {
             Key::Names => self.names = Names::parse(text)?,
             Key::Kv if is("") || is("none") => self.kv = None,
             Key::Kv => self.kv = Some(layout(text).ok_or(bad_setting("expected OUTERxROWBYTES, as in 32x256"))?),
-            Key::Budget if is("") => self.budget = DEFAULT_BUDGET,
-            Key::Budget => self.budget = budget(text).ok_or(bad_setting("expected a whole size, as in 512M or 4G"))?,
+            Key::Budget if is("") => self.budget = None,
+            Key::Budget => {
+                self.budget = Some(budget(text).ok_or(bad_setting("expected a whole size, as in 512M or 4G"))?)
+            }
             Key::Echo if is("") || is("off") => self.echo = 0,
             Key::Echo => {
                 self.echo = text.parse().map_err(|_| bad_setting("expected a number of edge items, or off"))?

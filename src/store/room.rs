@@ -20,13 +20,15 @@ pub(crate) struct Room {
     stopped: bool,
     /// What may be written before free space is measured again.
     headroom: u64,
+    /// How much may have been accepted and not be on the disk yet.
+    staging: u64,
     longest_file: u64,
 }
 
 impl Room {
     pub fn new(folder: Option<Dir>, budget: u64) -> Self {
         let longest_file = if folder.is_some() { File::size_limit() } else { u64::MAX };
-        Self { folder, budget, used: 0, stopped: false, headroom: 0, longest_file }
+        Self { folder, budget, used: 0, stopped: false, headroom: 0, staging: 0, longest_file }
     }
 
     pub fn folder(&mut self) -> Option<&mut Dir> {
@@ -65,8 +67,11 @@ impl Room {
         self.check_open()?;
         self.check_file_length(file_length)?;
         if on_disk > self.headroom {
-            let spare =
-                self.folder.as_ref().and_then(Dir::space).map_or(u64::MAX, |space| spare(space.total, space.free));
+            let spare = self
+                .folder
+                .as_ref()
+                .and_then(Dir::space)
+                .map_or(u64::MAX, |space| above_floor(space.total, space.free).saturating_sub(self.staging));
             if on_disk > spare {
                 return Err(Error::new(
                     Cause::DiskFull,
@@ -79,24 +84,34 @@ impl Room {
         Ok(())
     }
 
+    /// What is known to fit both the budget and the disk.
+    pub fn spare(&self) -> u64 {
+        self.headroom.min(self.budget.saturating_sub(self.used))
+    }
+
+    /// Accounts for a file in which up to `bytes` wait to be written.
+    pub fn add_staging(&mut self, bytes: u64) {
+        self.spend(bytes);
+        self.staging += bytes;
+    }
+
     pub fn spend(&mut self, bytes: u64) {
         self.used += bytes;
     }
 }
 
-/// The free bytes above the floor.
-fn spare(total: u64, free: u64) -> u64 {
+fn above_floor(total: u64, free: u64) -> u64 {
     free.saturating_sub((total / 10).min(1 << 30))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::spare;
+    use super::above_floor;
 
     #[test]
     fn the_floor_is_a_tenth_of_a_small_volume_and_a_gibibyte_of_a_large_one() {
-        assert_eq!(spare(1000, 150), 50);
-        assert_eq!(spare(1000, 99), 0);
-        assert_eq!(spare(256 << 30, 3 << 30), 2 << 30);
+        assert_eq!(above_floor(1000, 150), 50);
+        assert_eq!(above_floor(1000, 99), 0);
+        assert_eq!(above_floor(256 << 30, 3 << 30), 2 << 30);
     }
 }

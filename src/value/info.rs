@@ -88,21 +88,31 @@ impl<'a> TensorInfo<'a> {
 
     /// Adds a scale and zero point.
     pub fn with_quantization(mut self, quantization: Quantization<'a>) -> Result<Self, Error> {
+        self.set_quantization(quantization)?;
+        Ok(self)
+    }
+
+    pub(super) fn set_quantization(&mut self, quantization: Quantization<'a>) -> Result<(), Error> {
         if !quantization.fits(self.shape()) {
             return Err(bad_tensor("the scales or zero points do not match their axis"));
         }
         self.quantization = Some(quantization);
-        Ok(self)
+        Ok(())
     }
 
     /// Marks the token axis.
     pub fn with_tokens(mut self, tokens: TokenAxis) -> Result<Self, Error> {
+        self.set_tokens(tokens)?;
+        Ok(self)
+    }
+
+    pub(super) fn set_tokens(&mut self, tokens: TokenAxis) -> Result<(), Error> {
         let size = self.shape().get(tokens.axis).ok_or(bad_tensor("the token axis is not an axis of the tensor"))?;
         if tokens.padding_before.saturating_add(tokens.padding_after) > *size {
             return Err(bad_tensor("the padding is longer than the token axis"));
         }
         self.tokens = Some(tokens);
-        Ok(self)
+        Ok(())
     }
 
     /// The type of the elements.

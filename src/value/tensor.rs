@@ -88,13 +88,15 @@ impl<'a> Tensor<'a> {
     }
 
     /// Adds a scale and zero point.
-    pub fn with_quantization(self, quantization: Quantization<'a>) -> Result<Self, Error> {
-        Ok(Self { info: self.info.with_quantization(quantization)?, ..self })
+    pub fn with_quantization(mut self, quantization: Quantization<'a>) -> Result<Self, Error> {
+        self.info.set_quantization(quantization)?;
+        Ok(self)
     }
 
     /// Marks the token axis.
-    pub fn with_tokens(self, tokens: TokenAxis) -> Result<Self, Error> {
-        Ok(Self { info: self.info.with_tokens(tokens)?, ..self })
+    pub fn with_tokens(mut self, tokens: TokenAxis) -> Result<Self, Error> {
+        self.info.set_tokens(tokens)?;
+        Ok(self)
     }
 
     /// The dtype, shape, quantization and token axis.

@@ -19,9 +19,9 @@ impl Output {
         }
     }
 
-    pub fn append(&mut self, length: u64, urgent: bool, fill: Fill<'_>) -> Result<(), Error> {
+    pub fn append(&mut self, length: u64, spare: Option<u64>, fill: Fill<'_>) -> Result<(), Error> {
         match self {
-            Self::File(file) => file.append(length, urgent, fill),
+            Self::File(file) => file.append(length, spare, fill),
             Self::Stream(stream) => stream.append(length, fill),
         }
     }

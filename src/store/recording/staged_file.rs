@@ -26,6 +26,8 @@ pub(super) struct StagedFile {
     drained: u64,
     /// Blocks are set aside up to here.
     reserved: u64,
+    /// How far ahead they may be.
+    spare: u64,
     /// A failed write left bytes after `drained`, and could not take them back.
     has_debris: bool,
     /// `None` after the end, or where it could not be made: each record is then written at once.
@@ -37,7 +39,8 @@ impl StagedFile {
     pub fn create(folder: Dir) -> Result<Self, Error> {
         let file =
             folder.create_file(FILE_NAME)?.ok_or(Error::new(Cause::Folder, "the folder already holds a recording"))?;
-        let mut this = Self { folder, file, drained: 0, reserved: 0, has_debris: false, tail: None, staged: 0 };
+        let mut this =
+            Self { folder, file, drained: 0, reserved: 0, spare: 0, has_debris: false, tail: None, staged: 0 };
         let header = header(VERSION);
         this.file.write_at(0, &header).inspect_err(|_| this.discard())?;
         this.drained = header.len() as u64;
@@ -67,7 +70,7 @@ impl StagedFile {
             Ok(mut memory) => {
                 memory[tail::RUN_AT..][..8].copy_from_slice(&xxh3_64(run_id.as_bytes()).to_le_bytes());
                 self.tail = Some(memory);
-                room.spend(length);
+                room.add_staging(length);
             }
             Err(_) => drop(self.folder.remove_file(TAIL_NAME)),
         }
@@ -85,13 +88,15 @@ impl StagedFile {
         self.tail.as_ref().map_or(0, |tail| tail.len() - tail::HEADER_BYTES)
     }
 
-    /// Adds a record of `length` bytes, which `fill` supplies. Only an `urgent` one may use the slack.
-    pub fn append(&mut self, length: u64, urgent: bool, fill: Fill<'_>) -> Result<(), Error> {
+    /// Adds a record of `length` bytes, which `fill` supplies. `spare` is how much more the run has
+    /// room for after it, or `None` for a record that must be kept, which may use the slack.
+    pub fn append(&mut self, length: u64, spare: Option<u64>, fill: Fill<'_>) -> Result<(), Error> {
+        self.spare = spare.unwrap_or(0);
         if self.has_debris {
             self.file.truncate(self.drained)?;
             self.has_debris = false;
         }
-        let usable = self.capacity().saturating_sub(if urgent { 0 } else { SLACK }) as u64;
+        let usable = self.capacity().saturating_sub(spare.map_or(0, |_| SLACK)) as u64;
         if length >= DIRECT_FROM || length > usable {
             return self.write_directly(length, fill);
         }
@@ -166,7 +171,7 @@ impl StagedFile {
     fn reserve(&mut self, length: u64) {
         let end = self.drained + length;
         if end > self.reserved && length >= DIRECT_FROM {
-            self.reserved = end + (self.drained / 16).min(RESERVE_AHEAD);
+            self.reserved = end + (self.drained / 16).min(RESERVE_AHEAD).min(self.spare);
             self.file.reserve(self.drained, self.reserved - self.drained);
         }
     }

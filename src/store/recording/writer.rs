@@ -16,8 +16,8 @@ use crate::value::{Cause, Error, Kind, Sink, Tensor};
 /// Enough for a usual head. A longer one is encoded twice: to measure it, and to write it.
 const HEAD_BUFFER: usize = 512;
 
-/// Large data is hashed in pieces of this size, each while it is still in the core's cache.
-const HASH_PIECE: usize = 256 << 10;
+/// Large data is hashed in pieces of this size, each while it is still in the processor's cache.
+const HASH_PIECE: usize = 1 << 20;
 
 /// A record's data.
 enum Data<'a> {
@@ -179,9 +179,9 @@ fn write_record(
     match keep {
         Keep::Within(room) => {
             room.check(length, length, offset + length)?;
-            output.append(length, false, &mut fill).map(|()| room.spend(length))
+            output.append(length, Some(room.spare().saturating_sub(length)), &mut fill).map(|()| room.spend(length))
         }
-        Keep::Always => output.append(length, true, &mut fill),
+        Keep::Always => output.append(length, None, &mut fill),
         Keep::UntilNextRecord => output.file().map_or(Ok(()), |file| file.preview(length, &mut fill)),
     }
 }
