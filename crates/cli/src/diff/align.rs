@@ -47,6 +47,13 @@ pub struct Pair<'a> {
     pub is_early: bool,
 }
 
+impl Pair<'_> {
+    /// How many layers add to the residual stream between its input and itself.
+    pub fn layer_count(&self) -> u64 {
+        self.layers.filter(|_| self.role == Role::Layer).map_or(0, |(first, last)| (last - first).saturating_add(1))
+    }
+}
+
 pub struct Alignment<'a> {
     /// In the order in which a decoder computes them.
     pub pairs: Vec<Pair<'a>>,

@@ -38,8 +38,17 @@ impl Assessment {
         self.findings.iter().rev().copied().max_by(|a, b| a.score().total_cmp(&b.score()))
     }
 
+    /// Whether its error is above `limit`, and the baseline's does not excuse that.
+    pub fn is_noisier_than(&self, limit: f32) -> bool {
+        self.peers.run.relative_error > limit.max(MARGIN * self.peers.noise.relative_error)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_noisier_than(COARSEST_NOISE * WIDE_MARGIN)
+    }
+
     pub fn has_rows(&self) -> bool {
-        self.peers.run.count > 0
+        !self.totals.is_empty()
     }
 }
 
@@ -52,7 +61,10 @@ pub fn assess(pair: &Pair<'_>, measured: Measured) -> Assessment {
     let peers = Peers::of(cells, has_history(pair));
     let mut findings = certainties(&measured, &peers);
     findings.extend(sizes(pair, cells, &peers));
-    findings.extend(patterns(pair, &measured, &peers));
+    // Logits are mostly one direction that all tokens share, so their noise has every pattern.
+    if pair.role != Role::Logits {
+        findings.extend(patterns(pair, &measured, &peers));
+    }
     findings.retain(|finding| !finding.score().is_nan());
     let own_error =
         median(cells.iter().map(signs::spike)).or(median(cells.iter().map(|cell| signs::growth(&cell.gap))));
@@ -83,7 +95,13 @@ fn certainties(measured: &Measured, peers: &Peers) -> Vec<Finding> {
 
 /// A stage that spans more layers than came before it adds more noise than it inherits.
 fn growth_limit(pair: &Pair<'_>) -> f32 {
-    MARGIN * pair.layers.map_or(1.0, |(first, last)| (((last - first) as f32 + 1.0) / first as f32).max(1.0).sqrt())
+    MARGIN * pair.layers.map_or(1.0, |(before, _)| (pair.layer_count() as f32 / before as f32).max(1.0).sqrt())
+}
+
+/// The error in an update that no quantization explains, for a stage with no history.
+fn gross_limit(gap: &Gap) -> f32 {
+    let noise = COARSEST_NOISE.max(share(gap.inherited, gap.norm));
+    (WIDE_MARGIN * noise).max(MARGIN * share(gap.floor, gap.update))
 }
 
 /// Tests of how large the error is.
@@ -91,25 +109,26 @@ fn sizes(pair: &Pair<'_>, cells: &[Cell], peers: &Peers) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (group, members) in Group::of(cells) {
         let level = median(members.iter().map(signs::level));
-        findings.extend(level.map(|value| Finding::new(Sign::Level, group, value, MARGIN)));
+        findings.extend(level.map(|value| Finding::new(Sign::Level, group, value, group.widen(MARGIN))));
         if let Some(value) = median(members.iter().map(|cell| signs::growth(&cell.gap))).filter(|_| peers.has_history) {
             let usual = median(members.iter().filter_map(|cell| Some(signs::growth(&cell.baseline?.noise))));
-            findings.push(Finding::new(Sign::Growth, group, value, growth_limit(pair)).allowing(usual));
+            findings.push(Finding::new(Sign::Growth, group, value, group.widen(growth_limit(pair))).allowing(usual));
         }
     }
     let level = cells.iter().filter_map(|cell| peers.token_level(cell)).reduce(f32::max);
-    findings.extend(level.map(|value| Finding::new(Sign::Level, Group::Single, value, WIDE_MARGIN)));
+    findings.extend(level.map(|value| Finding::new(Sign::Level, Group::Single, value, peers.token_margin())));
     findings.extend(cells.iter().map(|cell| peers.token_outlier(cell)).max_by(|a, b| a.score().total_cmp(&b.score())));
     if !pair.role.is_stage() {
-        let outliers = cells.iter().filter_map(|cell| Some(peers.outlier(&cell.baseline?.direct, &peers.direct)));
-        let outlier =
-            outliers.reduce(f32::max).map(|value| Finding::new(Sign::Outlier, Group::Single, value, WIDE_MARGIN));
+        let outliers = cells.iter().filter_map(|cell| Some(peers.outlier(cell, &cell.baseline?.direct, &peers.direct)));
+        let outlier = outliers
+            .reduce(f32::max)
+            .map(|value| Finding::new(Sign::Outlier, Group::Single, value, peers.token_margin()));
         findings.extend(outlier.map(Finding::direct));
     } else if pair.is_early && !cells.is_empty() {
-        let worst = || cells.iter().map(|cell| cell.gap.relative_error()).fold(0.0, f32::max);
-        let value = if cells.len() < FEW_TOKENS { worst() } else { peers.run.relative_error };
-        let limit = (COARSEST_NOISE * WIDE_MARGIN).max(peers.run.relative_floor * MARGIN);
-        findings.push(Finding::new(Sign::Gross, Group::All, value, limit).allowing(Some(peers.noise.relative_error)));
+        let worst = || cells.iter().map(|cell| cell.gap.update_error()).fold(0.0, f32::max);
+        let value = if cells.len() < FEW_TOKENS { worst() } else { peers.run.update_error };
+        let limit = median(cells.iter().map(|cell| gross_limit(&cell.gap))).unwrap_or(f32::NAN);
+        findings.push(Finding::new(Sign::Gross, Group::All, value, limit).allowing(Some(peers.noise.update_error)));
     }
     findings
 }
@@ -119,10 +138,11 @@ fn patterns(pair: &Pair<'_>, measured: &Measured, peers: &Peers) -> Vec<Finding>
     let Measured { cells, meters, width, .. } = measured;
     let seen = |view: fn(&Cell) -> Option<&Gap>, typical: &Typical, meter: &Meter| {
         let groups = Group::of(cells).chain((cells.len() < FEW_TOKENS).then_some((Group::All, &cells[..])));
-        let mut findings: Vec<Finding> =
-            groups.filter_map(|(group, members)| direction(group, members.iter().filter_map(view), *width)).collect();
-        // Inside a layer, channels belong to heads, which differ by nature.
-        if matches!(pair.role, Role::Embeddings | Role::Layer) && typical.significance > 1.0 {
+        let mut findings: Vec<Finding> = groups
+            .filter_map(|(group, members)| direction(group, members.iter().filter_map(view), *width, meter))
+            .collect();
+        // Elsewhere channels differ by nature: they belong to heads, or to blocks with a scale each.
+        if pair.role == Role::Layer && typical.significance > 1.0 {
             let sameness = meter.sameness().map(|value| (Sign::Sameness, value));
             let channels = meter.worst_channels().map(|(_, value)| (Sign::Channels, value));
             findings.extend(
@@ -149,14 +169,22 @@ fn patterns(pair: &Pair<'_>, measured: &Measured, peers: &Peers) -> Vec<Finding>
 }
 
 /// Noise keeps the update's length, and turns it by less than [`ALIGNED`] until it is as large as the update itself.
-fn direction<'a>(group: Group, gaps: impl Iterator<Item = &'a Gap> + Clone, width: usize) -> Option<Finding> {
+fn direction<'a>(
+    group: Group,
+    gaps: impl Iterator<Item = &'a Gap> + Clone,
+    width: usize,
+    meter: &Meter,
+) -> Option<Finding> {
     let count = gaps.clone().count();
     median(gaps.clone().map(|gap| share(gap.added, gap.floor))).filter(|significance| *significance > 1.0)?;
-    let (cosine, stretch) = (median(gaps.clone().map(|gap| gap.cosine))?, median(gaps.map(|gap| gap.stretch))?);
+    let typical = |value: fn(&Gap) -> f32| median(gaps.clone().map(value));
+    let value = typical(|gap| gap.cosine)?.abs().max(typical(|gap| gap.stretch)?.abs());
+    // An input that is off by some share can change the update's length by as much.
+    let explained = typical(|gap| share(gap.inherited, gap.norm) / gap.update_error()).unwrap_or(0.0);
     // Among n values, chance alone gives a cosine of about 1/√n.
     let by_chance = MARGIN * WIDE_MARGIN / ((width * count) as f32).sqrt();
-    let limit = if count < FEW_TOKENS { ALIGNED * HINT } else { ALIGNED };
-    Some(Finding::new(Sign::Direction, group, cosine.abs().max(stretch.abs()), limit.max(by_chance)))
+    let limit = if meter.has_varied_tokens() { group.widen(ALIGNED) } else { ALIGNED * HINT };
+    Some(Finding::new(Sign::Direction, group, value, limit.max(by_chance).max(explained)))
 }
 
 /// The first token meets no other token and no rotation, so it shows the noise of everything else in a layer.
@@ -173,13 +201,13 @@ fn spikes(cells: &[Cell], peers: &Peers) -> Vec<Spike> {
     };
     let of_group = |(group, members): (Group, &[Cell])| {
         let apartness = median(members.iter().filter_map(|cell| cell.baseline.as_ref()).map(signs::apartness))?;
-        Some(new(group, median(members.iter().map(signs::spike))?, MARGIN, apartness))
+        Some(new(group, median(members.iter().map(signs::spike))?, group.widen(MARGIN), apartness))
     };
     let mut spikes: Vec<Spike> = Group::of(cells).filter_map(of_group).collect();
     let baselines = cells.iter().filter_map(|cell| cell.baseline.as_ref());
-    let value = baselines.clone().map(|gaps| peers.token_spike(gaps)).reduce(f32::max);
+    let value = cells.iter().filter_map(|cell| peers.token_spike(cell)).reduce(f32::max);
     let apartness = baselines.map(|gaps| peers.token_apartness(gaps)).fold(0.0, f32::max);
-    spikes.extend(value.map(|value| new(Group::Single, value, WIDE_MARGIN, apartness)));
+    spikes.extend(value.map(|value| new(Group::Single, value, peers.token_margin(), apartness)));
     spikes
 }
 
@@ -197,11 +225,11 @@ fn leans_wrong(cells: &[Cell], peers: &Peers) -> bool {
 fn noise_floor(pair: &Pair<'_>, cell: &Cell) -> f32 {
     let gap = &cell.gap;
     let alone = match has_history(pair) {
-        true => (growth_limit(pair).powi(2) - 1.0).sqrt() * gap.inherited.hypot(gap.floor),
-        false => COARSEST_NOISE * WIDE_MARGIN * gap.norm,
+        true => (growth_limit(pair).powi(2) - 1.0).sqrt() * gap.inherited.hypot(gap.floor).hypot(gap.inner_rounding),
+        false => gross_limit(gap) * gap.update,
     };
     let with_baseline = cell.baseline.map_or(f32::INFINITY, |gaps| {
-        let level = gaps.noise.added.hypot(gap.floor);
+        let level = gaps.noise.added.max(gap.floor);
         MARGIN * if has_history(pair) { level.min(signs::expected_distance(&gaps)) } else { level }
     });
     share(alone.min(with_baseline), gap.update)

@@ -66,6 +66,8 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, l
         };
     }
     let sample = Sample::read(alignment, pair, finding, location).filter(|sample| !sample.ours.is_empty())?;
+    let spares_first =
+        location.positions.first() == Some(&1) && location.positions.len() >= FEW_TOKENS && pair.layers.is_some();
     let attention = "the first token is right and later ones are not: look at positions, RoPE, the mask and the cache";
     (sample.non_finite())
         .or_else(|| sample.zeros())
@@ -83,7 +85,7 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, l
             )
         })
         .or_else(|| sample.partial_scale())
-        .or_else(|| cause(CauseKind::Attention, attention).filter(|_| finding.sign == Sign::Attention))
+        .or_else(|| cause(CauseKind::Attention, attention).filter(|_| finding.sign == Sign::Attention || spares_first))
 }
 
 impl Sample {

@@ -83,7 +83,10 @@ impl<'a> Case<'a, '_> {
         let pair = &self.judge.pairs[fault.pair];
         let run = pair.tracks.run;
         let location = locate(self.alignment, fault, self.tolerance);
-        let mut evidence = vec![evidence::describe(pair, &fault.finding)];
+        let mut evidence = vec![match fault.finding.score() > 1.0 {
+            true => evidence::describe(pair, &fault.finding),
+            false => "the error starts here, though this layer alone would not prove a fault".to_owned(),
+        }];
         if self.tolerance.is_none() {
             let findings = &self.judge.assessments[fault.pair].findings;
             let mut shown = vec![fault.finding.sign];

@@ -4,7 +4,7 @@ use llmdump::Kind;
 
 use super::align::{Alignment, Pair, Role};
 use super::assess::Assessment;
-use super::limits::{COARSEST_NOISE, FLOOR, MARGIN, WIDE_MARGIN};
+use super::limits::{COARSEST_NOISE, FLOOR, MARGIN};
 use super::mapping::Mapping;
 use super::report::{Fork, percent, place};
 use super::side::{Side, TOKENS};
@@ -116,9 +116,9 @@ fn unjudged_whole(
 /// An error that crept up to this size is no match, even though no one layer is to blame.
 fn too_noisy(pair: &Pair<'_>, found: &Assessment) -> Option<String> {
     let (error, peers) = (found.peers.run.relative_error, &found.peers);
-    let limit = COARSEST_NOISE * if pair.is_early { MARGIN } else { WIDE_MARGIN };
+    let is_noisy = found.is_lost() || pair.is_early && found.is_noisier_than(COARSEST_NOISE * MARGIN);
     let is_layer = matches!(pair.role, Role::Embeddings | Role::Layer);
-    (is_layer && error > limit && error > MARGIN * peers.noise.relative_error).then(|| {
+    (is_layer && is_noisy).then(|| {
         let advice = if peers.noise.count == 0 { "; a --baseline would show how much is normal" } else { "" };
         format!(
             "the error reaches {} in {}, more than 4-bit weights explain, but no layer stands out{advice}",
@@ -162,9 +162,9 @@ pub fn warnings(sides: &Sides<'_>, alignment: &Alignment<'_>, judge: &Judge<'_, 
         warnings
             .push("some dumps are summaries, whose statistics miss any fault that keeps the mean and the size".into());
     }
-    for (pair, found) in
-        all().filter(|(pair, _)| !is_activation(pair) && pair.tracks.run.series.key.kind != Kind::Prompt)
-    {
+    // A fork already says that the responses differ.
+    let is_news = |kind: Kind| kind == Kind::Inputs || kind == Kind::Response && alignment.end == u64::MAX;
+    for (pair, found) in all().filter(|(pair, _)| !is_activation(pair) && is_news(pair.tracks.run.series.key.kind)) {
         let differing =
             found.wholes.iter().find(|whole| !whole.is_identical && whole.is_same_type && whole.statistics.is_none());
         warnings.extend(differing.map(|whole| format!("{} differs", place(pair, Some(whole.step)))));

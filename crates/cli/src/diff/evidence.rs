@@ -27,7 +27,7 @@ pub fn describe(pair: &Pair<'_>, finding: &Finding) -> String {
         Sign::Statistics if finding.value.is_infinite() => return "its statistics are outside the tolerance".into(),
         Sign::Statistics => return format!("its mean or size is off by {}", percent(finding.value)),
         Sign::Gross => {
-            return format!("the error is {} of the values, more than quantization explains", percent(finding.value));
+            return format!("the error is {} of {update}, more than quantization explains", percent(finding.value));
         }
         Sign::Growth => format!("{whose} leaves with {value} times the error that it came in with"),
         Sign::Outlier => format!("{whose} has {value} times the {error} that its input and the other tokens explain"),

@@ -18,6 +18,8 @@ pub struct Gap {
     pub added: f32,
     /// The error that the types of the dumps explain, and no less than [`FLOOR`].
     pub floor: f32,
+    /// What more there may be from rounding inside the layers, where the stream's type gets coarser in them.
+    pub inner_rounding: f32,
     /// The cosine between the update and its error.
     pub cosine: f32,
     /// How much of the update's error is a change in its length, from −1 to 1.
@@ -43,10 +45,11 @@ pub struct Values<'a> {
 }
 
 impl Values<'_> {
-    fn rounding(&self, norm: f32, input_norm: Option<f32>) -> f32 {
+    /// The rounding error of the values and of their input.
+    fn rounding(&self, norm: f32, input_norm: Option<f32>) -> (f32, f32) {
         let root_width = (self.values.len() as f32).sqrt();
         let of = |row: &Row, norm: f32| row.relative_rounding * norm + row.absolute_rounding * root_width;
-        of(self.row, norm).max(self.input.zip(input_norm).map_or(0.0, |(input, norm)| of(input, norm)))
+        (of(self.row, norm), self.input.zip(input_norm).map_or(0.0, |(input, norm)| of(input, norm)))
     }
 }
 
@@ -93,10 +96,13 @@ impl Meter {
                 gap.inherited = share(input_error, input_norm) * length * MARGIN;
             }
         }
-        // Each layer writes the stream twice.
-        let roundings = (2.0 * self.layers as f32).max(1.0).sqrt();
-        let rounding = ours.rounding(length, residual_norm).hypot(right.rounding(length, residual_norm));
-        gap.floor = (FLOOR * gap.update).hypot(rounding * roundings);
+        gap.floor = FLOOR * gap.update;
+        for (output, input) in [ours, right].map(|values| values.rounding(length, residual_norm)) {
+            gap.floor = gap.floor.hypot(output).hypot(input);
+            // Each layer writes the stream twice.
+            let more_energy = (output * output - input * input).max(0.0) * 2.0 * self.layers as f32;
+            gap.inner_rounding = gap.inner_rounding.hypot(more_energy.sqrt());
+        }
         if gap.added > 0.0 && gap.update > 0.0 {
             self.add_to_channels(&gap);
             (gap.cosine, gap.stretch) = self.direction(gap.update);
@@ -137,23 +143,31 @@ impl Meter {
         (along / (update * added), (2.0 * along + added * added) / ((ours + update) * added))
     }
 
+    /// One less the mean cosine between two tokens.
+    fn variety(&self, sum: &[f32]) -> f32 {
+        let tokens = self.tokens as f32;
+        (1.0 - (dot(sum, sum) - tokens) / (tokens * (tokens - 1.0))).max(FLOOR)
+    }
+
+    /// Whether the tokens differ enough to count as separate witnesses.
+    pub fn has_varied_tokens(&self) -> bool {
+        self.tokens >= FEW_TOKENS && self.variety(&self.update_sum) > 1.0 / WIDE_MARGIN
+    }
+
     /// How many times less the error varies from token to token than the update does.
     pub fn sameness(&self) -> Option<f32> {
-        let tokens = self.tokens as f32;
-        // One less the mean cosine between two tokens.
-        let variety = |sum: &[f32]| (1.0 - (dot(sum, sum) - tokens) / (tokens * (tokens - 1.0))).max(FLOOR);
-        (self.tokens >= FEW_TOKENS).then(|| variety(&self.update_sum) / variety(&self.added_sum))
+        self.has_varied_tokens().then(|| self.variety(&self.update_sum) / self.variety(&self.added_sum))
     }
 
     /// The channels of the worst block and its like, and how many times the typical channel's error it has.
     pub fn worst_channels(&self) -> Option<(std::ops::Range<usize>, f32)> {
         let squares = &self.added_squares;
-        if self.tokens < FEW_TOKENS || squares.len() < 4 * CHANNEL_BLOCK {
+        if !self.has_varied_tokens() || squares.len() < 4 * CHANNEL_BLOCK {
             return None;
         }
         // When few values round differently, the median channel has no error at all.
         let mean = squares.iter().sum::<f32>() / squares.len() as f32;
-        let typical = median(squares.iter().copied())?.max(mean / WIDE_MARGIN);
+        let typical = median(squares.iter().copied())?.max(mean / MARGIN);
         let excess = |block: &[f32]| (median(block.iter().copied()).unwrap_or(0.0) / typical).sqrt();
         let blocks: Vec<f32> = squares.chunks_exact(CHANNEL_BLOCK).map(excess).collect();
         let (worst, most) = blocks.iter().copied().enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?;

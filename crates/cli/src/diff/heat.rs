@@ -71,8 +71,8 @@ fn excess(cell: &Cell, peers: &Peers) -> f32 {
         (Some(_), true) => signs::spike(cell),
         (Some(_), false) => signs::level(cell),
         (None, true) => signs::growth(&cell.gap).max(0.0),
-        (None, false) => {
-            peers.outlier(&cell.gap, &peers.run).max(cell.gap.relative_error() / super::limits::COARSEST_NOISE / MARGIN)
-        }
+        (None, false) => peers
+            .outlier(cell, &cell.gap, &peers.run)
+            .max(cell.gap.relative_error() / super::limits::COARSEST_NOISE / MARGIN),
     }
 }

@@ -135,7 +135,7 @@ impl<'a, 'p> Judge<'a, 'p> {
     fn alarm(&self, index: usize) -> Option<Finding> {
         let threshold = |finding: &Finding| match finding.sign {
             _ if self.pairs[index].role.is_stage() => 1.0,
-            Sign::Direction => HINT,
+            Sign::Direction if self.pairs[index].role == Role::Cache && self.outgrows_input(index, finding) => HINT,
             _ if finding.is_direct => f32::INFINITY,
             _ => MARGIN,
         };
@@ -144,9 +144,19 @@ impl<'a, 'p> Judge<'a, 'p> {
         alarms.copied().max_by(|a, b| a.score().total_cmp(&b.score()))
     }
 
+    fn outgrows_input(&self, index: usize, finding: &Finding) -> bool {
+        let error = |index: usize| self.assessments[index].peers.view(finding).relative_error;
+        error(index) > MARGIN * self.pairs[index].input.map_or(0.0, error)
+    }
+
     /// Every pair that is wrong by itself, in the order of computation.
     pub fn alarms(&self) -> impl Iterator<Item = Fault> {
-        (0..self.pairs.len()).filter_map(|pair| Some(Fault { pair, finding: self.alarm(pair)?, confirmed_by: None }))
+        // Once the runs have drifted that far apart, a layer can show any sign without being at fault.
+        let is_lost = |index: &usize| self.pairs[*index].role == Role::Layer && self.assessments[*index].is_lost();
+        let lost = (0..self.pairs.len()).find(is_lost).unwrap_or(usize::MAX);
+        let alarms = (0..self.pairs.len())
+            .filter_map(|pair| Some(Fault { pair, finding: self.alarm(pair)?, confirmed_by: None }));
+        alarms.filter(move |fault| fault.pair <= lost || fault.finding.score().is_infinite())
     }
 
     /// A fault can be too small to be sure of where it starts, and grow from there.
@@ -158,8 +168,11 @@ impl<'a, 'p> Judge<'a, 'p> {
         while let Some(input) = self.pairs[fault.pair].input.filter(|input| self.pairs[*input].role == Role::Layer) {
             let (before, is_early) = (&self.assessments[input], self.pairs[input].is_early);
             // Any layer but the first was cleared by its own history, unless the baseline speaks against it.
-            let hint = before.strongest().filter(|finding| {
-                is_early && finding.score() * HINT > 1.0 || before.leans_wrong && (is_early || before.own_error > HINT)
+            let is_large = before.peers.noise.count == 0
+                && before.peers.run.relative_error > COARSEST_NOISE * (self.pairs[input].layer_count() as f32).sqrt();
+            let hint = before.strongest().filter(|finding| match is_early {
+                true => finding.score() * HINT > 1.0 || is_large || before.leans_wrong,
+                false => before.leans_wrong && before.own_error > HINT,
             });
             let is_its_own =
                 self.pairs[fault.pair].role != Role::Layer || self.assessments[fault.pair].own_error > WIDE_MARGIN;
@@ -183,10 +196,9 @@ impl<'a, 'p> Judge<'a, 'p> {
         let shows_it = |index: usize| {
             let own = &self.assessments[index].peers;
             // It has to be large enough to be the cause.
-            let matters = |finding: &&Finding| match (finding.group, finding.is_direct) {
-                (Group::All, true) => own.direct.relative_error * WIDE_MARGIN > peers.direct.update_error,
-                (Group::All, false) => own.run.relative_error * WIDE_MARGIN > peers.run.update_error,
-                (group, _) => fault.finding.group != Group::All || group != Group::Single,
+            let matters = |finding: &&Finding| match finding.group {
+                Group::All => own.view(finding).relative_error * WIDE_MARGIN > peers.view(finding).update_error,
+                group => fault.finding.group != Group::All || group != Group::Single,
             };
             let findings =
                 self.assessments[index].findings.iter().filter(|finding| finding.score() > 1.0).filter(matters);

@@ -25,5 +25,8 @@ pub const ALIGNED: f32 = 0.5;
 /// The fewest tokens whose median is trusted.
 pub const FEW_TOKENS: usize = 4;
 
+/// Beyond this many tokens, the margin for the worst of them grows.
+pub const SHORT_RUN: f32 = 16.0;
+
 /// How many neighbouring channels are judged together: the usual size of a kernel's tile and of a quantization block.
 pub const CHANNEL_BLOCK: usize = 32;

@@ -56,16 +56,16 @@ pub fn locate(alignment: &Alignment<'_>, fault: &Fault, tolerance: Option<Tolera
 fn wrong_cells(measured: &Measured, finding: &Finding, peers: &Peers) -> Vec<Cell> {
     let members = finding.group.members(&measured.cells);
     let gap = |cell: &Cell| cell.baseline.filter(|_| finding.is_direct).map_or(cell.gap, |gaps| gaps.direct);
-    let typical = if finding.is_direct { &peers.direct } else { &peers.run };
-    let stands_out = |value: f32| value >= (WIDE_MARGIN / HINT).min(finding.value);
+    let typical = peers.view(finding);
+    let stands_out = |value: f32| value >= (finding.limit / HINT).min(finding.value);
     let is_wrong = |cell: &&Cell| match (finding.sign, finding.group) {
         (Sign::NonFinite, _) => cell.is_broken,
         (Sign::Zeros, _) => peers.is_zeroed(cell),
         (Sign::Tolerance, _) => cell.violations > 0,
         (Sign::Statistics | Sign::Hash, _) => false,
-        (Sign::Outlier, _) => stands_out(peers.outlier(&gap(cell), typical)),
+        (Sign::Outlier, _) => stands_out(peers.outlier(cell, &gap(cell), typical)),
         (Sign::Level, Group::Single) => peers.token_level(cell).is_some_and(stands_out),
-        (Sign::Spike, Group::Single) => cell.baseline.is_some_and(|gaps| stands_out(peers.token_spike(&gaps))),
+        (Sign::Spike, Group::Single) => peers.token_spike(cell).is_some_and(stands_out),
         // A healthy token can reach a small part of a large fault's figure, but hardly its geometric middle.
         (Sign::Growth, _) => signs::growth(&cell.gap) > finding.value.sqrt().min(WIDE_MARGIN),
         (Sign::Level, _) => signs::level(cell) > finding.value.sqrt().min(WIDE_MARGIN),

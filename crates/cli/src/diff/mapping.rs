@@ -36,13 +36,13 @@ impl Mapping {
             let mut bytes = Vec::new();
             File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
-            Self::parse(str::from_utf8(&bytes).context("save it as UTF-8")?)
+            Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
         };
         read().with_context(|| format!("cannot read the mapping {}", path.display()))
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let table: toml::Table = match text.trim_start_matches('\u{feff}').parse() {
+        let table: toml::Table = match text.parse() {
             Ok(table) => table,
             Err(error) => {
                 let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

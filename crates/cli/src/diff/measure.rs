@@ -201,8 +201,7 @@ pub fn measure<'a>(
     tolerance: Option<Tolerance>,
     advance: &dyn Fn(),
 ) -> Measured {
-    let layers =
-        pair.layers.filter(|_| pair.role == Role::Layer).map_or(0, |(first, last)| (last - first).saturating_add(1));
+    let layers = pair.layer_count();
     let Tracks { run, reference, .. } = pair.tracks;
     let measured = Measured {
         cells: Vec::new(),

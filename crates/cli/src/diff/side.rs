@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use llmdump::Kind;
+use llmdump::{Form, Kind};
 use rayon::prelude::*;
 
 use super::mapping::Mapping;
@@ -56,7 +56,12 @@ pub struct Side<'a> {
 impl<'a> Side<'a> {
     pub fn new(run: &'a Run, label: &'static str, sequence: Option<u32>, mapping: Option<&'a Mapping>) -> Result<Self> {
         let mut side = Self { run, label, series: BTreeMap::new(), timeline: Timeline::default(), mapping };
-        for (order, dump) in run.sequence(sequence)?.into_iter().enumerate() {
+        let dumps = run.sequence(sequence)?;
+        // One description serves all the runs, and is no news to those without raw dumps.
+        if label == "run" || dumps.iter().any(|dump| dump.form == Form::Bytes) {
+            run.check_description(&dumps)?;
+        }
+        for (order, dump) in dumps.into_iter().enumerate() {
             let name = side.name(dump);
             let key = match name {
                 // Runtimes differ on whether these belong to a chunk.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::gap::Gap;
-use super::limits::{FEW_TOKENS, HINT, MARGIN, WIDE_MARGIN};
+use super::limits::{FEW_TOKENS, HINT, MARGIN, SHORT_RUN, WIDE_MARGIN};
 use super::math::{median, share};
 use super::measure::{BaselineGaps, Cell};
 
@@ -65,6 +65,11 @@ impl Group {
         groups.map(|group| (group, group.members(cells))).filter(|(_, members)| members.len() >= FEW_TOKENS)
     }
 
+    /// A part of the tokens is one of several looks at them, and may be an odd stretch of text.
+    pub fn widen(self, limit: f32) -> f32 {
+        if self == Self::All { limit } else { limit * HINT }
+    }
+
     pub fn members(self, cells: &[Cell]) -> &[Cell] {
         match self {
             Self::All | Self::Single => cells,
@@ -115,6 +120,7 @@ pub struct Typical {
     pub norm: f32,
     pub error: f32,
     pub relative_error: f32,
+    pub update: f32,
     pub added: f32,
     pub update_error: f32,
     pub relative_floor: f32,
@@ -130,6 +136,7 @@ impl Typical {
             norm: typical(|gap| gap.norm),
             error: typical(|gap| gap.error),
             relative_error: typical(Gap::relative_error),
+            update: typical(|gap| gap.update),
             added: typical(|gap| gap.added),
             update_error: typical(Gap::update_error),
             relative_floor: typical(|gap| share(gap.floor, gap.norm)),
@@ -154,7 +161,7 @@ impl Peers {
     pub fn of(cells: &[Cell], has_history: bool) -> Self {
         let baselines = cells.iter().filter_map(|cell| cell.baseline.as_ref());
         Self {
-            run: Typical::of(cells.iter().map(|cell| &cell.gap)),
+            run: Typical::of(cells.iter().filter(|cell| !cell.is_broken).map(|cell| &cell.gap)),
             noise: Typical::of(baselines.clone().map(|gaps| &gaps.noise)),
             direct: Typical::of(baselines.clone().map(|gaps| &gaps.direct)),
             apartness: median(baselines.map(apartness)).unwrap_or(0.0),
@@ -162,39 +169,60 @@ impl Peers {
         }
     }
 
+    /// The comparison in which `finding` was made.
+    pub fn view(&self, finding: &Finding) -> &Typical {
+        if finding.is_direct { &self.direct } else { &self.run }
+    }
+
     /// The baseline's noise in one token. It may be low by luck, so it is taken as no less than the typical.
     fn token_noise(&self, noise: &Gap) -> f32 {
         noise.added.max(self.noise.added).max(self.noise.update_error * noise.update).hypot(noise.floor)
     }
 
-    /// [`Sign::Outlier`], to be held to [`WIDE_MARGIN`].
-    pub fn outlier(&self, gap: &Gap, typical: &Typical) -> f32 {
+    /// The margin for the worst token. The largest of n figures grows as √(ln n).
+    pub fn token_margin(&self) -> f32 {
+        WIDE_MARGIN * (self.run.count as f32).log(SHORT_RUN).max(1.0).sqrt()
+    }
+
+    /// A token with an unusually large update is on the steep part of a gate that opens for few tokens, where a small
+    /// error in makes a large one out. The first token is always well past it.
+    fn sensitivity(&self, cell: &Cell) -> f32 {
+        if cell.position == 0 { 1.0 } else { share(cell.gap.update, self.run.update).clamp(1.0, WIDE_MARGIN) }
+    }
+
+    /// [`Sign::Outlier`], for one of `cell`'s gaps.
+    pub fn outlier(&self, cell: &Cell, gap: &Gap, typical: &Typical) -> f32 {
         // Tokens differ in size by orders of magnitude, and some errors scale with that while others don't.
         let among_peers = share(gap.error, typical.error.max(typical.relative_error * gap.norm).hypot(gap.floor));
-        match (self.has_history && !gap.inherited.is_nan(), typical.count >= FEW_TOKENS) {
+        let excess = match (self.has_history && !gap.inherited.is_nan(), typical.count >= FEW_TOKENS) {
             (true, true) => growth(gap).min(among_peers * MARGIN),
             (true, false) => growth(gap),
             (false, true) => among_peers,
             (false, false) => 0.0,
-        }
+        };
+        excess / self.sensitivity(cell)
     }
 
     pub fn token_outlier(&self, cell: &Cell) -> Finding {
-        let finding = Finding::new(Sign::Outlier, Group::Single, self.outlier(&cell.gap, &self.run), WIDE_MARGIN);
-        finding.allowing(cell.baseline.map(|gaps| self.outlier(&gaps.noise, &self.noise)))
+        let finding =
+            Finding::new(Sign::Outlier, Group::Single, self.outlier(cell, &cell.gap, &self.run), self.token_margin());
+        finding.allowing(cell.baseline.map(|gaps| self.outlier(cell, &gaps.noise, &self.noise) * HINT))
     }
 
     pub fn token_level(&self, cell: &Cell) -> Option<f32> {
-        Some(share(cell.gap.added, self.token_noise(&cell.baseline?.noise).max(cell.gap.floor)))
+        Some(
+            share(cell.gap.added, self.token_noise(&cell.baseline?.noise).max(cell.gap.floor)) / self.sensitivity(cell),
+        )
     }
 
     pub fn token_apartness(&self, gaps: &BaselineGaps) -> f32 {
         share(gaps.direct.added, self.token_noise(&gaps.noise))
     }
 
-    pub fn token_spike(&self, gaps: &BaselineGaps) -> f32 {
+    pub fn token_spike(&self, cell: &Cell) -> Option<f32> {
+        let gaps = cell.baseline.as_ref()?;
         let expected = inherited_apartness(gaps).max(self.apartness) * self.token_noise(&gaps.noise);
-        share(gaps.direct.added, expected.hypot(gaps.direct.floor))
+        Some(share(gaps.direct.added, expected.hypot(gaps.direct.floor)) / self.sensitivity(cell))
     }
 
     pub fn is_zeroed(&self, cell: &Cell) -> bool {
@@ -204,13 +232,17 @@ impl Peers {
 
 /// The error that goes out, in errors that came in. NaN without an input.
 pub fn growth(gap: &Gap) -> f32 {
-    if gap.inherited.is_nan() { f32::NAN } else { share(gap.error, gap.inherited.hypot(gap.floor)) }
+    if gap.inherited.is_nan() {
+        f32::NAN
+    } else {
+        share(gap.error, gap.inherited.hypot(gap.floor).hypot(gap.inner_rounding))
+    }
 }
 
 /// The error that the layer adds in the run, in those that it adds in the baseline.
 pub fn level(cell: &Cell) -> f32 {
     cell.baseline
-        .map_or(f32::NAN, |gaps| share(cell.gap.added, gaps.noise.added.hypot(cell.gap.floor.max(gaps.noise.floor))))
+        .map_or(f32::NAN, |gaps| share(cell.gap.added, gaps.noise.added.max(cell.gap.floor).max(gaps.noise.floor)))
 }
 
 /// How far the run's update is from the baseline's, in the baseline's noise. The model's own profile, in which some

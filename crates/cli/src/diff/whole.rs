@@ -12,7 +12,6 @@ use crate::run::{Details, Stored};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Whole {
     pub step: u64,
-    pub first: u64,
     pub tokens: u32,
     pub is_identical: bool,
     /// Whether both have one dtype and scale, so that other bytes mean other values.
@@ -60,7 +59,6 @@ pub fn compare(tracks: &Tracks<'_>, piece: &Piece<'_>, beside: Option<&Piece<'_>
     let statistics = statistics(&our_details, &ours).zip(statistics(&details, &right));
     Ok(Some(Whole {
         step: piece.dump.step,
-        first: piece.first,
         tokens: piece.count,
         is_identical: is_same_type && ours.hash == right.hash,
         is_same_type,
