@@ -1,0 +1,133 @@
+//! Runs that hold the same tokens in different ways.
+
+use llmdump::settings::Key;
+use llmdump::{Kind, Tensor};
+use serde_json::json;
+
+use crate::model::*;
+use crate::support::{Desk, dumper};
+use crate::{diff, first, mentions};
+
+#[test]
+fn positions_count_and_not_steps() {
+    let desk = with_reference();
+    let run = trace(EIGHT_BITS, 2, |_, update| update[5 * WIDTH..6 * WIDTH].fill(0.0));
+    let one_by_one: Vec<_> = (0..TOKENS).map(|position| position..position + 1).collect();
+    run.save_plain(&desk, "decoded", &one_by_one);
+    run.dump(&dumper(&desk.path("batched"), "recording"), &[0..4, 4..10], |_, _, _| ());
+    assert_eq!(first(&diff(&desk, "decoded reference", "diverged")), (5, Some(2), "output"));
+    assert_eq!(first(&diff(&desk, "batched reference", "diverged")), (1, Some(2), "output"));
+}
+
+#[test]
+fn steps_that_were_not_dumped_shift_nothing() {
+    let desk = with_reference();
+    healthy(EIGHT_BITS).save_plain(&desk, "run", &STEPS);
+    for step in 0..2 {
+        std::fs::remove_dir_all(desk.path(&format!("run/inference/{step}"))).unwrap();
+    }
+    let report = diff(&desk, "run reference", "match");
+    assert_eq!(report["compared"]["tokens"], 1);
+    mentions(&report["unmatched"], "9 rows with no counterpart in the run");
+}
+
+#[test]
+fn a_last_row_belongs_to_the_last_token() {
+    let (desk, run) = (with_reference(), healthy(EIGHT_BITS));
+    run.save_plain(&desk, "run", &STEPS);
+    let file = "run/inference/0/chunk_5/output.npy";
+    desk.write(file, npy(run.rows(6, &(7..8)), &[1, 1, WIDTH]));
+    diff(&desk, "run reference", "match");
+    desk.write(file, npy(run.rows(6, &(0..1)), &[1, 1, WIDTH]));
+    assert_eq!(diff(&desk, "run reference", "diverged")["first"]["positions"], json!([7]));
+}
+
+#[test]
+fn a_fault_in_missing_layers_is_given_as_an_interval() {
+    let desk = with_reference();
+    let dumper = dumper(&desk.path("run"), "tree");
+    dumper.pin(Key::Chunks, "0-1,4").unwrap();
+    trace(EIGHT_BITS, 2, scale(1.5)).dump(&dumper, &STEPS, |_, _, _| ());
+    let report = diff(&desk, "run reference", "diverged");
+    assert_eq!((first(&report).1, &report["first"]["layers"]), (Some(4), &json!([2, 4])));
+    assert_eq!(report["unmatched"][0]["chunks"], json!([2, 3, 5]));
+}
+
+/// Raw int16, three layers a chunk, and each step padded on the left to 12 tokens.
+fn save_as_npu(desk: &Desk, name: &str, trace: &Trace) {
+    for (step, span) in STEPS.iter().enumerate() {
+        let tokens: Vec<String> = trace.tokens[span.clone()].iter().map(i32::to_string).collect();
+        desk.write(&format!("{name}/inference/{step}/input_tokens.txt"), format!("{{{}}}", tokens.join(", ")));
+        for chunk in 0..2 {
+            let padding = std::iter::repeat_n(9.0, (12 - span.len()) * WIDTH);
+            let values = padding.chain(trace.rows(3 * chunk + 3, span).iter().copied());
+            let bytes: Vec<u8> = values.flat_map(|value| ((value * 1000.0).round() as i16).to_le_bytes()).collect();
+            desk.write(&format!("{name}/inference/{step}/chunk_{chunk}/hidden.bin"), bytes);
+        }
+    }
+}
+
+#[test]
+fn a_padded_int16_run_with_chunks_of_several_layers() {
+    let desk = with_reference();
+    let rule = |steps, padding| {
+        format!(
+            "[[tensor]]\nname = 'hidden'\nsteps = '{steps}'\ndtype = 'i16'\nshape = [1, 12, {WIDTH}]\nscale = 0.001\n\
+             token_axis = 1\npadding_before = {padding}\n"
+        )
+    };
+    desk.write("raw.toml", rule("0", 4) + &rule("1-", 11));
+    desk.write("map.toml", "[names]\nhidden = 'output'\n");
+    desk.write("given.toml", "\u{feff}Layers_Per_Chunk = [3, 3]\r\n[names]\r\nhidden = 'output'\r\n");
+    save_as_npu(&desk, "good", &healthy(EIGHT_BITS));
+    save_as_npu(&desk, "early", &trace(EIGHT_BITS, 0, scale(9.0)));
+    save_as_npu(&desk, "late", &trace(EIGHT_BITS, 4, scale(1.5)));
+    for map in ["map.toml", "given.toml"] {
+        let arguments = |run| format!("{run} reference --describe raw.toml --map {map}");
+        mentions(&diff(&desk, &arguments("good"), "match")["notes"], "0→2, 1→5");
+        assert_eq!(diff(&desk, &arguments("early"), "diverged")["first"]["layers"], json!([0, 2]));
+        let report = diff(&desk, &arguments("late"), "diverged");
+        assert_eq!((first(&report), &report["first"]["layers"]), ((0, Some(1), "hidden"), &json!([3, 5])));
+    }
+    mentions(&diff(&desk, "good reference --map map.toml", "inconclusive")["reasons"], "--describe");
+}
+
+#[test]
+fn nothing_after_a_fork_is_compared() {
+    let mut run = healthy(EIGHT_BITS);
+    run.tokens[9] = 1;
+    run.stages.iter_mut().for_each(|stage| stage[9 * WIDTH..].reverse());
+    let desk = desk_with(&run);
+    let report = diff(&desk, "run reference", "match");
+    assert_eq!((&report["fork"]["step"], &report["compared"]["tokens"]), (&json!(2), &json!(9)));
+    desk.run("diff run reference").prints(&["position 9 (step 2), where the tokens fork"]);
+}
+
+#[test]
+fn a_padded_vocabulary_is_compared_as_far_as_it_goes() {
+    let desk = Desk::new();
+    for (name, width, gain) in [("reference", 100, 1.0), ("padded", 104, 1.0), ("wrong", 104, 1.5)] {
+        let logits: Vec<f32> = Random(2).values(width).iter().map(|value| value * gain).collect();
+        healthy(EXACT).dump(&dumper(&desk.path(name), "tree"), &STEPS, |dumper, layer, _| {
+            if layer == 0 {
+                dumper.dump(Kind::Response, "logits", Tensor::new(&logits, &[width])).unwrap();
+            }
+        });
+    }
+    diff(&desk, "padded reference", "match");
+    assert_eq!(first(&diff(&desk, "wrong reference", "diverged")), (0, None, "logits"));
+}
+
+#[test]
+fn different_models_are_warned_about() {
+    let desk = Desk::new();
+    for (name, fingerprint, heads) in [("a", "11", 4), ("converted", "22", 4), ("other", "33", 8)] {
+        let dumper = dumper(&desk.path(name), "tree");
+        dumper.set_fact("model.fingerprint", fingerprint).unwrap();
+        dumper.set_fact("model.heads", &heads.to_string()).unwrap();
+        healthy(EXACT).dump(&dumper, &STEPS, |_, _, _| ());
+    }
+    assert_eq!(diff(&desk, "a a", "match")["warnings"], json!([]));
+    mentions(&diff(&desk, "a converted", "match")["warnings"], "converted or quantized");
+    mentions(&diff(&desk, "a other", "match")["warnings"], "the models differ");
+}
