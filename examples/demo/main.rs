@@ -1,6 +1,7 @@
-//! `cargo demo`: runs a small decoder with dumping on, and shows what it wrote.
+//! `cargo demo`: runs a small decoder with dumping on, shows what it wrote, then plants a fault and finds it.
 
 mod decoder;
+mod hunt;
 mod layer;
 mod matrix;
 mod show;
@@ -17,13 +18,15 @@ use llmdump::settings::Key;
 
 const PROMPT: &str = "The capital of France is";
 const NEW_TOKENS: usize = 5;
+const PLANTED_LAYER: usize = 3;
 const USAGE: &str = "\
 Usage: cargo demo [--int8] [--fault LAYER]
 
   --int8         round the weights to 8 bits
   --fault LAYER  make RoPE turn the wrong channels in this layer
 
-It dumps at level 2 into target/demo/, unless LLMDUMP_LEVEL or LLMDUMP_DIR says otherwise.";
+It dumps at level 2 into target/demo/, unless LLMDUMP_LEVEL or LLMDUMP_DIR says otherwise.
+Then it builds the tool, and has `llmdump diff` find that fault, or else one in layer 3.";
 
 fn main() -> ExitCode {
     match run() {
@@ -58,10 +61,14 @@ fn run() -> Result<(), Box<dyn Error>> {
     for (cause, count) in status.drops.iter() {
         writeln!(out, "It dropped {count} dumps: {}", cause.name())?;
     }
-    let Some(folder) = folder else { return Ok(writeln!(out, "Nothing was dumped.")?) };
-    writeln!(out, "It wrote {} dumps, about {} KiB, to {}", status.dumps, status.bytes / 1024, folder.display())?;
-    show::first_step(out, &folder)?;
-    Ok(writeln!(out, "\nTo look further: cargo run -p llmdump-cli -- ls {}", folder.display())?)
+    if let Some(folder) = folder {
+        writeln!(out, "It wrote {} dumps, about {} KiB, to {}", status.dumps, status.bytes / 1024, folder.display())?;
+        show::first_step(out, &folder)?;
+        writeln!(out, "\nTo look further: cargo run -p llmdump-cli -- ls {}", folder.display())?;
+    } else {
+        writeln!(out, "Nothing was dumped.")?;
+    }
+    hunt::find_planted_fault(out, options.faulty_layer.unwrap_or(PLANTED_LAYER))
 }
 
 /// `None` asks for help.
