@@ -1,5 +1,6 @@
-//! Shows what happened inside an on-device LLM.
-
+//! Shows what happened inside an on-device LLM, at no cost until it is switched on.
+//!
+#![doc = include_str!("../docs/rust.md")]
 #![no_std]
 #![deny(unsafe_code)]
 #![warn(missing_docs)]

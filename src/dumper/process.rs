@@ -1,0 +1,24 @@
+//! The one dumper that is never dropped, and so has its run ended when the process exits.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Dumper;
+use crate::platform;
+
+pub(crate) static PROCESS_DUMPER: Dumper = Dumper::new();
+
+/// Called with the lock of `dumper` held, once it has a run. Off thus registers nothing.
+pub(super) fn arrange_exit(dumper: &Dumper) {
+    static IS_ARRANGED: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn end_run() {
+        let _ = PROCESS_DUMPER.shared.with(|state| state.session.exit());
+    }
+
+    // Bare metal has no exit, and should not pay for this dumper unless it uses it.
+    if cfg!(feature = "os") && core::ptr::eq(dumper, &PROCESS_DUMPER) && !IS_ARRANGED.load(Relaxed) {
+        IS_ARRANGED.store(true, Relaxed);
+        platform::at_exit(end_run);
+    }
+}
