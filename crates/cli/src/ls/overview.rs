@@ -130,7 +130,11 @@ impl<'a> Overview<'a> {
         line("dumps", plain, &format!("{}{summaries}", HumanCount(self.dump_count as u64)))?;
 
         let drops: Vec<_> = self.drops.iter().map(|(cause, count)| format!("{count} {cause}")).collect();
-        if drops.is_empty() { line("drops", plain, "none") } else { line("drops", WARNING, &drops.join(", ")) }?;
+        match self.format {
+            Format::PlainTree => line("drops", plain, "not recorded"),
+            _ if drops.is_empty() => line("drops", plain, "none"),
+            _ => line("drops", WARNING, &drops.join(", ")),
+        }?;
         match (self.ending, &self.last_dump) {
             (Ending::Clean, _) => line("ending", plain, "clean"),
             (Ending::Unknown, _) => line("ending", plain, "not recorded"),

@@ -21,7 +21,12 @@ pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
     let mut catalog = Catalog::new(Format::PlainTree, Ending::Unknown);
     let mut paths = String::new();
     let mut visit = |file: &str, bytes: u64| {
-        let Some((address, extension)) = file.rsplit_once('.') else { return };
+        let Some((address, extension)) = file.rsplit_once('.') else {
+            if path.join(file).is_dir() {
+                catalog.problems.add(file, "it is a link to a folder, which is not followed");
+            }
+            return;
+        };
         let Some((kind, position, name)) = parse_address(address) else { return };
         let form = match extension.to_ascii_lowercase().as_str() {
             // macOS leaves a `._name` beside each file that it copies.
