@@ -9,7 +9,7 @@ unsafe extern "C" {
     fn __system_property_area_serial() -> u32;
     fn __system_property_find(name: *const c_char) -> *const c_void;
     fn __system_property_serial(property: *const c_void) -> u32;
-    fn __system_property_get(name: *const c_char, value: *mut c_char) -> c_int;
+    fn __system_property_read(property: *const c_void, name: *mut c_char, value: *mut c_char) -> c_int;
 }
 
 #[derive(Clone, Copy)]
@@ -51,13 +51,15 @@ impl<const N: usize> Properties<N> {
             if watched.handle == 0 {
                 continue;
             }
+            let property = core::ptr::with_exposed_provenance(watched.handle);
             // The serial is read before the value, so a change in between shows at the next poll.
             // SAFETY: `find` returned the handle in this process, and properties are never removed.
-            let serial = Some(unsafe { __system_property_serial(core::ptr::with_exposed_provenance(watched.handle)) });
+            let serial = Some(unsafe { __system_property_serial(property) });
             if core::mem::replace(&mut watched.serial, serial) != serial {
                 let mut value = [0u8; VALUE_BYTES];
-                // SAFETY: the name ends in a NUL, and bionic writes at most `VALUE_BYTES`.
-                let length = unsafe { __system_property_get(name.as_ptr(), value.as_mut_ptr().cast()) };
+                // SAFETY: the handle is as above, the name may be null, and bionic writes at most `VALUE_BYTES`.
+                let length =
+                    unsafe { __system_property_read(property, core::ptr::null_mut(), value.as_mut_ptr().cast()) };
                 changed(index, value.get(..length as usize).unwrap_or_default());
             }
         }
