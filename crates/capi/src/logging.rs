@@ -113,7 +113,7 @@ impl Log for Logger {
 }
 
 /// Delivers a message in one piece, or in several if it is longer than logcat's longest.
-struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     line: Clipped<4096>,
     prefix: &'a str,
     ending: &'a str,
@@ -123,7 +123,7 @@ struct Lines<'a> {
 impl Lines<'_> {
     // Out of line, so that the buffer is on the stack once.
     #[inline(never)]
-    fn send(record: &Record<'_>, prefix: &str, ending: &str, deliver: &dyn Fn(&str)) {
+    pub fn send(record: &Record<'_>, prefix: &str, ending: &str, deliver: &dyn Fn(&str)) {
         let mut lines = Lines { line: Clipped::new(), prefix, ending, deliver };
         lines.line.push(prefix, 0);
         let _ = lines.write_fmt(*record.args());

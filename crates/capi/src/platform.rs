@@ -118,7 +118,26 @@ pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
     true
 }
 
-#[cfg(not(all(target_os = "android", feature = "full")))]
+/// Without `std`, straight to liblog, which vendor processes may load. Their stderr leads nowhere.
+#[cfg(all(target_os = "android", not(feature = "full")))]
+pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
+    use core::ffi::{c_char, c_int};
+
+    #[link(name = "log")]
+    unsafe extern "C" {
+        fn __android_log_write(priority: c_int, tag: *const c_char, text: *const c_char) -> c_int;
+    }
+
+    // Android's priorities fall from 6 for an error, and the `log` crate's levels rise from 1.
+    let priority = 7 - record.level() as c_int;
+    crate::logging::Lines::send(record, "", "\0", &|line| {
+        // SAFETY: the tag and the line end in a NUL.
+        unsafe { __android_log_write(priority, c"llmdump".as_ptr(), line.as_ptr().cast()) };
+    });
+    true
+}
+
+#[cfg(not(target_os = "android"))]
 pub(crate) fn write_logcat(_record: &log::Record<'_>) -> bool {
     false
 }
