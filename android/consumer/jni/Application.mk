@@ -1,0 +1,3 @@
+APP_ABI := arm64-v8a armeabi-v7a x86_64 x86
+APP_PLATFORM := android-23
+APP_SUPPORT_FLEXIBLE_PAGE_SIZES := true

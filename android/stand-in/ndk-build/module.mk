@@ -1,0 +1,5 @@
+modules += $(LOCAL_MODULE)
+sources := $(addprefix $(LOCAL_PATH)/,$(LOCAL_SRC_FILES))
+$(if $(wildcard $(sources)),,$(error $(LOCAL_MODULE): there is no $(sources)))
+$(LOCAL_MODULE).libraries := $(LOCAL_STATIC_LIBRARIES) $(LOCAL_SHARED_LIBRARIES)
+$(LOCAL_MODULE).arguments := $(sources) $(addprefix -I,$(LOCAL_EXPORT_C_INCLUDES)) $(LOCAL_EXPORT_LDLIBS)
