@@ -8,7 +8,7 @@ use super::chunks::{self, Ends, misfit, sample_error};
 use super::limits::HINT;
 use super::mapping::{Alias, LLAMA_CPP, Mapping, Source, source_of};
 use super::rows::{Reorder, Track};
-use super::side::{EMBEDDINGS, Key, LOGITS, OUTPUT, Side, TOKENS};
+use super::side::{EARLIER_TOKENS, EMBEDDINGS, Key, LOGITS, OUTPUT, Side, TOKENS};
 use crate::run::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -114,9 +114,13 @@ pub fn align<'a>(
     let mut unmatched: Vec<Track<'a>> = only_ours.map(|series| Track::new(run, series)).collect();
     unmatched.extend(only_theirs.map(|series| Track::new(reference, series)));
     let both_have_tokens = !run.timeline.tokens.is_empty() && !reference.timeline.tokens.is_empty();
-    unmatched.retain(|track| !(mapping.ignores(track.name()) || both_have_tokens && track.series.key.name == TOKENS));
+    unmatched.retain(|track| !(mapping.ignores(track.name()) || both_have_tokens && holds_tokens(&track.series.key)));
     let is_ordered = has_order(run) || has_order(reference);
     Alignment { pairs, unmatched, end, baseline_end, head_dim, is_ordered, notes: matcher.notes }
+}
+
+fn holds_tokens(key: &Key<'_>) -> bool {
+    matches!(key.name, TOKENS | EARLIER_TOKENS)
 }
 
 fn role_of(key: &Key<'_>) -> Role {
@@ -166,7 +170,17 @@ impl<'a> Matcher<'a, '_> {
         self.notes.dedup();
         // The timelines have compared the tokens, however the steps split them.
         let both_have_tokens = !self.ours.timeline.tokens.is_empty() && !self.reference.timeline.tokens.is_empty();
-        matches.retain(|key, track| !(self.mapping.ignores(track.name()) || both_have_tokens && key.name == TOKENS));
+        matches.retain(|key, track| !(self.mapping.ignores(track.name()) || both_have_tokens && holds_tokens(key)));
+        for name in ["k", "v"] {
+            let is_rotated = |side: &Side<'_>| side.run.fact(&format!("cache.{name}.rotated")) == Some("true");
+            let count = matches.len();
+            if is_rotated(self.ours) != is_rotated(self.reference) {
+                matches.retain(|key, _| (key.kind, key.name) != (Kind::Cache, name));
+            }
+            self.notes.extend(
+                (matches.len() < count).then(|| format!("cache `{name}` was left out: only one run rotates it")),
+            );
+        }
         matches
     }
 

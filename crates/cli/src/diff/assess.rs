@@ -24,7 +24,7 @@ pub struct Assessment {
     /// Whether the run, more than the baseline, is to blame for a clear difference between them.
     pub leans_wrong: bool,
     /// The smallest error in a layer's update, for every token, that is sure to be found.
-    pub noise_floor: f32,
+    pub smallest_fault: f32,
     pub totals: Vec<Totals>,
     pub wholes: Vec<Whole>,
     pub omissions: Omissions,
@@ -38,13 +38,16 @@ impl Assessment {
         self.findings.iter().rev().copied().max_by(|a, b| a.score().total_cmp(&b.score()))
     }
 
-    /// Whether its error is above `limit`, and the baseline's does not excuse that.
-    pub fn is_noisier_than(&self, limit: f32) -> bool {
-        self.peers.run.relative_error > limit.max(MARGIN * self.peers.noise.relative_error)
+    /// The largest fault that the layer could hide: none is larger than the error that it shows.
+    pub fn noise_floor(&self) -> f32 {
+        let Peers { run, direct, .. } = &self.peers;
+        let shown = if direct.count > 0 { run.update_error.min(direct.update_error) } else { run.update_error };
+        shown.min(self.smallest_fault)
     }
 
+    /// Whether it is further off than quantization takes a model, and than the baseline excuses.
     pub fn is_lost(&self) -> bool {
-        self.is_noisier_than(COARSEST_NOISE * WIDE_MARGIN)
+        self.peers.run.relative_error > (COARSEST_NOISE * WIDE_MARGIN).max(MARGIN * self.peers.noise.relative_error)
     }
 
     pub fn has_rows(&self) -> bool {
@@ -74,7 +77,7 @@ pub fn assess(pair: &Pair<'_>, measured: Measured) -> Assessment {
         peers,
         own_error: own_error.unwrap_or(f32::INFINITY),
         leans_wrong: leans_wrong(cells, &peers),
-        noise_floor: median(cells.iter().map(|cell| noise_floor(pair, cell))).unwrap_or(f32::NAN),
+        smallest_fault: median(cells.iter().map(|cell| smallest_fault(pair, cell))).unwrap_or(f32::NAN),
         violation: cells.iter().find(|cell| cell.violations > 0).map(|cell| cell.step),
         totals: measured.totals,
         wholes: measured.wholes,
@@ -222,7 +225,7 @@ fn leans_wrong(cells: &[Cell], peers: &Peers) -> bool {
     excess > difference / 2.0 && peers.apartness > 1.0 / WIDE_MARGIN && peers.direct.significance > 1.0
 }
 
-fn noise_floor(pair: &Pair<'_>, cell: &Cell) -> f32 {
+fn smallest_fault(pair: &Pair<'_>, cell: &Cell) -> f32 {
     let gap = &cell.gap;
     let alone = match has_history(pair) {
         true => (growth_limit(pair).powi(2) - 1.0).sqrt() * gap.inherited.hypot(gap.floor).hypot(gap.inner_rounding),
@@ -230,7 +233,8 @@ fn noise_floor(pair: &Pair<'_>, cell: &Cell) -> f32 {
     };
     let with_baseline = cell.baseline.map_or(f32::INFINITY, |gaps| {
         let level = gaps.noise.added.max(gap.floor);
-        MARGIN * if has_history(pair) { level.min(signs::expected_distance(&gaps)) } else { level }
+        MARGIN
+            * if has_history(pair) { level.min(signs::expected_distance(&gaps).max(gaps.direct.added)) } else { level }
     });
     share(alone.min(with_baseline), gap.update)
 }

@@ -12,7 +12,7 @@ use super::report::{
 };
 use super::rows::Track;
 use super::side::TOKENS;
-use super::signs::Sign;
+use super::signs::{Group, Sign};
 use super::tolerance::Tolerance;
 use super::{Sides, cause, doubts, evidence};
 use crate::terminal::counted;
@@ -28,15 +28,18 @@ impl<'a> Case<'a, '_> {
     pub fn report(&self, mapping: &Mapping) -> Report<'a> {
         let Self { sides, alignment, judge, tolerance } = self;
         let fork = doubts::fork(sides, alignment.end);
+        let mut warnings = doubts::warnings(sides, alignment, judge, mapping);
         let faults = match tolerance {
             Some(tolerance) => judge.first_violation(*tolerance).into_iter().collect(),
-            None => self.first_fault().map(|fault| judge.within(judge.trace_back(fault))).unwrap_or_default(),
+            None => {
+                self.first_fault(&mut warnings).map(|fault| judge.within(judge.trace_back(fault))).unwrap_or_default()
+            }
         };
         let mut wrong = faults.iter().map(|fault| self.describe(fault));
         let forked = fork.filter(|fork| tolerance.is_some() && !fork.in_prompt).map(|fork| self.forked(fork));
         let first = wrong.next().or(forked);
         let mut reasons = doubts::reasons(sides, judge, fork.as_ref(), *tolerance);
-        let mut warnings = doubts::warnings(sides, alignment, judge, mapping);
+
         let verdict = match (&first, reasons.is_empty()) {
             (Some(_), _) => Verdict::Diverged,
             (None, true) => Verdict::Match,
@@ -66,12 +69,23 @@ impl<'a> Case<'a, '_> {
     }
 
     /// The lowest layer, since a fault never reaches down. A second, clear fault in an earlier step comes before it.
-    fn first_fault(&self) -> Option<Fault> {
+    fn first_fault(&self, warnings: &mut Vec<String>) -> Option<Fault> {
         let step_of = |fault: &Fault| locate(self.alignment, fault, None).step;
         let mut alarms = self.judge.alarms();
         let mut first = alarms.next()?;
+        let clear: Vec<Fault> = alarms.filter(|other| other.finding.score() > MARGIN).collect();
+        // One token just over its limit may be chance. Only the first token, which all attend to, can spoil the rest.
+        if first.finding.group == Group::Single && first.finding.score() < MARGIN {
+            let widespread =
+                clear.iter().find(|other| other.finding.group == Group::All || other.finding.sign == Sign::NonFinite);
+            if let Some(other) = widespread.filter(|_| !locate(self.alignment, &first, None).positions.contains(&0)) {
+                let (pair, sign) = (&self.judge.pairs[first.pair], first.finding);
+                warnings.push(format!("{} is doubtful too: {}", place(pair, None), evidence::describe(pair, &sign)));
+                first = *other;
+            }
+        }
         let mut step = step_of(&first);
-        for other in alarms.filter(|other| other.finding.score() > MARGIN) {
+        for other in clear {
             if self.judge.pairs[other.pair].tracks.run.series.first.step < step && step_of(&other) < step {
                 (first, step) = (other, step_of(&other));
             }
@@ -142,10 +156,10 @@ impl<'a> Case<'a, '_> {
     }
 
     fn noise_floor(&self) -> Option<NoiseFloor> {
-        let layers = self.all().filter(|(pair, found)| pair.role == Role::Layer && found.noise_floor.is_finite());
-        let (worst, found) = layers.clone().max_by(|a, b| a.1.noise_floor.total_cmp(&b.1.noise_floor))?;
-        let typical = median(layers.map(|(_, found)| found.noise_floor))?;
-        Some(NoiseFloor { typical, worst: found.noise_floor, worst_chunk: worst.tracks.run.chunk() })
+        let layers = self.all().filter(|(pair, found)| pair.role == Role::Layer && found.has_rows());
+        let floors = layers.map(|(pair, found)| (pair.tracks.run.chunk(), found.noise_floor()));
+        let (worst_chunk, worst) = floors.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some(NoiseFloor { typical: median(floors.map(|floor| floor.1))?, worst, worst_chunk })
     }
 
     fn compared(&self) -> Compared {
@@ -199,7 +213,7 @@ fn summarise<'a>(pair: &Pair<'a>, assessment: &Assessment) -> TensorSummary<'a> 
         update_error: assessment.has_rows().then_some(peers.run.update_error),
         baseline_update_error: (peers.noise.count > 0).then_some(peers.noise.update_error),
         distance_from_baseline: (peers.direct.count > 0).then_some(peers.direct.update_error),
-        noise_floor: (pair.role == Role::Layer).then_some(assessment.noise_floor),
+        smallest_fault: (pair.role == Role::Layer).then_some(assessment.smallest_fault),
         score: strongest.map_or(0.0, |finding| finding.score().min(f32::MAX)),
         sign: strongest.map(|finding| finding.sign),
     }

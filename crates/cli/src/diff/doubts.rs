@@ -16,14 +16,13 @@ use crate::terminal::counted;
 
 pub fn fork(sides: &Sides<'_>, position: u64) -> Option<Fork> {
     let (run, reference) = (&sides.run.timeline, &sides.reference.timeline);
-    let (step, span) = run.step_at(position)?;
-    let is_first_step = span.start == 0;
+    let step = run.step_at(position);
     Some(Fork {
         position,
-        step,
+        step: step.map(|(step, _)| step).or(run.spans.keys().next().copied())?,
         run_token: *run.tokens.get(&position)?,
         reference_token: *reference.tokens.get(&position)?,
-        in_prompt: is_first_step || span.count > 1,
+        in_prompt: step.is_none_or(|(_, span)| span.start == 0 || span.count > 1),
     })
 }
 
@@ -115,8 +114,9 @@ fn unjudged_whole(
 
 /// An error that crept up to this size is no match, even though no one layer is to blame.
 fn too_noisy(pair: &Pair<'_>, found: &Assessment) -> Option<String> {
-    let (error, peers) = (found.peers.run.relative_error, &found.peers);
-    let is_noisy = found.is_lost() || pair.is_early && found.is_noisier_than(COARSEST_NOISE * MARGIN);
+    let peers = &found.peers;
+    let error = if pair.is_early { peers.run.update_error } else { peers.run.relative_error };
+    let is_noisy = found.is_lost() || pair.is_early && error > MARGIN * COARSEST_NOISE.max(peers.noise.update_error);
     let is_layer = matches!(pair.role, Role::Embeddings | Role::Layer);
     (is_layer && is_noisy).then(|| {
         let advice = if peers.noise.count == 0 { "; a --baseline would show how much is normal" } else { "" };

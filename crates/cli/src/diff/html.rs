@@ -32,7 +32,7 @@ pub fn write(
     let text = json!({
         "headline": text::headline(report),
         "details": text::details(report),
-        "unmatched": text::unmatched(report),
+        "unmatched": text::unmatched(report, usize::MAX),
         "runs": runs,
     });
     // Nothing can end or confuse a script element without a `<`, and JSON has that only inside strings.

@@ -118,7 +118,7 @@ pub struct TensorSummary<'a> {
     pub update_error: Option<f32>,
     pub baseline_update_error: Option<f32>,
     pub distance_from_baseline: Option<f32>,
-    pub noise_floor: Option<f32>,
+    pub smallest_fault: Option<f32>,
     /// The strongest test's figure over its limit, at most `f32::MAX`.
     pub score: f32,
     pub sign: Option<Sign>,

@@ -12,6 +12,8 @@ use super::timeline::Timeline;
 use crate::run::{Dump, Run};
 
 pub const TOKENS: &str = "input_tokens";
+/// The tokens before the first dumped step, in a run that was switched on late.
+pub const EARLIER_TOKENS: &str = "earlier_tokens";
 pub const EMBEDDINGS: &str = "embeddings";
 pub const OUTPUT: &str = "output";
 pub const LOGITS: &str = "logits";

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::gap::Gap;
-use super::limits::{FEW_TOKENS, HINT, MARGIN, SHORT_RUN, WIDE_MARGIN};
+use super::limits::{FEW_TOKENS, FLOOR, HINT, MARGIN, SHORT_RUN, WIDE_MARGIN};
 use super::math::{median, share};
 use super::measure::{BaselineGaps, Cell};
 
@@ -184,10 +184,13 @@ impl Peers {
         WIDE_MARGIN * (self.run.count as f32).log(SHORT_RUN).max(1.0).sqrt()
     }
 
-    /// A token with an unusually large update is on the steep part of a gate that opens for few tokens, where a small
-    /// error in makes a large one out. The first token is always well past it.
-    fn sensitivity(&self, cell: &Cell) -> f32 {
-        if cell.position == 0 { 1.0 } else { share(cell.gap.update, self.run.update).clamp(1.0, WIDE_MARGIN) }
+    /// Allows for the heavy tail of single tokens. One on the steep part of a gate turns a small error into a large
+    /// one, so its floor is higher. An unusually large update shows a gate that opens for few tokens, and is steeper
+    /// still; the first token is always well past that.
+    fn discount(&self, cell: &Cell, gap: &Gap, excess: f32) -> f32 {
+        let steepness = if cell.position == 0 { 1.0 } else { share(gap.update, self.run.update) };
+        let most = gap.update_error() / (WIDE_MARGIN * FLOOR);
+        (excess / steepness.clamp(1.0, WIDE_MARGIN)).min(most)
     }
 
     /// [`Sign::Outlier`], for one of `cell`'s gaps.
@@ -200,7 +203,7 @@ impl Peers {
             (false, true) => among_peers,
             (false, false) => 0.0,
         };
-        excess / self.sensitivity(cell)
+        self.discount(cell, gap, excess)
     }
 
     pub fn token_outlier(&self, cell: &Cell) -> Finding {
@@ -210,9 +213,8 @@ impl Peers {
     }
 
     pub fn token_level(&self, cell: &Cell) -> Option<f32> {
-        Some(
-            share(cell.gap.added, self.token_noise(&cell.baseline?.noise).max(cell.gap.floor)) / self.sensitivity(cell),
-        )
+        let noise = self.token_noise(&cell.baseline?.noise).max(cell.gap.floor);
+        Some(self.discount(cell, &cell.gap, share(cell.gap.added, noise)))
     }
 
     pub fn token_apartness(&self, gaps: &BaselineGaps) -> f32 {
@@ -222,7 +224,7 @@ impl Peers {
     pub fn token_spike(&self, cell: &Cell) -> Option<f32> {
         let gaps = cell.baseline.as_ref()?;
         let expected = inherited_apartness(gaps).max(self.apartness) * self.token_noise(&gaps.noise);
-        Some(share(gaps.direct.added, expected.hypot(gaps.direct.floor)) / self.sensitivity(cell))
+        Some(self.discount(cell, &gaps.direct, share(gaps.direct.added, expected.hypot(gaps.direct.floor))))
     }
 
     pub fn is_zeroed(&self, cell: &Cell) -> bool {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use super::report::{First, Report, Verdict, percent, ranges};
 use crate::terminal::{BAD, Escaped, FAINT, GOOD, STRONG, WARNING, counted};
 
-const MAX_UNMATCHED: usize = 12;
+/// Of lines, and of names in a line. The page and the JSON have them all.
+const MAX_UNMATCHED: usize = 5;
 
 /// The verdict's word and the rest of its line.
 pub fn headline(report: &Report<'_>) -> (&'static str, String) {
@@ -48,14 +49,17 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         add("likely cause", first.cause.as_ref().map(|cause| cause.text.clone()));
         first.evidence.iter().for_each(|line| add("evidence", Some(line.clone())));
     }
-    for other in &report.also {
-        let more = extent(other).into_iter().chain(other.cause.as_ref().map(|cause| cause.text.clone()));
-        add("then", Some([format!("`{}`", other.name)].into_iter().chain(more).collect::<Vec<_>>().join("; ")));
+    for alike in report.also.chunk_by(|a, b| extent(a) == extent(b)) {
+        let names: Vec<String> = alike.iter().map(|other| format!("`{}`", other.name)).collect();
+        add("then", Some(names.join(", ") + &extent(&alike[0]).map(|at| format!(" at {at}")).unwrap_or_default()));
     }
     report.reasons.iter().skip(1).for_each(|reason| add("also", Some(reason.clone())));
     add(
         "noise floor",
         report.noise_floor.as_ref().map(|floor| {
+            if floor.worst == 0.0 {
+                return "none: the median token of every layer is exact".to_owned();
+            }
             let worst = floor.worst_chunk.map(|chunk| format!(" ({} in chunk {chunk})", percent(floor.worst)));
             format!(
                 "a fault that changes a layer's update by less than {}{} could have gone unseen",
@@ -95,19 +99,32 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
 }
 
 /// Names that share their chunks and their reason share a line.
-pub fn unmatched(report: &Report<'_>) -> Vec<String> {
+pub fn unmatched(report: &Report<'_>, most_names: usize) -> Vec<String> {
     let mut groups: Vec<(Option<String>, &str, Vec<String>)> = Vec::new();
     for entry in &report.unmatched {
         let (chunks, name) = (numbered("chunk", entry.chunks.iter().copied()), format!("`{}`", entry.name));
-        match groups.iter_mut().rev().take(MAX_UNMATCHED).find(|group| group.0 == chunks && group.1 == entry.reason) {
+        match groups
+            .iter_mut()
+            .rev()
+            .take(MAX_UNMATCHED * MAX_UNMATCHED)
+            .find(|group| group.0 == chunks && group.1 == entry.reason)
+        {
             Some(group) => group.2.push(name),
             None => groups.push((chunks, &entry.reason, vec![name])),
         }
     }
-    let line = |(chunks, reason, names): (Option<String>, &str, Vec<String>)| {
+    let line = |(chunks, reason, mut names): (Option<String>, &str, Vec<String>)| {
+        shorten(&mut names, most_names, "");
         format!("{reason}: {}{}", names.join(", "), chunks.map(|chunks| format!(" in {chunks}")).unwrap_or_default())
     };
     groups.into_iter().map(line).collect()
+}
+
+fn shorten(items: &mut Vec<String>, most: usize, suffix: &str) {
+    if items.len() > most {
+        let more = format!("and {} more{suffix}", items.len() - (most - 1));
+        items.splice(most - 1.., [more]);
+    }
 }
 
 pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
@@ -118,11 +135,8 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
     };
     let (word, rest) = headline(report);
     writeln!(out, "{style}{word}{style:#}{STRONG}{}{STRONG:#}", Escaped(rest))?;
-    let mut unmatched = unmatched(report);
-    if unmatched.len() > MAX_UNMATCHED {
-        let more = unmatched.len() - MAX_UNMATCHED;
-        unmatched.splice(MAX_UNMATCHED.., [format!("and {more} more, which --json lists")]);
-    }
+    let mut unmatched = unmatched(report, MAX_UNMATCHED);
+    shorten(&mut unmatched, MAX_UNMATCHED, ", which --json and --html list");
     let mut last_label = "";
     for (label, text) in details(report).into_iter().chain(unmatched.into_iter().map(|line| ("unmatched", line))) {
         let style = if label == "warning" { WARNING } else { FAINT };

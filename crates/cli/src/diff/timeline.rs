@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use llmdump::{Form, Kind, Scalar, TensorInfo};
 
-use super::side::{EMBEDDINGS, OUTPUT, Side, TOKENS};
+use super::side::{EARLIER_TOKENS, EMBEDDINGS, OUTPUT, Side, TOKENS};
 use crate::run::Dump;
 
 /// The tokens of one step.
@@ -31,6 +31,8 @@ pub struct StepTokens {
     start: Option<u64>,
     span: Span,
     ids: Vec<i64>,
+    /// From position 0.
+    earlier_ids: Vec<i64>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,7 @@ impl Timeline {
                 _ => position.saturating_add(step - next_step),
             });
             let span = Span { start, ..found.span };
+            timeline.tokens.extend((0..start).zip(found.earlier_ids.iter().copied()));
             timeline.tokens.extend((start..span.end()).zip(found.ids.iter().copied()));
             timeline.spans.insert(step, span);
             (next_step, position) = (step.saturating_add(1), span.end());
@@ -98,7 +101,15 @@ pub fn read_steps(side: &Side<'_>) -> BTreeMap<u64, StepTokens> {
     for dump in side.series.values().flat_map(|series| &series.dumps).filter(|dump| dump.kind.has_step()) {
         witnesses.entry(dump.step).or_insert_with(|| vec![dump]);
     }
-    witnesses.into_iter().map(|(step, dumps)| (step, read_step(side, &dumps))).collect()
+    let mut steps: BTreeMap<_, _> =
+        witnesses.into_iter().map(|(step, dumps)| (step, read_step(side, &dumps))).collect();
+    for dump in side.series.values().filter(|series| series.key.name == EARLIER_TOKENS).flat_map(|series| &series.dumps)
+    {
+        if let Some(step) = steps.get_mut(&dump.step) {
+            step.earlier_ids = read_ids(side, dump, Span { count: usize::MAX, ..Span::default() });
+        }
+    }
+    steps
 }
 
 fn read_step(side: &Side<'_>, witnesses: &[&Dump]) -> StepTokens {
@@ -113,13 +124,13 @@ fn read_step(side: &Side<'_>, witnesses: &[&Dump]) -> StepTokens {
         match &mut found {
             None => {
                 let ids = if are_tokens { read_ids(side, dump, span) } else { Vec::new() };
-                found = Some(StepTokens { start, span, ids });
+                found = Some(StepTokens { start, span, ids, ..StepTokens::default() });
             }
             Some(tokens) if start.is_some() && span.count == tokens.span.count => tokens.start = start,
             // The token list holds padding that only the tensor marks.
             Some(tokens) if start.is_some() && span.length == tokens.ids.len() => {
                 let ids = tokens.ids[span.padding_before..][..span.count].to_vec();
-                *tokens = StepTokens { start, span, ids };
+                *tokens = StepTokens { start, span, ids, ..StepTokens::default() };
             }
             Some(_) => {}
         }

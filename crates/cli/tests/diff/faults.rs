@@ -98,7 +98,7 @@ fn a_baseline_with_other_weights_gives_a_noise_level() {
 
 #[test]
 fn an_error_that_only_creeps_up_is_not_a_match() {
-    let desk = desk_with(&healthy(Noise { weights: 0.7, ..FOUR_BITS }));
+    let desk = desk_with(&healthy(Noise { weights: 0.35, ..FOUR_BITS }));
     mentions(&diff(&desk, "run reference", "inconclusive")["reasons"], "no layer stands out");
 }
 

@@ -94,7 +94,7 @@ function showChart() {
   const chart = byId("chart");
   const layers = tensors.filter((tensor) => tensor.role === "layer" && tensor.update_error !== null);
   const lines = [
-    ["noise_floor", "var(--faint)", "limit"],
+    ["smallest_fault", "var(--faint)", "smallest fault found by size"],
     ["baseline_update_error", "var(--good)", "baseline"],
     ["distance_from_baseline", "var(--doubt)", "run against baseline"],
     ["update_error", "var(--blue)", "run"],
@@ -116,7 +116,7 @@ function showChart() {
   });
   for (const [key, stroke, label] of lines) {
     const points = layers.flatMap((layer, index) => (layer[key] === null ? [] : [x(index), y(layer[key])]));
-    const dashes = key === "noise_floor" ? "4 3" : "none";
+    const dashes = key === "smallest_fault" ? "4 3" : "none";
     add(chart, "polyline", "", { points: points.join(" "), fill: "none", stroke, "stroke-width": 1.5, "stroke-dasharray": dashes });
     addSwatch(byId("key"), stroke, label);
   }
