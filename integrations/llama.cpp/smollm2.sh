@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Fetches SmolLM2-135M-Instruct from Hugging Face, converts it, and runs it in llama.cpp with dumping on.
+# Fetches SmolLM2-135M-Instruct from Hugging Face, converts it, and runs it in llama.cpp with dumping on. Then it plants
+# a fault in one layer, and fails unless `llmdump diff` names that layer against PyTorch and passes the healthy run.
 #
 # LLAMA_PREFIX  where llama.cpp is installed (default: conda-forge's, installed with micromamba)
 # PYTHON        a Python with requirements.txt installed (default: a new virtual environment)
@@ -15,6 +16,7 @@ models=${MODELS:-$work}
 model_name=HuggingFaceTB/SmolLM2-135M-Instruct
 model=$models/smollm2-f16.gguf
 prompt="The capital of France is Paris, and the capital of Japan is"
+faulty_layer=17
 
 say() { printf '\n== %s\n' "$*"; }
 fail() {
@@ -54,15 +56,40 @@ fi
 
 say "Building"
 cargo build -q --manifest-path "$root/Cargo.toml" --release -p llmdump-capi
+cargo build -q --manifest-path "$root/Cargo.toml" -p llmdump-cli
+llmdump=$target/debug/llmdump
 cmake -S "$here" -B "$work/build" --log-level=WARNING -DCMAKE_PREFIX_PATH="$(cd "$LLAMA_PREFIX" && pwd)" \
   -DLLMDUMP_LIBRARY="$target/release/libllmdump.a" >/dev/null
 cmake --build "$work/build" --parallel 2 >/dev/null
 
-# generate MODEL RUN [OPTION]...
-generate() {
-  LLMDUMP_LEVEL=2 LLMDUMP_FORMAT=recording LLMDUMP_DIR=$work/$2 \
-    "$work/build/llmdump-llama" "$1" --prompt "$prompt" --inner "${@:3}"
+# run_and_compare MODEL RUN: the verdict is printed, and kept in RUN.json and RUN.html.
+run_and_compare() {
+  local run=$work/runs/$2
+  LLMDUMP_LEVEL=2 LLMDUMP_FORMAT=recording LLMDUMP_DIR=$run \
+    "$work/build/llmdump-llama" "$1" --prompt "$prompt" --generate 2 --inner
+  HF_HUB_DISABLE_PROGRESS_BARS=1 PYTHONPATH=$root/integrations/pytorch/src \
+    "$PYTHON" -m llmdump_torch "$model_name" "$run" --out "$run-reference" --inner --caches --llmdump "$llmdump"
+  echo
+  "$llmdump" diff "$run" "$run-reference" --html "$run.html" || true
+  "$llmdump" diff "$run" "$run-reference" --json >"$run.json" || true
 }
 
-say "Running the model"
-generate "$model" healthy --generate 4
+# verdict RUN: such as "match" or "diverged 17".
+verdict() {
+  "$PYTHON" -c 'import json, sys
+report = json.load(sys.stdin)
+print(report["verdict"], *([report["first"]["chunk"]] if report["first"] else []))' <"$work/runs/$1.json"
+}
+
+rm -rf "$work"/runs/{healthy,faulty}{,-reference}
+say "The model as it is, against PyTorch"
+run_and_compare "$model" healthy
+
+say "With the query rows of layer $faulty_layer in the wrong order, against PyTorch"
+"$PYTHON" "$here/scripts/plant_fault.py" "$model" "$work/faulty.gguf" --layer "$faulty_layer"
+run_and_compare "$work/faulty.gguf" faulty
+rm "$work/faulty.gguf"
+
+[[ $(verdict healthy) == match ]] || fail "the healthy run did not match"
+[[ $(verdict faulty) == "diverged $faulty_layer" ]] || fail "layer $faulty_layer was not named"
+say "Found the fault in layer $faulty_layer. The runs and the reports are in $work/runs"

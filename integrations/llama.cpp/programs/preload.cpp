@@ -101,8 +101,8 @@ void llama_set_warmup(llama_context *ctx, bool warmup) {
     ORIGINAL(llama_set_warmup)(ctx, warmup);
 }
 
-// From llama.cpp's `common` library, which has no installed header. The server calls it as it starts, and it decodes two
-// made-up tokens. Its result is an enum.
+// From llama.cpp's `common` library, which has no installed header. The server calls it as it starts, and it decodes
+// two made-up tokens. Its result is an enum.
 __attribute__((visibility("default"))) int common_context_can_seq_rm(llama_context *context) {
     set_paused(context, true);
     const int result = original<int(llama_context *)>("_Z25common_context_can_seq_rmP13llama_context")(context);

@@ -77,7 +77,9 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: di
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(types)
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
@@ -87,7 +89,7 @@ def interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
     """Transformers rotates a head's channel i with i + half; ggml's Llama rotates neighbours."""
     head_dim = len(weights) // heads
     within_head = np.arange(head_dim).reshape(2, -1).T.ravel()
-    return weights[(np.arange(heads)[:, None] * head_dim + within_head).ravel()]
+    return weights.take((np.arange(heads)[:, None] * head_dim + within_head).ravel(), axis=0)
 
 
 def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path, kind: gguf.GGMLQuantizationType) -> None:

@@ -11,7 +11,7 @@ import gguf
 import numpy as np
 
 BUILD = Path(os.environ["LLMDUMP_LLAMA_BUILD"])
-SMOLLM2 = Path(os.environ["SMOLLM2_GGUF"])
+SMOLLM2 = Path(os.environ.get("SMOLLM2_GGUF", "SMOLLM2_GGUF is not set"))
 # "The capital of France is".
 PROMPT = [504, 3575, 282, 4649, 314]
 

@@ -75,7 +75,9 @@ def test_repeats_are_told_apart_and_views_are_gathered(start, tiny):
     np.testing.assert_allclose(layer["Qcur"], layer["attn_norm"] @ weights(tiny(), "blk.0.attn_q.weight").T, atol=1e-4)
     assert_same_bits(layer["Qcur.1"], layer["Qcur"].reshape(3, HEADS, HEAD_DIM))
     turns = np.exp(1j * np.arange(2, 5)[:, None, None] * 1e4 ** -(np.arange(0, HEAD_DIM, 2) / HEAD_DIM))
-    np.testing.assert_allclose(layer["Qcur.2"].view(np.complex64), layer["Qcur.1"].view(np.complex64) * turns, atol=1e-4)
+    np.testing.assert_allclose(
+        layer["Qcur.2"].view(np.complex64), layer["Qcur.1"].view(np.complex64) * turns, atol=1e-4
+    )
     assert_same_bits(layer["Qcur (view) (permuted)"], layer["Qcur.2"].swapaxes(0, 1))
     assert_same_bits(layer["output"], layer["ffn_inp"] + layer["ffn_out"])
     assert [dump["dump"] for dump in tree.find(step=1, kind="response")] == ["norm", "result_norm", "logits"]
@@ -137,7 +139,9 @@ def test_a_quantized_cache_keeps_its_blocks(start, tiny):
 @pytest.mark.parametrize("flash", ["on", "off"])
 def test_sequences_with_caches_of_their_own(start, tiny, flash):
     driver = start(tiny(), "--flash-attn", flash, level=2, sequences=2)
-    driver.batch([(token, position, sequence, 1) for sequence in (0, 1) for position, token in enumerate([sequence, 7])])
+    driver.batch(
+        [(token, position, sequence, 1) for sequence in (0, 1) for position, token in enumerate([sequence, 7])]
+    )
     driver.batch([(9, 2, 1, 1)])
     saved = driver.saved_caches(1)
     tree = driver.tree()

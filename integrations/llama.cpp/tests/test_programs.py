@@ -138,7 +138,8 @@ def test_the_converter_refuses_other_models(tmp_path):
 def test_with_llmdump_disabled_a_c_program_needs_no_library(tmp_path):
     (tmp_path / "main.c").write_text(
         "#include <llmdump_llama.h>\n"
-        "int main(void) { struct llama_context_params p = {0}; llmdump_llama_attach(&p, NULL, NULL); return !!p.cb_eval; }"
+        "int main(void) { struct llama_context_params p = {0};\n"
+        "llmdump_llama_attach(&p, NULL, NULL); return p.cb_eval != NULL; }"
     )
     includes = [f"-I{folder}/include" for folder in (SOURCE, SOURCE / "../../crates/capi", STOCK.parent)]
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-DLLMDUMP_DISABLE"]

@@ -79,7 +79,9 @@ def test_each_layers_output_gives_the_next_layers_saved_values_and_the_last_the_
     tree = driver.tree()
     for chunk in range(LAYERS):
         is_last = chunk == LAYERS - 1
-        norm, matrix = ("output_norm", "token_embd") if is_last else (f"blk.{chunk + 1}.{n}" for n in ("attn_norm", "attn_v"))
+        norm, matrix = (
+            ("output_norm", "token_embd") if is_last else (f"blk.{chunk + 1}.{n}" for n in ("attn_norm", "attn_v"))
+        )
         output = tree.load("output", chunk=chunk)
         normed = output / np.sqrt((output**2).mean(1, keepdims=True) + 1e-5) * weights(SMOLLM2, f"{norm}.weight")
         computed = normed @ weights(SMOLLM2, f"{matrix}.weight").astype(np.float32).T
