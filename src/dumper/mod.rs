@@ -88,9 +88,7 @@ impl Dumper {
 
     #[cold]
     fn passes(&self, site: &Site<'_>, name: Option<&str>) -> bool {
-        let passes = |state: &mut State| {
-            state.place(site).is_some() && name.is_none_or(|name| state.live.get().names.contains(name))
-        };
+        let passes = |state: &mut State| state.passes(site, name);
         // An interrupting call is told yes, so that the dump which follows is counted as lost.
         self.shared.at(site.kind == Kind::Prompt, passes).unwrap_or(self.shared.is_open_for(site.kind))
     }
@@ -152,7 +150,7 @@ impl Dumper {
         });
     }
 
-    /// Starts the next prompt. The first prompt dump after a step has dumped does so by itself.
+    /// Starts the next prompt. The first prompt site after a step has dumped does so by itself.
     pub fn next_sequence(&self) {
         let _ = self.shared.with(State::next_sequence);
     }

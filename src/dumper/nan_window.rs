@@ -1,6 +1,7 @@
 //! `dumpdata=nan`: full data from the first NaN or +inf to the end of the next step.
 
-use crate::value::{Position, Summary};
+use crate::store::Entry;
+use crate::value::Summary;
 
 /// A step, with its sequence.
 type Step = (u32, u64);
@@ -13,16 +14,17 @@ pub(super) enum NanWindow {
 }
 
 impl NanWindow {
-    /// Whether the dump at `position` keeps its data. −inf is how masks look, so it is no fault.
-    pub fn admits(&mut self, position: Position, summary: &Summary) -> bool {
-        let step = (position.sequence, position.step);
+    /// Whether `entry` keeps its data. −inf is how masks look, so it is no fault.
+    pub fn admits(&mut self, entry: &Entry<'_>, summary: &Summary) -> bool {
+        let step = (entry.position.sequence, entry.position.step);
         match self {
             Self::Waiting if summary.nans > 0 || summary.positive_infinities > 0 => {
                 *self = Self::Open { first: step, next: None };
             }
-            // Steps may be set twice, skip or go back, so the next is the next one that dumps.
-            Self::Open { first, next: next @ None } if step != *first => *next = Some(step),
-            Self::Open { first, next } if step != *first && Some(step) != *next => *self = Self::Closed,
+            _ if !entry.kind.has_step() => {}
+            // Steps may skip, and queued work may still dump for an earlier one.
+            Self::Open { first, next: next @ None } if step > *first => *next = Some(step),
+            Self::Open { next: Some(next), .. } if step > *next => *self = Self::Closed,
             _ => {}
         }
         matches!(self, Self::Open { .. })

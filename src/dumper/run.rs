@@ -4,10 +4,10 @@ use core::fmt::Write;
 
 use super::destination::{Destination, PATH_TOO_LONG, Path};
 use super::nan_window::NanWindow;
-use crate::platform;
+use crate::platform::{self, Dir};
 use crate::settings::{Format, Settings};
 use crate::store::recording::Recording;
-use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder};
+use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder, release_folder};
 use crate::text::Warn;
 use crate::value::{Cause, Error, Sink};
 
@@ -51,19 +51,27 @@ impl Run {
     ) -> Result<Self, Error> {
         let opened = destination.open(path, warn).and_then(|dump_dir| {
             beginning(|id, info| {
-                let (folder, name) = claim_folder(dump_dir, id, scratch)?;
-                name.map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG)?;
-                let root = folder.reopen()?;
-                let mut room = Room::new(Some(folder), settings.budget());
-                room.check_file_length(0)?;
-                let store = match settings.format {
-                    Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
-                    Format::Recording => AnyStore::Recording(Recording::create_in(root, info, &mut room, scratch)?),
-                };
-                Ok(Self::new(store, room))
+                let (folder, name) = claim_folder(dump_dir.reopen()?, id, scratch)?;
+                let named =
+                    name.as_ref().map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG);
+                // Opening is tried again at every step, so a failure must leave no folder behind.
+                named.and_then(|()| Self::start_in(folder, info, settings, scratch)).inspect_err(|_| {
+                    name.inspect(|name| release_folder(&dump_dir, name));
+                })
             })
         });
         opened.map_err(|error| if error.cause() == Cause::Io { error.because(Cause::Folder) } else { error })
+    }
+
+    fn start_in(folder: Dir, info: &RunInfo<'_>, settings: &Settings, scratch: &mut [u8]) -> Result<Self, Error> {
+        let root = folder.reopen()?;
+        let mut room = Room::new(Some(folder), settings.budget());
+        room.check_file_length(0)?;
+        let store = match settings.format {
+            Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
+            Format::Recording => AnyStore::Recording(Recording::create_in(root, info, &mut room, scratch)?),
+        };
+        Ok(Self::new(store, room))
     }
 
     /// Writes nothing until [`start`](Self::start).

@@ -54,6 +54,8 @@ pub(super) struct Session {
     /// Why no run could be opened. It is tried again at the next step, not at each dump.
     failure: Option<Error>,
     is_new_step: bool,
+    /// The program gave a sink, so no run may go to files.
+    has_sink: bool,
     /// The process is exiting and nothing will close the run, so each dump ends it again.
     is_exiting: bool,
     /// Since the dumper was made.
@@ -79,6 +81,7 @@ impl Session {
             data: Data::Full,
             failure: None,
             is_new_step: false,
+            has_sink: false,
             is_exiting: false,
             dumps: 0,
             drops: Drops::new(),
@@ -92,15 +95,17 @@ impl Session {
         if let Slot::Open(run) = &self.run { Some(run) } else { None }
     }
 
-    /// Lets go of the run without a write, as a forked child must of its parent's.
+    /// In a forked child, lets go of the parent's run. Its descriptors stay open: by now the child
+    /// may have closed them, and have files of its own under their numbers.
     pub fn disown_run(&mut self) {
-        (self.run, self.run_drops) = (Slot::Empty, Drops::new());
+        core::mem::forget(core::mem::replace(&mut self.run, Slot::Empty));
+        self.run_drops = Drops::new();
     }
 
     /// After a fork that caught another thread in the middle of a call.
     pub fn abandon(&mut self) {
-        core::mem::forget(core::mem::replace(&mut self.run, Slot::Empty));
-        (self.notes, self.run_drops) = (Notes::new(), Drops::new());
+        self.disown_run();
+        self.notes = Notes::new();
         self.path.clear();
     }
 
@@ -121,6 +126,7 @@ impl Session {
 
     pub fn set_sink(&mut self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
         let _ = self.close();
+        self.has_sink = true;
         (self.run, self.run_drops, self.failure) = (Slot::Open(Run::on_sink(sink, cache_memory)), Drops::new(), None);
         self.path.clear();
     }
@@ -150,6 +156,8 @@ impl Session {
         if let Some(on_sink) = self.run.as_mut() {
             on_sink.room.set_budget(settings.budget());
             on_sink.start()?;
+        } else if self.has_sink {
+            return Err(Error::new(Cause::Unsupported, "the sink is the parent process's"));
         } else {
             let destination = Destination { template: &settings.dir, confined: self.wanted.confined };
             let may_warn = self.first_time(ODD_FOLDER);
@@ -207,8 +215,7 @@ impl Session {
                 Some(bytes) if entry.form == Form::Bytes => Summary::of_bytes(bytes),
                 _ => Summary::with_scratch(tensor, &mut self.scratch),
             };
-            data = data
-                .filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry.position, &summary));
+            data = data.filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry, &summary));
             entry.summary = Some(summary);
         }
         let (store, room) = run.writer().ok_or(NOT_OPEN)?;
@@ -277,7 +284,7 @@ impl Session {
         let ended = self.end();
         if let Some(run) = self.run.as_mut().filter(|run| !run.is_on_sink()) {
             run.unlock();
-            self.disown_run();
+            (self.run, self.run_drops) = (Slot::Empty, Drops::new());
         }
         ended
     }

@@ -83,7 +83,7 @@ impl State {
     }
 
     /// Where a dump at `site` goes, if the level and the step and chunk filters let it.
-    pub fn place(&self, site: &Site<'_>) -> Option<Position> {
+    fn place(&self, site: &Site<'_>) -> Option<Position> {
         let position = site.position.unwrap_or(self.position);
         let position = Position { chunk: site.chunk.unwrap_or(position.chunk), ..position };
         let (kind, settings) = (site.kind, self.live.get());
@@ -93,6 +93,22 @@ impl State {
         passes.then_some(position)
     }
 
+    /// Whether the settings let a dump at `site` through, and under `name` if that is known yet.
+    pub fn passes(&mut self, site: &Site<'_>, name: Option<&str>) -> bool {
+        let passes = self.place(site).is_some() && name.is_none_or(|name| self.live.get().names.contains(name));
+        if !passes {
+            self.note_prompt(site);
+        }
+        passes
+    }
+
+    /// A prompt that is left out starts a sequence too, or its steps would pass for the last one's.
+    fn note_prompt(&mut self, site: &Site<'_>) {
+        if site.kind == Kind::Prompt && site.position.is_none() && self.has_stepped {
+            self.next_sequence();
+        }
+    }
+
     /// Stores a dump, or counts why not.
     pub fn dump(
         &mut self,
@@ -100,10 +116,7 @@ impl State {
         name: &str,
         value: &Result<Value<'_>, Error>,
     ) -> (Result<(), Error>, Option<Echo>) {
-        // Before the name filter: the steps after a prompt must not pass for the earlier prompt's.
-        if site.kind == Kind::Prompt && site.position.is_none() && self.has_stepped && self.level != Level::Off {
-            self.next_sequence();
-        }
+        self.note_prompt(site);
         let settings = self.live.get();
         let Some(position) = self.place(site).filter(|_| settings.names.contains(name)) else { return (Ok(()), None) };
         let _section = TraceSection::begin(c"llmdump");

@@ -3,26 +3,26 @@
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::backend::{back_off, fork_generation, thread_id};
 
 const FREE: usize = 0;
 
 pub(crate) struct Lock<T> {
-    /// [`FREE`], or 1 more than the fork generation of the process that took the lock.
-    state: AtomicUsize,
-    /// The holder's thread id, or 0. A thread can only read its own id here if it wrote it.
+    /// The holder's thread id, or [`FREE`]. One word, so a signal handler never finds it half taken.
     holder: AtomicUsize,
+    /// The fork generation of the process in which `holder` was last known to be alive.
+    generation: AtomicUsize,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: `value` is only reached through a `Guard`, and `state` allows one of those at a time.
+// SAFETY: `value` is only reached through a `Guard`, and `holder` allows one of those at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self { state: AtomicUsize::new(FREE), holder: AtomicUsize::new(0), value: UnsafeCell::new(value) }
+        Self { holder: AtomicUsize::new(FREE), generation: AtomicUsize::new(0), value: UnsafeCell::new(value) }
     }
 
     /// Waits for the lock. `None` if this thread holds it, as when a signal handler or a sink
@@ -36,21 +36,24 @@ impl<T> Lock<T> {
 
     /// As [`lock`](Self::lock), but a half-updated value is handed to `repair`.
     pub fn lock_or_repair(&self, repair: &dyn Fn(&mut T)) -> Option<Guard<'_, T>> {
-        let (me, held) = (thread_id(), fork_generation() + 1);
+        let (me, generation, known) = (thread_id(), fork_generation(), self.generation.load(Acquire));
+        if known != generation {
+            // No thread of this process takes the lock before the exchange, so whoever wins it saw the parent's holder.
+            let is_orphaned = self.holder.load(Acquire) != FREE;
+            if self.generation.compare_exchange(known, generation, AcqRel, Acquire).is_ok() && is_orphaned {
+                self.holder.store(me, Relaxed);
+                let mut guard = Guard(self);
+                repair(&mut guard);
+                return Some(guard);
+            }
+        }
         let mut attempts = 0u32;
-        while let Err(seen) = self.state.compare_exchange(FREE, held, Acquire, Relaxed) {
-            if seen != held {
-                if self.state.compare_exchange(seen, held, Acquire, Relaxed).is_ok() {
-                    // SAFETY: this thread now has the lock, and its last holder is not in this process.
-                    repair(unsafe { &mut *self.value.get() });
-                    break;
-                }
-            } else if self.holder.load(Relaxed) == me || !back_off(attempts) {
+        while let Err(holder) = self.holder.compare_exchange(FREE, me, Acquire, Relaxed) {
+            if holder == me || !back_off(attempts) {
                 return None;
             }
             attempts = attempts.saturating_add(1);
         }
-        self.holder.store(me, Relaxed);
         Some(Guard(self))
     }
 }
@@ -75,7 +78,6 @@ impl<T> DerefMut for Guard<'_, T> {
 
 impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
-        self.0.holder.store(0, Relaxed);
-        self.0.state.store(FREE, Release);
+        self.0.holder.store(FREE, Release);
     }
 }

@@ -25,6 +25,11 @@ pub(crate) fn claim_folder(mut dump_dir: Dir, id: &RunId, scratch: &mut [u8]) ->
     Ok((folder, Some(name)))
 }
 
+/// Removes `runs/<name>` again, if it is still empty.
+pub(crate) fn release_folder(dump_dir: &Dir, name: &str) {
+    let _ = dump_dir.open_dir(RUNS).and_then(|runs| runs.remove_dir(name));
+}
+
 /// `false` if the folder holds something that we may not move.
 fn make_way(dump_dir: &Dir, scratch: &mut [u8]) -> Result<bool, Error> {
     type Identify = fn(&Dir, &mut [u8]) -> Result<Option<RunId>, Error>;

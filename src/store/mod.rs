@@ -14,7 +14,7 @@ mod tree;
 pub use drops::Drops;
 pub use entry::{Entry, MAX_NAME, Record, RunInfo};
 pub(crate) use entry::{RunId, check_name};
-pub(crate) use folder::claim_folder;
+pub(crate) use folder::{claim_folder, release_folder};
 pub(crate) use room::Room;
 pub use tree::Tree;
 

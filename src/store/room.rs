@@ -4,7 +4,7 @@ use crate::platform::{Dir, File};
 use crate::value::{Cause, Error};
 
 /// Kept back from the budget, so that a run can always say what it dropped and that it ended.
-const RESERVE: u64 = 1024;
+const RESERVE: u64 = 2048;
 
 /// Other processes write too, so free space is measured again after this many bytes.
 const MEASURE_EVERY: u64 = 16 << 20;
@@ -84,9 +84,10 @@ impl Room {
         Ok(())
     }
 
-    /// What is known to fit both the budget and the disk.
-    pub fn spare(&self) -> u64 {
-        self.headroom.min(self.budget.saturating_sub(self.used))
+    /// How much more is known to fit, once a file that is the whole run has grown by `bytes` to `file_length`.
+    pub fn spare(&self, bytes: u64, file_length: u64) -> u64 {
+        let in_budget = self.budget.saturating_sub(self.used + bytes);
+        self.headroom.min(in_budget).min(self.longest_file.saturating_sub(file_length))
     }
 
     /// Accounts for a file in which up to `bytes` wait to be written.

@@ -121,6 +121,14 @@ fn a_cache_that_does_not_fit_dumpkv_is_stored_whole_with_one_warning() {
 }
 
 #[test]
+fn every_step_of_a_long_run_is_within_the_longest_chain() {
+    let fixture = Fixture::new("recording").with(Key::Kv, "1x64");
+    let cache = |step| [noise(1000, 64), noise(step, 64)].concat();
+    (0..200).for_each(|step| dump_raw(&fixture.dumper, &cache(step)));
+    assert!(fixture.run().dumps.iter().map(Dump::bytes).eq((0..200).map(cache)));
+}
+
+#[test]
 fn a_late_step_needs_neither_the_early_records_nor_a_long_chain() {
     let (dumper, bytes) = on_sink(10_000, Ok);
     dumper.pin(Key::Kv, "1x64").unwrap();

@@ -149,3 +149,47 @@ fn a_tail_that_is_stale_or_from_another_run_adds_nothing() {
         assert!(["inference/0/a", "inference/0/b"].starts_with(&run.paths()) && !run.dumps.is_empty(), "{length}");
     }
 }
+
+#[test]
+fn a_child_that_closed_its_descriptors_keeps_the_ones_it_opens_next() {
+    let fixture = Fixture::new("tree");
+    fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
+    in_child(|| {
+        // SAFETY: nothing in this child uses them.
+        (3..256).for_each(|fd| _ = unsafe { libc::close(fd) });
+        let open =
+            |n| std::mem::ManuallyDrop::new(std::fs::File::create(fixture.outer.path().join(format!("{n}"))).unwrap());
+        let mut own: Vec<_> = (0..100).map(open).collect();
+        fixture.dumper.set_step(1); // `exit` does the same, through the library's handler.
+        assert_eq!(own.iter_mut().filter_map(|file| file.write(b"x").err()).count(), 0, "closed under the host");
+    });
+}
+
+#[test]
+fn a_forked_child_of_a_dumper_with_a_sink_writes_no_files() {
+    let ((dumper, _), outer) = (on_sink(0, Ok), tempfile::tempdir().unwrap());
+    dumper.pin(Key::Dir, outer.path().to_str().unwrap()).unwrap();
+    in_child(|| _ = dumper.dump(Kind::Prompt, "text", "private"));
+    assert_eq!(files(outer.path()), [""; 0]);
+}
+
+#[test]
+fn a_replacement_whose_index_line_is_not_written_never_passes_for_the_old_dump() {
+    let mut seen = Vec::new();
+    for dies in [false, true] {
+        let fixture = Fixture::new("tree");
+        let child = Child::start(|| {
+            (0..20).for_each(|n| fixture.dumper.dump(Kind::Prompt, &format!("{n}"), 1).unwrap());
+            fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(b"old")).unwrap();
+            // The index cannot grow: a full disk, or with the signal, death at that moment.
+            // SAFETY: it sets no handler.
+            unsafe { libc::signal(libc::SIGXFSZ, if dies { libc::SIG_DFL } else { libc::SIG_IGN }) };
+            set_limit(libc::RLIMIT_CORE, 0);
+            set_limit(libc::RLIMIT_FSIZE, fixture.read("meta/index.jsonl").len() as u64);
+            fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(b"new")).unwrap_err();
+        });
+        assert_eq!(child.wait().is_err(), dies);
+        seen.push(fixture.run().dumps.pop().unwrap().data.map(|data| String::from_utf8(data.unwrap()).unwrap()));
+    }
+    assert_eq!(seen, [Ok("old".into()), Err(llmdump::Cause::Io)]);
+}

@@ -157,3 +157,47 @@ proptest! {
         prop_assert_eq!(&Run::of_recording(&file, None).dumps[..12], &whole.dumps[..]);
     }
 }
+
+#[test]
+fn a_flipped_bit_in_a_tails_header_is_noticed() {
+    let fixture = Fixture::new("recording");
+    (0..10).for_each(|_| fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap());
+    let (file, tail) = (fixture.read("recording.llmdump"), fixture.read("recording.llmdump.tail"));
+    let silent: Vec<_> = (0..28)
+        .filter(|&at| {
+            let mut flipped = tail.clone();
+            flipped[at] ^= 1;
+            let run = Run::of_recording(&file, Some(&flipped));
+            run.dumps.len() < 10 && run.damage.is_empty()
+        })
+        .collect();
+    assert_eq!(silent, [0usize; 0]);
+}
+
+fn number(out: &mut Vec<u8>, mut n: u64) {
+    while n >= 0x80 {
+        out.push(n as u8 | 0x80);
+        n >>= 7;
+    }
+    out.push(n as u8);
+}
+
+#[test]
+fn a_chain_longer_than_any_writer_makes_is_refused() {
+    const POSITIONS: u64 = 16;
+    let mut file = [&b"\x89LLMDUMP"[..], &1u32.to_le_bytes(), &(!1u32).to_le_bytes()].concat();
+    let mut last = 0;
+    for link in 0..=65 {
+        let (at, mut head) = (file.len() as u64, b"\x03\x03\x00\x0d\0\0\0\0\x01k\x01".to_vec());
+        [POSITIONS, 2, 1, POSITIONS, 1].into_iter().for_each(|n| number(&mut head, n));
+        let spans = match link {
+            0 => vec![POSITIONS << 2],
+            _ => vec![POSITIONS << 2 | 1, at - last, 0],
+        };
+        spans.into_iter().for_each(|n| number(&mut head, n));
+        append_record(&mut file, 2, &head, &vec![0; if link == 0 { POSITIONS as usize } else { 0 }]);
+        last = at;
+    }
+    let readable: Vec<bool> = Run::of_recording(&file, None).dumps.iter().map(|dump| dump.data.is_ok()).collect();
+    assert_eq!(readable, [vec![true; 65], vec![false]].concat());
+}

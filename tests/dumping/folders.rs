@@ -130,3 +130,24 @@ fn a_sequence_starts_at_a_prompt_after_a_step_or_by_a_call() {
         assert_eq!(fixture.run().dumps.iter().map(|dump| dump.sequence).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 2, 2]);
     }
 }
+
+#[test]
+fn a_prompt_that_passed_while_off_still_starts_a_sequence() {
+    let fixture = Fixture::new("recording");
+    llmdump::dump!(dumper: fixture.dumper, Kind::Prompt, "text", "first");
+    llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "x", 1);
+    fixture.dumper.pin(Key::Level, "0").unwrap();
+    llmdump::dump!(dumper: fixture.dumper, Kind::Prompt, "text", "second");
+    fixture.dumper.pin(Key::Level, "1").unwrap();
+    llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "x", 2);
+    assert_eq!(fixture.run().dumps.iter().map(|dump| dump.sequence).collect::<Vec<_>>(), [0, 0, 1]);
+}
+
+#[test]
+fn someone_elses_file_in_a_killed_run_is_not_moved() {
+    let fixture = Fixture::new("tree");
+    in_child(|| fixture.dumper.dump(Kind::Inputs, "old", 1).unwrap());
+    fs::write(fixture.folder.join("inference/0/analysis.py"), "theirs").unwrap();
+    fixture.dumper.dump(Kind::Inputs, "new", 1).unwrap();
+    assert!(fixture.folder.join("inference/0/analysis.py").exists());
+}

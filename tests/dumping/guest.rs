@@ -168,3 +168,49 @@ fn slow_storage_makes_the_caller_wait_instead_of_queueing() {
     dumper.dump(Kind::Inputs, "x", Value::bytes(&noise(1, 100_000))).unwrap();
     assert_eq!(Run::of_recording(&bytes.lock().unwrap(), None).dumps[0].bytes(), noise(1, 100_000));
 }
+
+#[test]
+fn a_signal_handler_may_call_in_at_any_moment() {
+    static HANDLED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    extern "C" fn handler(_: i32) {
+        llmdump::dump!(Kind::Prompt, "x", 1);
+        HANDLED.fetch_add(1, Ordering::Relaxed);
+    }
+    // SAFETY: each pointer is to a whole struct, and the handler only calls the library.
+    in_child(|| unsafe {
+        let mut alarm = std::mem::zeroed();
+        libc::sigaddset(&mut alarm, libc::SIGALRM);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &alarm, std::ptr::null_mut());
+        thread::spawn(|| {
+            thread::sleep(std::time::Duration::from_secs(120));
+            libc::_exit(42) // It hung.
+        });
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &alarm, std::ptr::null_mut());
+        llmdump::global().set_step(0);
+        libc::signal(libc::SIGALRM, handler as *const () as usize);
+        let every = libc::timeval { tv_sec: 0, tv_usec: 1000 };
+        libc::setitimer(
+            libc::ITIMER_REAL,
+            &libc::itimerval { it_interval: every, it_value: every },
+            std::ptr::null_mut(),
+        );
+        while HANDLED.load(Ordering::Relaxed) < 300 {
+            llmdump::global().set_step(0);
+        }
+    });
+}
+
+#[test]
+fn a_run_never_takes_the_place_of_stdout_or_stderr() {
+    let fixture = Fixture::new("recording");
+    in_child(|| {
+        // SAFETY: nothing in this child uses them.
+        (0..3).for_each(|fd| _ = unsafe { libc::close(fd) });
+        fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
+        let line = b"llmdump: dumping to /somewhere\n"; // What the C library itself writes next.
+        // SAFETY: the pointer and length are the line's.
+        unsafe { libc::write(2, line.as_ptr().cast(), line.len()) };
+        fixture.dumper.close().unwrap();
+    });
+    assert_eq!((fixture.run().paths(), fixture.run().damage), (vec!["inference/0/x"], vec![]));
+}

@@ -158,3 +158,39 @@ fn a_small_volume_is_never_filled_and_a_full_one_does_no_harm() {
         assert!(Run::open(&folder).ended);
     }
 }
+
+#[test]
+fn setting_blocks_aside_never_passes_the_limit_on_file_size() {
+    // tmpfs, like f2fs, holds `fallocate` to the limit.
+    let outer = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    in_child(|| {
+        set_limit(libc::RLIMIT_CORE, 0);
+        set_limit(libc::RLIMIT_FSIZE, 4 << 20);
+        let dumper = dumper_in(outer.path(), "recording");
+        while dumper.dump(Kind::Inputs, "x", Value::bytes(&[1; 70_000])).is_ok() {}
+    });
+    assert_eq!(Run::open(outer.path()).drops(), [(Cause::Io, 1)]);
+}
+
+#[test]
+fn a_recording_without_a_tail_counts_its_drops_though_it_is_never_closed() {
+    let (dumper, bytes) = on_sink(0, Ok);
+    dumper.pin(Key::Budget, "4K").unwrap();
+    (0..1000).for_each(|_| _ = dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])));
+    let counted = Run::of_recording(&bytes.lock().unwrap(), None).drops.get(Cause::Budget);
+    assert!(counted >= 500, "{counted} of 1000");
+}
+
+#[test]
+fn a_run_that_cannot_start_leaves_no_folder() {
+    let fixture = Fixture::new("tree");
+    fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
+    in_child(|| {
+        set_limit(libc::RLIMIT_FSIZE, 1000);
+        for step in 0..50 {
+            fixture.dumper.set_step(step);
+            fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap_err();
+        }
+    });
+    assert_eq!(fixture.folder.join("runs").read_dir().unwrap().count(), 0);
+}

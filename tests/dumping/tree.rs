@@ -135,3 +135,11 @@ fn names_may_go_deep_and_come_back() {
     names.into_iter().for_each(|name| fixture.dumper.dump(Kind::Inputs, name, name).unwrap());
     names.into_iter().for_each(|name| assert_eq!(fixture.read(&format!("inference/0/{name}.txt")), name.as_bytes()));
 }
+
+#[test]
+fn a_dump_cannot_replace_a_subfolder() {
+    let fixture = Fixture::new("tree");
+    fixture.dumper.dump(Kind::Inputs, "x.txt/y", 1).unwrap();
+    assert_eq!(fixture.dumper.dump(Kind::Inputs, "x", 2).unwrap_err().cause(), Cause::BadName);
+    assert_eq!(fixture.read("inference/0/x.txt/y.txt"), b"1");
+}

@@ -85,7 +85,14 @@ impl Fd {
     fn open(parent: c_int, name: &core::ffi::CStr, flags: c_int) -> Result<Self, c_int> {
         let flags = flags | libc::O_CLOEXEC | large::O_LARGEFILE;
         // SAFETY: the name ends in a NUL, and the mode is passed as the `unsigned` that `openat` reads.
-        call(|| unsafe { libc::openat(parent, name.as_ptr(), flags, 0o600 as core::ffi::c_uint) }).map(Self)
+        let fd =
+            call(|| unsafe { libc::openat(parent, name.as_ptr(), flags, 0o600 as core::ffi::c_uint) }).map(Self)?;
+        if fd.0 > libc::STDERR_FILENO {
+            return Ok(fd);
+        }
+        // The process has closed a standard stream, and whatever it still prints would land in this file.
+        // SAFETY: `fcntl` only acts on the descriptor.
+        call(|| unsafe { libc::fcntl(fd.0, libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) }).map(Self)
     }
 }
 

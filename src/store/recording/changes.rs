@@ -6,14 +6,10 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache_memory::{CacheMemory, Remembered, Slot, SlotBytes};
-use super::layout::{Geometry, Place, Span};
+use super::layout::{Geometry, MAX_CHAIN, Place, Span};
 use crate::settings::RawCacheLayout;
 use crate::store::{Entry, Put};
 use crate::value::{Error, Tensor};
-
-/// A dump usually points into the one before it, which takes few spans. This often it points
-/// straight at the records that hold the bytes, so that no reader follows a longer chain.
-const DIRECT_EVERY: u64 = 64;
 
 const NEW: u32 = u32::MAX;
 
@@ -72,8 +68,10 @@ impl<'a> Changes<'a> {
         Some(u32::from_ne_bytes(self.sources[position])).filter(|&source| source != NEW)
     }
 
+    /// A dump usually points into the one before it, which takes few spans. Before that chain gets
+    /// too long, one points straight at the records that hold the bytes.
     fn reference(&self, position: usize) -> Option<Place> {
-        self.source(position).map(|source| match self.past.history.dumps % DIRECT_EVERY {
+        self.source(position).map(|source| match self.past.history.dumps % MAX_CHAIN {
             0 => Slot::load(&self.past.slots[source as usize]).place,
             _ => Place { offset: self.past.history.last_offset, position: source },
         })

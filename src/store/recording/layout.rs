@@ -32,6 +32,11 @@ pub(super) mod tail {
     /// Where it has their length.
     pub const LENGTH_AT: usize = 24;
     pub const HEADER_BYTES: usize = 32;
+
+    /// The length as it is stored: its top bit makes the number of ones even, so that a flip shows.
+    pub fn with_parity(length: usize) -> u32 {
+        length as u32 | length.count_ones() << 31
+    }
 }
 
 const MARKER: &[u8; 3] = b"\xd7LD";
@@ -82,6 +87,9 @@ impl Frame {
 /// reader allocates; a larger cache is stored whole.
 pub(super) const MAX_CACHE_BYTES: usize = 1 << 30;
 pub(super) const MAX_CACHE_POSITIONS: usize = 1 << 17;
+
+/// The most records that a cache's position may be followed back through.
+pub(super) const MAX_CHAIN: u64 = 64;
 
 /// A cache's bytes as `[outer, positions, row_bytes]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -48,7 +48,7 @@ impl core::error::Error for OpenError {}
 pub struct Damage {
     /// Where they start.
     pub offset: u64,
-    /// How many there are.
+    /// How many there are; 0 for a tail that could not be used.
     pub length: u64,
     /// The file ends in the middle of a record here, as when the process died while writing it.
     pub torn: bool,
@@ -77,6 +77,8 @@ pub struct Reader<'a> {
     /// The offset at which `tail` goes on; never inside `file`.
     tail_offset: u64,
     tail: &'a [u8],
+    /// There is a tail that claims to have records, but is damaged or of another run.
+    has_bad_tail: bool,
 }
 
 /// A record whose frame is sound and whose bytes are all there.
@@ -121,9 +123,9 @@ impl<'a> Raw<'a> {
 
 impl<'a> Reader<'a> {
     /// Takes the bytes of `recording.llmdump`, and of `recording.llmdump.tail` if there is one.
-    /// A tail from another run is ignored. Of a live run, copy the tail first.
+    /// A tail from another run counts as damage. Of a live run, copy the tail first.
     pub fn new(file: &'a [u8], tail: Option<&'a [u8]>) -> Result<Self, OpenError> {
-        let mut reader = Self { file, tail_offset: file.len() as u64, tail: &[] };
+        let mut reader = Self { file, tail_offset: file.len() as u64, tail: &[], has_bad_tail: false };
         let start = &file[..file.len().min(HEADER_BYTES)];
         if !header(VERSION).starts_with(start) {
             let version = start.get(8..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes));
@@ -133,12 +135,16 @@ impl<'a> Reader<'a> {
             // With a sound record after it, the header is only damaged.
             reader.frame_at(HEADER_BYTES as u64).ok_or(OpenError::NotARecording)?;
         }
-        if let Some((offset, records)) = tail.and_then(|tail| reader.read_tail(tail)) {
-            // A file that reaches the tail's end has had those records drained into it since.
-            if offset.checked_add(records.len() as u64).is_some_and(|end| end > file.len() as u64) {
-                reader =
-                    Self { file: &file[..offset.min(file.len() as u64) as usize], tail_offset: offset, tail: records };
+        let has_records =
+            |tail: &&[u8]| tail.get(tail::LENGTH_AT..tail::HEADER_BYTES).is_some_and(|length| length[..4] != [0; 4]);
+        match tail.filter(has_records).map(|tail| reader.read_tail(tail)) {
+            Some(None) => reader.has_bad_tail = true,
+            Some(Some((offset, records))) if offset + records.len() as u64 > file.len() as u64 => {
+                (reader.file, reader.tail_offset, reader.tail) =
+                    (&file[..offset.min(file.len() as u64) as usize], offset, records);
             }
+            // A file that reaches the tail's end has had those records drained into it since.
+            _ => {}
         }
         Ok(reader)
     }
@@ -147,20 +153,26 @@ impl<'a> Reader<'a> {
         let (header, records) = bytes.split_first_chunk::<{ tail::HEADER_BYTES }>()?;
         let run = u64::from_le_bytes(*header[tail::RUN_AT..].first_chunk()?);
         let offset = u64::from_le_bytes(*header[tail::BASE_AT..].first_chunk()?);
-        let length = u32::from_le_bytes(*header[tail::LENGTH_AT..].first_chunk()?);
+        let stored_length = u32::from_le_bytes(*header[tail::LENGTH_AT..].first_chunk()?);
+        let length = (stored_length << 1 >> 1) as usize;
         let is_foreign =
             matches!(self.record(HEADER_BYTES as u64), Ok(Record::Start(info)) if xxh3_64(info.id.as_bytes()) != run);
-        let records = &records[..records.len().min(length as usize)];
         // Its first frame vouches for the offset, unless the file ends just there anyway.
         let is_placed = Frame::decode(records, offset).is_some() || offset == self.file.len() as u64;
-        (header.starts_with(tail::MAGIC) && !is_foreign && is_placed && !records.is_empty())
-            .then_some((offset, records))
+        let is_sound =
+            header.starts_with(tail::MAGIC) && tail::with_parity(length) == stored_length && offset < 1 << 63;
+        (is_sound && is_placed && !is_foreign).then_some((offset, &records[..records.len().min(length)]))
     }
 
     /// Each record with its offset, in order, and each stretch of damage. Dumps' data is not
     /// looked at: [`data`](Self::data) checks it. Record types from later versions are skipped.
     pub fn records(&self) -> Records<'a> {
-        Records { reader: *self, offset: 0 }
+        self.records_from(0)
+    }
+
+    /// As [`records`](Self::records), from the record at `offset` on, so that threads can share a long scan.
+    pub fn records_from(&self, offset: u64) -> Records<'a> {
+        Records { reader: *self, offset }
     }
 
     /// The record at `offset`.
@@ -173,15 +185,21 @@ impl<'a> Reader<'a> {
     pub fn data(&self, offset: u64) -> Result<Option<Cow<'a, [u8]>>, Error> {
         let found = self.raw(offset).and_then(|raw| Some((raw, raw.storage()?)));
         let (raw, (storage, expected)) = found.ok_or(damaged("the dump's record is damaged"))?;
-        let data = match storage {
-            Storage::NoData => return raw.data().map(|_| None).ok_or(damaged("the dump's record is damaged")),
-            Storage::Whole => Cow::Borrowed(raw.data().ok_or(damaged("the dump's data fails its checksum"))?),
-            Storage::Changes(geometry, _) => Cow::Owned(rebuild(self, offset, geometry)?),
+        let check_length = |length| match expected {
+            Some(expected) if expected != length => Err(damaged("the dump's data does not fit its shape")),
+            _ => Ok(()),
         };
-        if expected.is_some_and(|expected| expected != data.len()) {
-            return Err(damaged("the dump's data does not fit its shape"));
+        match storage {
+            Storage::NoData => raw.data().map(|_| None).ok_or(damaged("the dump's record is damaged")),
+            Storage::Whole => {
+                let data = raw.data().ok_or(damaged("the dump's data fails its checksum"))?;
+                check_length(data.len()).map(|()| Some(Cow::Borrowed(data)))
+            }
+            Storage::Changes(geometry, _) => {
+                check_length(geometry.positions * geometry.position_bytes())?;
+                rebuild(self, offset, geometry).map(|data| Some(Cow::Owned(data)))
+            }
         }
-        Ok(Some(data))
     }
 
     /// The bytes that the record at `offset` itself holds (of a cache, only the new positions),
@@ -259,6 +277,10 @@ impl<'a> Iterator for Records<'a> {
             self.offset = next;
             return Some(Err(Damage { offset, length: next - offset, torn }));
         }
-        None
+        core::mem::take(&mut self.reader.has_bad_tail).then_some(Err(Damage {
+            offset: reader.end(),
+            length: 0,
+            torn: false,
+        }))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::vec::Vec;
 
 use super::head::{Storage, decode_span};
-use super::layout::{Geometry, Span};
+use super::layout::{Geometry, MAX_CHAIN, Span};
 use super::reader::{Reader, damaged};
 use super::varint::Decoder;
 use crate::value::{Cause, Error};
@@ -19,6 +19,8 @@ struct Want {
     to: usize,
     count: usize,
     repeats: bool,
+    /// How many records it has been followed back through.
+    links: u64,
 }
 
 /// A span, with where it starts among its record's positions and among its record's data.
@@ -34,7 +36,8 @@ pub(super) fn rebuild(reader: &Reader<'_>, offset: u64, geometry: Geometry) -> R
     const BROKEN: Error = damaged("a record that this cache depends on is damaged");
     let Geometry { outer, positions, row_bytes } = geometry;
     let mut cache = Vec::new();
-    let mut pending = BTreeMap::from([(offset, std::vec![Want { from: 0, to: 0, count: positions, repeats: false }])]);
+    let mut pending =
+        BTreeMap::from([(offset, std::vec![Want { from: 0, to: 0, count: positions, repeats: false, links: 0 }])]);
     while let Some((offset, wants)) = pending.pop_last() {
         let raw = reader.raw(offset).ok_or(BROKEN)?;
         let Some((Storage::Changes(source, spans), _)) = raw.storage() else { return Err(BROKEN) };
@@ -51,8 +54,11 @@ pub(super) fn rebuild(reader: &Reader<'_>, offset: u64, geometry: Geometry) -> R
                 let count = if want.repeats { want.count } else { want.count.min(span.count as usize - skip) };
                 if let Some(place) = span.from {
                     let from = (place.position as usize).saturating_add(if span.repeats { 0 } else { skip });
-                    let repeats = want.repeats || span.repeats;
-                    pending.entry(place.offset).or_default().push(Want { from, to: want.to, count, repeats });
+                    let (repeats, links) = (want.repeats || span.repeats, want.links + 1);
+                    if links > MAX_CHAIN {
+                        return Err(damaged("the cache points back through more than 64 records"));
+                    }
+                    pending.entry(place.offset).or_default().push(Want { from, to: want.to, count, repeats, links });
                 } else {
                     checked_data = checked_data.or_else(|| raw.data());
                     let data =

@@ -84,6 +84,10 @@ impl StagedFile {
         self.file.is_deleted()
     }
 
+    pub fn has_tail(&self) -> bool {
+        self.tail.is_some()
+    }
+
     fn capacity(&self) -> usize {
         self.tail.as_ref().map_or(0, |tail| tail.len() - tail::HEADER_BYTES)
     }
@@ -118,7 +122,7 @@ impl StagedFile {
 
     fn stage(&mut self, length: usize, fill: Fill<'_>) -> Result<(), Error> {
         let Some(memory) = &mut self.tail else { return Ok(()) };
-        memory.publish(tail::LENGTH_AT, self.staged as u32);
+        memory.publish(tail::LENGTH_AT, tail::with_parity(self.staged));
         if self.staged == 0 {
             memory[tail::BASE_AT..][..8].copy_from_slice(&self.drained.to_le_bytes());
         }
@@ -129,7 +133,7 @@ impl StagedFile {
             next.copy_from_slice(bytes);
             Ok(())
         })?;
-        memory.publish(tail::LENGTH_AT, (self.staged + length) as u32);
+        memory.publish(tail::LENGTH_AT, tail::with_parity(self.staged + length));
         Ok(())
     }
 

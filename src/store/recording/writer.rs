@@ -36,15 +36,15 @@ enum Keep<'a> {
 pub(crate) struct Recording {
     output: Output,
     caches: CacheMemory,
-    /// The causes that some record already counts.
-    reported_causes: usize,
+    /// What the last record that will stay counts.
+    reported: Drops,
     /// Counts that are newer than any record that will stay.
     unreported: Option<Drops>,
 }
 
 impl Recording {
     fn new(output: Output, cache_memory: Option<&'static mut [u8]>) -> Self {
-        Self { output, caches: CacheMemory::new(cache_memory), reported_causes: 0, unreported: None }
+        Self { output, caches: CacheMemory::new(cache_memory), reported: Drops::new(), unreported: None }
     }
 
     pub fn create_in(folder: Dir, run: &RunInfo<'_>, room: &mut Room, scratch: &mut [u8]) -> Result<Self, Error> {
@@ -77,7 +77,7 @@ impl Recording {
         let stays = !matches!(keep, Keep::UntilNextRecord);
         self.write_plain(record_type::DROPS, &|out| head::encode_drops(out, &drops), keep)?;
         if stays {
-            (self.reported_causes, self.unreported) = (drops.iter().count(), None);
+            (self.reported, self.unreported) = (drops, None);
         }
         Ok(())
     }
@@ -127,8 +127,11 @@ impl Store for Recording {
 
     fn drops(&mut self, drops: &Drops) -> Result<(), Error> {
         self.unreported = Some(*drops);
-        let has_new_cause = drops.iter().count() > self.reported_causes;
-        self.report_drops(if has_new_cause { Keep::Always } else { Keep::UntilNextRecord })
+        let has_new_cause = drops.iter().count() > self.reported.iter().count();
+        // Without a tail nothing can be shown for the time being, so each doubling is kept instead.
+        let has_doubled =
+            drops.total() / 2 >= self.reported.total() && !self.output.file().is_some_and(|file| file.has_tail());
+        self.report_drops(if has_new_cause || has_doubled { Keep::Always } else { Keep::UntilNextRecord })
     }
 
     fn end(&mut self) -> Result<(), Error> {
@@ -179,7 +182,7 @@ fn write_record(
     match keep {
         Keep::Within(room) => {
             room.check(length, length, offset + length)?;
-            output.append(length, Some(room.spare().saturating_sub(length)), &mut fill).map(|()| room.spend(length))
+            output.append(length, Some(room.spare(length, offset + length)), &mut fill).map(|()| room.spend(length))
         }
         Keep::Always => output.append(length, None, &mut fill),
         Keep::UntilNextRecord => output.file().map_or(Ok(()), |file| file.preview(length, &mut fill)),

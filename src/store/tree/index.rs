@@ -3,6 +3,7 @@
 use core::fmt::{self, Display, Formatter, from_fn};
 
 use crate::platform::File;
+use crate::store::buffered::Buffered;
 use crate::store::{Drops, Entry, RunId, RunInfo};
 use crate::text::json::{Float, Quoted};
 use crate::value::{Error, Origin, Quantization, Summary, TokenAxis};
@@ -13,6 +14,26 @@ const ID: &str = r#","id":""#;
 const BYTES: &str = r#","bytes":"#;
 const REPLACES: &str = r#","replaces":true"#;
 pub(super) const END: &str = "{\"end\":true}\n";
+
+/// The index, which only ever holds whole lines.
+pub(super) struct IndexFile {
+    pub file: File,
+    pub len: u64,
+}
+
+impl IndexFile {
+    /// Returns the line's length.
+    pub fn append(&mut self, line: &dyn Display, buffer: &mut [u8]) -> Result<u64, Error> {
+        let mut out = Buffered::new(&self.file, self.len, buffer);
+        let end = out.put_text(line).and_then(|()| out.finish()).inspect_err(|_| self.cut_to(self.len))?;
+        Ok(end - core::mem::replace(&mut self.len, end))
+    }
+
+    pub fn cut_to(&mut self, len: u64) {
+        self.len = len;
+        let _ = self.file.truncate(len);
+    }
+}
 
 pub(super) fn start_line(run: &RunInfo<'_>) -> impl Display {
     let RunInfo { id, started_ms, pid, process } = *run;

@@ -8,7 +8,7 @@ use core::fmt::{Display, Write};
 
 use content::Content;
 use folders::{Folders, TreePath};
-use index::DumpLine;
+use index::{DumpLine, IndexFile};
 
 use super::buffered::{Buffered, text_len};
 use super::{Drops, Entry, Record, Resources, Room, RunId, RunInfo, Store, Stored, check_name};
@@ -18,7 +18,9 @@ use crate::value::{Cause, Error, Tensor, Value};
 const META: &str = "meta";
 const INDEX: &str = "index.jsonl";
 const DROPS: &str = "drops.json";
+/// Where the new file and the old one wait while one replaces the other.
 const REPLACEMENT: &str = "replacement";
+const REPLACED: &str = "replaced";
 
 /// A tree's folders. `meta` is last, so that a move which is cut short can be finished.
 pub(super) const ENTRIES: [&str; 3] = ["prompt", "inference", META];
@@ -36,8 +38,7 @@ const OCCUPIED: Error = Error::new(Cause::Folder, "the folder already holds a ru
 pub struct Tree {
     folders: Folders,
     meta: Dir,
-    index: File,
-    index_len: u64,
+    index: IndexFile,
     drops: File,
     buffer: Memory,
 }
@@ -71,12 +72,12 @@ impl Tree {
             return Err(OCCUPIED);
         }
         let started = root.open_dir(META).and_then(|meta| {
-            let index = meta.create_file(INDEX)?.ok_or(OCCUPIED)?;
+            let index = IndexFile { file: meta.create_file(INDEX)?.ok_or(OCCUPIED)?, len: 0 };
             let drops = meta.create_file(DROPS)?.ok_or(OCCUPIED)?;
-            let mut tree = Self { folders: Folders::new(root.reopen()?), meta, index, index_len: 0, drops, buffer };
+            let mut tree = Self { folders: Folders::new(root.reopen()?), meta, index, drops, buffer };
             tree.append(&index::start_line(run))?;
             tree.drops(&Drops::new())?;
-            room.spend(tree.index_len + DROPS_BYTES as u64);
+            room.spend(tree.index.len + DROPS_BYTES as u64);
             Ok(tree)
         });
         // Left behind, a `meta` with no index would pass for someone else's.
@@ -87,44 +88,55 @@ impl Tree {
         started
     }
 
-    /// Adds a whole line to the index, or nothing. Returns its length.
     fn append(&mut self, line: &dyn Display) -> Result<u64, Error> {
-        let mut out = Buffered::new(&self.index, self.index_len, &mut self.buffer);
-        let end = out.put_text(line).and_then(|()| out.finish()).inspect_err(|_| {
-            let _ = self.index.truncate(self.index_len);
-        })?;
-        Ok(end - core::mem::replace(&mut self.index_len, end))
+        self.index.append(line, &mut self.buffer)
     }
 
-    /// Writes the whole file, or leaves none. `true` if it replaced one.
-    fn write_file(
+    /// Writes a dump's file and then its line, or leaves things as they were. Returns the line's length.
+    fn commit(
         &mut self,
         path: &str,
         content: &Content<'_>,
-        length: u64,
+        line: &mut DumpLine<'_>,
         scratch: &mut [u8],
-    ) -> Result<bool, Error> {
+    ) -> Result<u64, Error> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        let folder = self.folders.open(folder)?;
-        let mut fill = |file: File| {
-            if length >= RESERVE_BLOCKS_FROM {
+        let Self { folders, meta, index, buffer, .. } = self;
+        let folder = folders.open(folder)?;
+        let new_file = folder.create_file(name)?;
+        line.replaces = new_file.is_none();
+        let mut fill = |file: File, buffer: &mut [u8]| {
+            if let Some((_, length @ RESERVE_BLOCKS_FROM..)) = line.file {
                 file.reserve(0, length);
             }
-            let mut out = Buffered::new(&file, 0, &mut self.buffer);
+            let mut out = Buffered::new(&file, 0, buffer);
             content.write(&mut out, scratch).and_then(|()| out.finish())
         };
-        if let Some(file) = folder.create_file(name)? {
-            return fill(file).map(|_| false).inspect_err(|_| {
+        if let Some(file) = new_file {
+            return fill(file, buffer).and_then(|_| index.append(line, buffer)).inspect_err(|_| {
                 let _ = folder.remove_file(name);
             });
         }
-        // The old file stays until the new one is whole.
-        let replaced = (self.meta.create_file(REPLACEMENT))
-            .and_then(|file| fill(file.ok_or(OCCUPIED)?))
-            .and_then(|_| self.meta.rename(REPLACEMENT, folder, name));
-        replaced.map(|()| true).inspect_err(|_| {
-            let _ = self.meta.remove_file(REPLACEMENT);
-        })
+        if folder.open_dir(name).is_ok() {
+            return Err(Error::new(Cause::BadName, "another dump's subfolder has the name of this one's file"));
+        }
+        // Neither file is in place while the line is written. So a death can leave the file
+        // missing, but never one dump's bytes under the other's line.
+        let mut swap = || {
+            fill(meta.create_file(REPLACEMENT)?.ok_or(OCCUPIED)?, buffer)?;
+            folder.rename(name, meta, REPLACED)?;
+            let before = index.len;
+            let swapped =
+                index.append(line, buffer).and_then(|length| meta.rename(REPLACEMENT, folder, name).map(|()| length));
+            if swapped.is_err() {
+                index.cut_to(before);
+                meta.rename(REPLACED, folder, name)?;
+            }
+            swapped
+        };
+        let swapped = swap();
+        let _ = meta.remove_file(if swapped.is_ok() { REPLACED } else { REPLACEMENT });
+        swapped
     }
 }
 
@@ -137,17 +149,14 @@ impl Store for Tree {
         let mut line = DumpLine { entry, file: data.map(|_| (path.as_str(), length)), replaces: data.is_some() };
         let longest_line = text_len(&line);
         let on_disk = longest_line + data.map_or(0, |_| length + FILE_OVERHEAD);
-        with.room.check(length + longest_line, on_disk, length.max(self.index_len + longest_line))?;
+        with.room.check(length + longest_line, on_disk, length.max(self.index.len + longest_line))?;
 
-        if let Some(content) = &content {
-            line.replaces =
-                self.write_file(&path, content, length, with.scratch).inspect_err(|_| self.folders.forget())?;
-        }
-        let line_length = self.append(&line).inspect_err(|_| {
-            if let Some((folder, name)) = path.rsplit_once('/').filter(|_| content.is_some()) {
-                let _ = self.folders.open(folder).and_then(|folder| folder.remove_file(name));
+        let line_length = match &content {
+            Some(content) => {
+                self.commit(&path, content, &mut line, with.scratch).inspect_err(|_| self.folders.forget())
             }
-        })?;
+            None => self.append(&line),
+        }?;
         with.room.spend(length + line_length);
         Ok(if line.replaces { Stored::Replacing } else { Stored::Plainly })
     }
@@ -155,7 +164,7 @@ impl Store for Tree {
     fn fact(&mut self, key: &str, value: &str, room: &mut Room) -> Result<(), Error> {
         let line = index::fact_line(key, value);
         let length = text_len(&line);
-        room.check(length, length, self.index_len + length)?;
+        room.check(length, length, self.index.len + length)?;
         self.append(&line).map(|length| room.spend(length))
     }
 
@@ -173,11 +182,11 @@ impl Store for Tree {
     }
 
     fn is_deleted(&self) -> bool {
-        self.index.is_deleted()
+        self.index.file.is_deleted()
     }
 }
 
-/// The id of the tree in `root`, if it is ours and holds no more files than we put there.
+/// The id of the tree in `root`, if it is ours and holds no other kind of file, and no more files, than we put there.
 pub(super) fn earlier_run(root: &Dir, scratch: &mut [u8]) -> Result<Option<RunId>, Error> {
     let Some(index) = root.open_dir(META)?.open_file(INDEX)? else { return Ok(None) };
     let Some(survey) = index::survey(&index, scratch)? else { return Ok(None) };
@@ -185,16 +194,20 @@ pub(super) fn earlier_run(root: &Dir, scratch: &mut [u8]) -> Result<Option<RunId
     for name in ENTRIES.iter().filter(|name| root.has(name)) {
         count_files(&root.open_dir(name)?, 0, &mut files)?;
     }
-    Ok((files <= survey.files + [INDEX, DROPS].len() as u64).then_some(survey.id))
+    Ok((files <= survey.files).then_some(survey.id))
 }
 
 fn count_files(folder: &Dir, depth: usize, files: &mut u64) -> Result<(), Error> {
-    /// Bounds the stack. A folder below it counts as a file.
+    /// Bounds the stack. A folder below it is taken for someone else's.
     const MAX_DEPTH: usize = 16;
     folder.for_each_entry(&mut |name| match name.filter(|_| depth < MAX_DEPTH).map(|name| folder.open_dir(name)) {
         Some(Ok(subfolder)) => count_files(&subfolder, depth + 1, files),
         _ => {
-            *files += 1;
+            *files = files.saturating_add(match name {
+                Some(INDEX | DROPS | REPLACEMENT | REPLACED) => 0,
+                Some(name) if [".txt", ".bin", ".npy"].iter().any(|ours| name.ends_with(ours)) => 1,
+                _ => u64::MAX,
+            });
             Ok(())
         }
     })
