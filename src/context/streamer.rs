@@ -111,23 +111,27 @@ impl<'a> Streamer<'a> {
     /// record ([`Cause::Reentered`]) the document is still well formed; after a failed write it is cut short.
     pub fn close(&self) -> Result<(), Error> {
         let mut slot = self.lock()?;
-        let was_open = self.is_open();
         self.opener.store(CLOSED, Relaxed);
-        let Some(mut stream) = slot.take().filter(|_| was_open) else { return Ok(()) };
+        let Some(mut stream) = slot.take() else { return Ok(()) };
         stream.write(&mut |writer, table| writer.end(table))?;
         stream.overflow?;
         if self.missed.load(Relaxed) { Err(REENTERED) } else { Ok(()) }
     }
 
     fn lock(&self) -> Result<Guard<'_, Option<Stream<'a>>>, Error> {
-        self.stream.lock(|| None).ok_or(REENTERED)
+        let mut slot = self.stream.lock(|| None).ok_or(REENTERED)?;
+        if !self.is_open() {
+            // It can only be a parent's, whose descriptor this child may have reused by now.
+            core::mem::forget(slot.take());
+        }
+        Ok(slot)
     }
 
     #[inline(never)]
     fn write(&self, record: &Record<'_>) -> Result<(), Error> {
         // No log here: this thread may hold the lock.
         let mut slot = self.lock().inspect_err(|_| self.missed.store(true, Relaxed))?;
-        let result = slot.as_mut().filter(|_| self.is_open()).map_or(Ok(()), |stream| stream.record(record));
+        let result = slot.as_mut().map_or(Ok(()), |stream| stream.record(record));
         drop(slot);
         self.warn_once(result);
         result
