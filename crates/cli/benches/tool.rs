@@ -1,6 +1,6 @@
 //! The tool on a large recording: its time against `cat`, how that grows, and its heap.
 //!
-//! `LLMDUMP_BENCH_DUMPS=1000000` gives the full size of 5 GiB, and needs about 25 GiB of disk. Linux only.
+//! `LLMDUMP_BENCH_DUMPS=1000000` gives the full size of 5 GiB, and needs about 8 GiB of disk. Linux only.
 
 #[path = "../../../benches/support/mod.rs"]
 mod support;
@@ -17,15 +17,18 @@ use support::{race, time};
 const CHUNKS: u64 = 100;
 /// With its record's head, a millionth of 5 GiB.
 const ELEMENTS: usize = 1327;
+const FULL_RECORDING: [(Key, &str); 2] = [(Key::Format, "recording"), (Key::Data, "full")];
 
 fn main() {
     let dumps: u64 = std::env::var("LLMDUMP_BENCH_DUMPS").map_or(100_000, |count| count.parse().unwrap());
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let folder = folder.path();
     let steps = dumps / CHUNKS;
-    record(&folder.join("large"), steps);
-    record(&folder.join("small"), steps / 10);
+    record(&folder.join("large"), steps, FULL_RECORDING);
+    record(&folder.join("small"), steps / 10, FULL_RECORDING);
     let file = folder.join("large/recording.llmdump");
+    // Writing back would otherwise compete with the first rounds.
+    fs::File::open(&file).unwrap().sync_all().unwrap();
     println!("{dumps} dumps, {:.2} GiB, in the page cache", file.metadata().unwrap().len() as f64 / f64::from(1 << 30));
 
     let show = |run: &str, steps: u64| format!("show {run} inference/{}/chunk_7/output", steps - 1);
@@ -49,15 +52,21 @@ fn main() {
     }
 
     println!("Peak heap (target: at most 256 MiB)");
-    let safetensors = format!("export large --to safetensors --out out --steps 0-{}", steps.min(2500) - 1);
-    let exports =
-        ["export large --to npy --out out", &safetensors, "ls out", "export large --to tree --out out", "verify out"];
-    let others =
-        ["ls large", "ls large -l", "ls large -l --json", "ls large --largest", &show("large", steps), "verify large"];
-    for line in others.into_iter().chain(exports) {
-        if line.starts_with("export") {
-            let _ = fs::remove_dir_all(folder.join("out")).or_else(|_| fs::remove_file(folder.join("out")));
-        }
+    record(&folder.join("tree"), steps, [(Key::Format, "tree"), (Key::Data, "summary")]);
+    // An export holds the whole catalog however few files it writes, and files are slow to delete.
+    for line in [
+        "ls large",
+        "ls large -l",
+        "ls large -l --json",
+        "ls large --largest",
+        &show("large", steps),
+        "verify large",
+        "export large --to npy --out npy --steps 0-4",
+        "export large --to tree --out copy --steps 0-4",
+        "export large --to safetensors --out safetensors --steps 0-2499",
+        "verify safetensors",
+        "ls tree",
+    ] {
         let mut heap = 0;
         let seconds = time(|| heap = peak_heap(&mut tool(folder, line))).as_secs_f64();
         println!("{:6} MiB {seconds:7.2} s  {line}", heap >> 10);
@@ -65,10 +74,10 @@ fn main() {
 }
 
 /// No NaN anywhere, so the overview has to look at every value.
-fn record(folder: &Path, steps: u64) {
+fn record(folder: &Path, steps: u64, settings: [(Key, &str); 2]) {
     let dumper = Dumper::new();
     for (key, value) in
-        [(Key::Dir, folder.to_str().unwrap()), (Key::Format, "recording"), (Key::Budget, "0"), (Key::Level, "1")]
+        [(Key::Dir, folder.to_str().unwrap()), (Key::Budget, "0"), (Key::Level, "1")].into_iter().chain(settings)
     {
         dumper.pin(key, value).unwrap();
     }
@@ -82,8 +91,6 @@ fn record(folder: &Path, steps: u64) {
         }
     }
     dumper.close().unwrap();
-    // Writing back would otherwise compete with the first rounds.
-    fs::File::open(folder.join("recording.llmdump")).unwrap().sync_all().unwrap();
 }
 
 fn tool(folder: &Path, line: &str) -> Command {

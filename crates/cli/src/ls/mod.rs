@@ -51,7 +51,7 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let run = args.read.open(&args.run)?;
+    let run = args.read.open_screened(&args.run)?;
     let dumps = run.sequence_with_repeats(args.read.sequence)?;
     let mut selected = Vec::new();
     let lists = args.dumps || args.largest.is_some() || args.filter.is_given();

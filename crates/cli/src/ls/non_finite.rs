@@ -1,4 +1,4 @@
-//! Finding a run's first NaN and first +inf at the speed of memory. -inf is no fault: masks are made of it.
+//! Finding a run's first NaN and first +inf. -inf is no fault: masks are made of it.
 
 use anyhow::Result;
 use llmdump::{DType, Form, Summary};
@@ -35,8 +35,9 @@ enum Verdict {
 
 pub fn search(run: &Run, dumps: &[&Dump]) -> Search {
     let mut search = Search::default();
+    let dumps: Vec<_> = dumps.iter().copied().filter(|dump| !dump.is_finite).collect();
     let progress = terminal::progress("Looking for NaN", dumps.len() as u64);
-    for batch in dumps.chunks(8192) {
+    for batch in dumps.chunks(1024) {
         let verdicts: Vec<_> = batch.par_iter().map(|dump| examine(run, dump).ok()).collect();
         for (dump, verdict) in batch.iter().zip(verdicts) {
             match verdict {
@@ -77,7 +78,7 @@ fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
         _ if !details.is_numeric() => return Ok(Verdict::Undecoded),
         Some(summary) if dump.form != Form::Bytes => summary,
         _ if dump.stored == Stored::Summary => return Ok(Verdict::Undecoded),
-        _ if !is_float(dtype) || !run.screen(dump, |bytes| may_hold_one(dtype, bytes)) => return Ok(Verdict::Fine),
+        _ if !is_float(dtype) => return Ok(Verdict::Fine),
         _ => Summary::of(&run.load(dump)?.tensor()),
     };
     Ok(match (summary.nans, summary.positive_infinities) {
@@ -89,40 +90,4 @@ fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
 fn is_float(dtype: DType) -> bool {
     use DType::*;
     matches!(dtype, F64 | F32 | F16 | BF16 | F8E4M3 | F8E5M2 | Ggml(_))
-}
-
-/// Whether any element has every bit of its exponent set. The loops have no branch, so they become vector code.
-fn may_hold_one(dtype: DType, bytes: &[u8]) -> bool {
-    // Adding one to a full exponent carries into the sign's place.
-    let halves = |exponent: u16, one: u16| {
-        let sums = bytes.as_chunks().0.iter().map(|half| (u16::from_le_bytes(*half) & exponent) + one);
-        sums.fold(0, |all, sum| all | sum) >> 15 == 1
-    };
-    match dtype {
-        DType::F32 => {
-            let sums = bytes.as_chunks().0.iter().map(|word| (u32::from_le_bytes(*word) & 0x7f80_0000) + 0x0080_0000);
-            sums.fold(0, |all, sum| all | sum) >> 31 == 1
-        }
-        DType::F16 => halves(0x7c00, 0x0400),
-        DType::BF16 => halves(0x7f80, 0x0080),
-        _ => true,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use llmdump::Tensor;
-
-    use super::*;
-
-    #[test]
-    fn the_screen_passes_exactly_the_finite_values() {
-        for top in 0..=u16::MAX {
-            let word = (u32::from(top) << 16 | 1).to_le_bytes();
-            for (dtype, bytes) in [(DType::F16, &word[2..]), (DType::BF16, &word[2..]), (DType::F32, &word[..])] {
-                let value = Tensor::from_bytes(dtype, bytes, &[]).unwrap().get(0).unwrap().to_f64();
-                assert_eq!(may_hold_one(dtype, bytes), !value.is_finite(), "{dtype} {top:#x}");
-            }
-        }
-    }
 }

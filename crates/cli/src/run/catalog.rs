@@ -66,6 +66,8 @@ pub struct Dump {
     pub kind: Kind,
     pub form: Form,
     pub stored: Stored,
+    /// It is known to add no NaN or +inf to the run. `false` says nothing.
+    pub is_finite: bool,
     pub sequence: u32,
     pub step: u64,
     pub chunk: u64,
@@ -142,16 +144,39 @@ impl Catalog {
         }
     }
 
-    pub(super) fn add(&mut self, kind: Kind, at: Position, name: &str, form: Form, stored: Stored, locator: u64) {
-        let name_id = self.name_id(name).unwrap_or_else(|| {
+    pub(super) fn add(&mut self, kind: Kind, at: Position, name: &str, form: Form, stored: Stored, locator: u64) -> &mut Dump {
+        let (name_id, sequence, index) = (self.intern(name), at.sequence, self.dumps.len());
+        let step = if kind.has_step() { at.step } else { 0 };
+        let chunk = if kind.has_chunk() { at.chunk } else { 0 };
+        self.dumps.push(Dump { kind, form, stored, is_finite: false, sequence, step, chunk, name_id, locator });
+        &mut self.dumps[index]
+    }
+
+    fn intern(&mut self, name: &str) -> u32 {
+        self.name_id(name).unwrap_or_else(|| {
             let (name, id) = (Arc::<str>::from(name), self.names.len() as u32);
             self.names.push(name.clone());
             self.name_ids.insert(name, id);
             id
-        });
-        let step = if kind.has_step() { at.step } else { 0 };
-        let chunk = if kind.has_chunk() { at.chunk } else { 0 };
-        self.dumps.push(Dump { kind, form, stored, sequence: at.sequence, step, chunk, name_id, locator });
+        })
+    }
+
+    /// Adds what the next stretch of the same run holds.
+    pub(super) fn append(&mut self, later: Self) {
+        let ids: Vec<_> = later.names().map(|name| self.intern(name)).collect();
+        self.dumps.extend(later.dumps.iter().map(|dump| Dump { name_id: ids[dump.name_id as usize], ..*dump }));
+        self.facts.extend(later.facts);
+        // Counts of drops are totals so far.
+        self.drops.extend(later.drops);
+        self.problems.count += later.problems.count;
+        self.problems.listed.extend(later.problems.listed);
+        self.problems.listed.truncate(MAX_LISTED_PROBLEMS);
+        if later.identity.id.is_some() {
+            self.identity = later.identity;
+        }
+        if later.ending != Ending::Unknown {
+            self.ending = later.ending;
+        }
     }
 
     /// For formats that keep no order: as a decoder works, with a chunk's `output` after its inner tensors.

@@ -16,6 +16,8 @@ mod numbers;
 mod plain;
 mod recording;
 pub mod safetensors;
+mod scan;
+mod screen;
 mod sequence;
 mod tree;
 
@@ -53,17 +55,17 @@ impl ReadArgs {
     pub fn open(&self, path: &Path) -> Result<Run> {
         Run::open(path, self.describe.as_deref())
     }
+
+    /// Also sets [`Dump::is_finite`] where that is cheapest to find out while opening.
+    pub fn open_screened(&self, path: &Path) -> Result<Run> {
+        Run::open_with(path, self.describe.as_deref(), true)
+    }
 }
 
 /// What a format has to do, once it has filled a [`Catalog`].
 trait Source: Send + Sync {
     fn describe(&self, dump: &Dump) -> Result<Details>;
     fn load(&self, dump: &Dump) -> Result<Loaded<'_>>;
-
-    /// The dump's elements as they lie in memory, less any that repeat an earlier dump's. `None` if that is not cheap.
-    fn unchecked_bytes(&self, _: &Dump) -> Option<&[u8]> {
-        None
-    }
 
     /// Adds the files that the writer began and never committed.
     fn find_uncommitted(&self, _: &mut Problems) -> Result<()> {
@@ -81,12 +83,16 @@ pub struct Run {
 impl Run {
     /// Opens a dump folder or a file. `description` is the TOML file for its raw dumps.
     pub fn open(path: &Path, description: Option<&Path>) -> Result<Self> {
+        Self::open_with(path, description, false)
+    }
+
+    fn open_with(path: &Path, description: Option<&Path>, screens: bool) -> Result<Self> {
         let own = path.join(OWN_DESCRIPTION);
         let rules = match description.or(own.exists().then_some(&own)) {
             Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
             None => Vec::new(),
         };
-        let (catalog, source) = open_source(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (catalog, source) = open_source(path, screens).with_context(|| format!("cannot read {}", path.display()))?;
         let mut run = Self { path: path.to_owned(), catalog, source, described: Described::new(rules) };
         Described::count_tokens(&mut run);
         Ok(run)
@@ -128,7 +134,21 @@ impl Run {
 
     /// Whether `end` is the dump's address, or whole parts at its end.
     pub fn address_ends_in(&self, dump: &Dump, end: &str) -> bool {
-        self.address(dump).strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        // Not through `address`, which is too slow for a million dumps.
+        let Some(folders) = end.strip_suffix(self.name(dump)) else { return false };
+        let Some(folders) = folders.strip_suffix('/') else { return folders.is_empty() };
+        let is_step = |part: &str| part.parse() == Ok(dump.step);
+        let is_chunk = |part: &str| part.strip_prefix("chunk_").is_some_and(|chunk| chunk.parse() == Ok(dump.chunk));
+        let is_inference = |part: &str| part == "inference";
+        let tests: &[&dyn Fn(&str) -> bool] = match dump.kind {
+            Kind::Prompt => &[&|part| part == "prompt"],
+            Kind::ChunkOutput => &[&is_chunk, &is_step, &is_inference],
+            Kind::Cache => &[&|part| part == "cache_outputs", &is_chunk, &is_step, &is_inference],
+            Kind::Response => &[&|part| part == "response", &is_step, &is_inference],
+            _ => &[&is_step, &is_inference],
+        };
+        let mut tests = tests.iter();
+        folders.rsplit('/').all(|part| tests.next().is_some_and(|test| test(part)))
     }
 
     /// The dump's form, `TensorInfo`, context and stored summary, without its data.
@@ -189,21 +209,16 @@ impl Run {
         self.source.find_uncommitted(&mut problems)?;
         Ok(problems)
     }
-
-    /// `false` only if `suspect` passes the bytes that the dump added to the run. It spares checking and rebuilding.
-    pub fn screen(&self, dump: &Dump, suspect: impl FnOnce(&[u8]) -> bool) -> bool {
-        self.source.unchecked_bytes(dump).is_none_or(suspect)
-    }
 }
 
-fn open_source(path: &Path) -> Result<(Catalog, Box<dyn Source>)> {
+fn open_source(path: &Path, screens: bool) -> Result<(Catalog, Box<dyn Source>)> {
     fn boxed((catalog, source): (Catalog, impl Source + 'static)) -> (Catalog, Box<dyn Source>) {
         (catalog, Box::new(source))
     }
     let Location { format, path } = locate::locate(path)?;
     match format {
         Format::Tree => tree::open(&path).map(boxed),
-        Format::Recording => recording::open(&path).map(boxed),
+        Format::Recording => recording::open(&path, screens).map(boxed),
         Format::PlainTree => plain::open(&path).map(boxed),
         Format::Safetensors => safetensors::open(&path).map(boxed),
     }

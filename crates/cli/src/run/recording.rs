@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use llmdump::store::recording::Reader;
 use llmdump::store::{Record, RunInfo};
 
-use super::catalog::{Catalog, Dump, Ending, Format, Identity, Stored};
+use super::catalog::{Catalog, Dump, Ending, Identity};
 use super::details::{Bytes, Details, Loaded};
-use super::{Source, files};
+use super::{Source, files, scan};
 
 /// Far above any tail that the library writes.
 const MAX_TAIL_BYTES: u64 = 64 << 20;
@@ -29,7 +29,7 @@ self_cell::self_cell! {
     }
 }
 
-pub fn open(path: &Path) -> Result<(Catalog, Recording)> {
+pub fn open(path: &Path, screens: bool) -> Result<(Catalog, Recording)> {
     // A live run moves records from the tail to the main file, so the tail comes first, and is copied.
     let tail_path = path.with_added_extension("tail");
     let tail = read_tail(&tail_path).with_context(|| tail_path.display().to_string())?;
@@ -37,9 +37,8 @@ pub fn open(path: &Path) -> Result<(Catalog, Recording)> {
     let recording = Recording::try_new(files, |files| Reader::new(&files.main, files.tail.as_deref()))?;
     let Files { main, tail } = recording.borrow_owner();
 
-    let mut catalog = Catalog::new(Format::Recording, Ending::Unclosed);
+    let mut catalog = scan::catalog(recording.borrow_dependent(), main.len() as u64, screens);
     catalog.bytes = (main.len() + tail.as_ref().map_or(0, Vec::len)) as u64;
-    scan(recording.borrow_dependent(), &mut catalog);
     if catalog.ending == Ending::Unclosed && tail.is_none() {
         let name = tail_path.file_name().unwrap_or_default().display();
         catalog
@@ -55,33 +54,6 @@ fn read_tail(path: &Path) -> Result<Option<Vec<u8>>> {
         Ok(_) => Ok(Some(tail)),
         Err(_) if !path.exists() => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-fn scan(reader: &Reader<'_>, catalog: &mut Catalog) {
-    for found in reader.records() {
-        let (offset, record) = match found {
-            Ok(found) => found,
-            Err(damage) => {
-                let place = format_args!("bytes {} to {}", damage.offset, damage.offset.saturating_add(damage.length));
-                catalog.problems.add(place, if damage.torn { "a record is torn" } else { "the records are damaged" });
-                continue;
-            }
-        };
-        catalog.ending = if matches!(record, Record::End) { Ending::Clean } else { Ending::Unclosed };
-        match record {
-            Record::Start(run) => catalog.identity = run.into(),
-            Record::Dump(entry) => {
-                let has_data = entry.summary.is_none() || !matches!(reader.data(offset), Ok(None));
-                let stored = if has_data { Stored::Data } else { Stored::Summary };
-                catalog.add(entry.kind, entry.position, entry.name, entry.form, stored, offset);
-            }
-            Record::Fact { key, value } => drop(catalog.facts.insert(key.into(), value.into())),
-            Record::Drops(drops) => {
-                catalog.drops = drops.iter().map(|(cause, count)| (cause.name().into(), count)).collect();
-            }
-            _ => {}
-        }
     }
 }
 
@@ -112,9 +84,5 @@ impl Source for Recording {
             Cow::Owned(bytes) => Bytes::Owned(bytes),
         };
         Loaded::new(self.describe(dump)?, bytes, 0)
-    }
-
-    fn unchecked_bytes(&self, dump: &Dump) -> Option<&[u8]> {
-        self.borrow_dependent().unchecked_bytes(dump.locator)
     }
 }

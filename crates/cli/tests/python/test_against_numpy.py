@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+from pathlib import Path
 
 import gguf
 import ml_dtypes
@@ -50,7 +51,7 @@ def test_what_numpy_writes_comes_back_from_every_export(step, version):
         for order in "CF"
     ]
     for number, array in enumerate(arrays):
-        with open(step / f"{number}.npy", "wb") as file:
+        with (step / f"{number}.npy").open("wb") as file:
             np.lib.format.write_array(file, array, version)
     for target in ["npy", "tree", "safetensors"]:
         llmdump("export", "run", "--to", target, "--out", target)
@@ -135,6 +136,5 @@ def test_floats_that_numpy_lacks_widen_in_npy_and_stay_in_safetensors(step, name
     llmdump("export", "run", "x", "--to", "npy", "--out", "x.npy")
     assert_same(np.load("x.npy"), array.astype("f4"))
     llmdump("export", "run", "--to", "safetensors", "--out", "x.safetensors")
-    with open("x.safetensors", "rb") as file:
-        [(_, tensor)] = safetensors.deserialize(file.read())
+    [(_, tensor)] = safetensors.deserialize(Path("x.safetensors").read_bytes())
     assert (tensor["dtype"], bytes(tensor["data"])) == (stored_as, array.tobytes())

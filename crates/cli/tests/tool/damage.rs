@@ -2,9 +2,12 @@
 
 use std::fs;
 
+use llmdump::store::Record;
+use llmdump::store::recording::Reader;
+use llmdump::{Kind, Tensor};
 use serde_json::Value;
 
-use crate::support::{Desk, sample};
+use crate::support::{Desk, dumper, paths, sample};
 
 /// What `verify` finds, which must be damage.
 #[track_caller]
@@ -82,4 +85,36 @@ fn safetensors_that_are_cut_or_foreign() {
     assert_eq!(damage(&desk, "cut")["readable_count"], 12);
     desk.write("foreign", b"\x02\0\0\0\0\0\0\0{}");
     desk.run("ls foreign").fails(&["did not write it"]);
+}
+
+#[test]
+fn a_recording_that_threads_share_reads_as_one() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "recording");
+    dumper.set_fact("phase", "early").unwrap();
+    let mut values = vec![1.0f32; 8000];
+    for step in 0..600 {
+        dumper.set_step(step);
+        values[7999] = if step >= 450 { f32::NAN } else { 0.0 };
+        dumper.dump(Kind::Inputs, &format!("x{}", step / 70), Tensor::new(&values, &[8000])).unwrap();
+    }
+    dumper.set_fact("phase", "late").unwrap();
+    dumper.close().unwrap();
+    let mut bytes = fs::read(desk.path("run/recording.llmdump")).unwrap();
+    let quarter = bytes.len() / 4;
+    // Where the second of four shares would start.
+    bytes[quarter - 20_000..][..40_000].fill(0);
+    desk.write("run/recording.llmdump", &bytes);
+
+    let (mut expected, mut damaged) = (Vec::new(), 0);
+    for found in Reader::new(&bytes, None).unwrap().records() {
+        match found {
+            Ok((_, Record::Dump(entry))) => expected.push(entry.path().to_string().replace(".npy", "")),
+            other => damaged += usize::from(other.is_err()),
+        }
+    }
+    let listing = desk.json("ls run -l");
+    assert_eq!(paths(&listing), expected);
+    assert!(damaged > 0 && listing["problems"]["count"] == damaged);
+    assert_eq!([&listing["first_nan"]["path"], &listing["facts"]["phase"], &listing["ending"]], ["inference/450/x6", "late", "clean"]);
 }

@@ -1,0 +1,82 @@
+//! Cataloguing a recording. Each record's place follows from the one before, so one core would mostly wait for memory.
+
+use llmdump::store::recording::Reader;
+use llmdump::store::{Entry, Record};
+use rayon::prelude::*;
+
+use super::catalog::{Catalog, Ending, Format, Stored};
+use super::screen;
+
+const SMALLEST_SHARE: u64 = 4 << 20;
+/// How far to look for the start of a record. Where records are longer than this, there are few.
+const SEARCH_BYTES: u64 = 64 << 10;
+
+/// What one thread found.
+struct Share {
+    catalog: Catalog,
+    /// The offset of the first record that it left, if there is one.
+    next: Option<u64>,
+}
+
+/// `length` is that of the main file. With `screens`, each dump's data is screened while it is in the cache.
+pub fn catalog(reader: &Reader<'_>, length: u64, screens: bool) -> Catalog {
+    let shares = (length / SMALLEST_SHARE).min(8 * rayon::current_num_threads() as u64);
+    let starts = (1..shares).into_par_iter().filter_map(|share| {
+        let from = length / shares * share;
+        (from..from + SEARCH_BYTES).find(|&offset| reader.record(offset).is_ok())
+    });
+    let bounds = [&[0][..], &starts.collect::<Vec<_>>(), &[u64::MAX]].concat();
+    let shares: Vec<_> = bounds.par_windows(2).map(|bounds| scan(reader, bounds[0], bounds[1], screens)).collect();
+
+    let (mut whole, mut next) = (Catalog::new(Format::Recording, Ending::Unclosed), Some(0));
+    whole.dumps.reserve_exact(shares.iter().map(|share| share.catalog.dumps.len()).sum());
+    for (mut share, bounds) in shares.into_iter().zip(bounds.windows(2)) {
+        let Some(start) = next else { break };
+        // What passed for a record was inside another's data.
+        if start != bounds[0] {
+            share = scan(reader, start, bounds[1], screens);
+        }
+        whole.append(share.catalog);
+        next = share.next;
+    }
+    whole
+}
+
+fn scan(reader: &Reader<'_>, start: u64, end: u64, screens: bool) -> Share {
+    let mut catalog = Catalog::new(Format::Recording, Ending::Unknown);
+    let mut records = reader.records_from(start);
+    // By reference, since a record is large enough for its copies to show in a profile.
+    while let Some(found) = &records.next() {
+        let offset = found.as_ref().map_or_else(|damage| damage.offset, |found| found.0);
+        if offset >= end {
+            return Share { catalog, next: Some(offset) };
+        }
+        let record = match found {
+            Ok((_, record)) => record,
+            Err(damage) => {
+                let place = format_args!("bytes {offset} to {}", offset.saturating_add(damage.length));
+                catalog.problems.add(place, if damage.torn { "a record is torn" } else { "the records are damaged" });
+                continue;
+            }
+        };
+        catalog.ending = if matches!(record, Record::End) { Ending::Clean } else { Ending::Unclosed };
+        match record {
+            Record::Start(run) => catalog.identity = (*run).into(),
+            Record::Dump(entry) => add_dump(reader, offset, entry, screens, &mut catalog),
+            Record::Fact { key, value } => drop(catalog.facts.insert((*key).into(), (*value).into())),
+            Record::Drops(drops) => {
+                catalog.drops = drops.iter().map(|(cause, count)| (cause.name().into(), count)).collect();
+            }
+            _ => {}
+        }
+    }
+    Share { catalog, next: None }
+}
+
+fn add_dump(reader: &Reader<'_>, offset: u64, entry: &Entry<'_>, screens: bool, catalog: &mut Catalog) {
+    let has_data = entry.summary.is_none() || !matches!(reader.data(offset), Ok(None));
+    let stored = if has_data { Stored::Data } else { Stored::Summary };
+    // Of a cache, a record holds only what is new. The rest was screened with the record that brought it.
+    let is_finite = screens && screen::is_finite(entry, || reader.unchecked_bytes(offset));
+    catalog.add(entry.kind, entry.position, entry.name, entry.form, stored, offset).is_finite = is_finite;
+}
