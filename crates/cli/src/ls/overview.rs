@@ -116,7 +116,7 @@ impl<'a> Overview<'a> {
             line("model", plain, &model.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
         }
         for (key, value) in self.facts.iter().filter(|(key, _)| !key.starts_with("model.")) {
-            line(&Escaped(key).to_string(), plain, value)?;
+            line("fact", plain, &format!("{key}: {value}"))?;
         }
         if let Some(sequence) = self.sequence.filter(|_| self.sequence_count > 1) {
             line("sequence", plain, &format!("{sequence}, one of {}", self.sequence_count))?;

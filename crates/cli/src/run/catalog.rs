@@ -144,7 +144,15 @@ impl Catalog {
         }
     }
 
-    pub(super) fn add(&mut self, kind: Kind, at: Position, name: &str, form: Form, stored: Stored, locator: u64) -> &mut Dump {
+    pub(super) fn add(
+        &mut self,
+        kind: Kind,
+        at: Position,
+        name: &str,
+        form: Form,
+        stored: Stored,
+        locator: u64,
+    ) -> &mut Dump {
         let (name_id, sequence, index) = (self.intern(name), at.sequence, self.dumps.len());
         let step = if kind.has_step() { at.step } else { 0 };
         let chunk = if kind.has_chunk() { at.chunk } else { 0 };

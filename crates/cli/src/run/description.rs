@@ -137,7 +137,7 @@ impl Rule {
                 (Some("left"), None, None) => Padding::Left,
                 (Some("right"), None, None) => Padding::Right,
                 (Some("left" | "right"), ..) => bail!("give either padding, or padding_before and padding_after"),
-(Some(other), ..) => bail!("padding `{other}` is not left, right or none"),
+                (Some(other), ..) => bail!("padding `{other}` is not left, right or none"),
             };
         let needs_axis =
             fields.first_position.is_some() || !matches!(padding, Padding::Counted { before: 0, after: 0 });

@@ -92,7 +92,8 @@ impl Run {
             Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
             None => Vec::new(),
         };
-        let (catalog, source) = open_source(path, screens).with_context(|| format!("cannot read {}", path.display()))?;
+        let (catalog, source) =
+            open_source(path, screens).with_context(|| format!("cannot read {}", path.display()))?;
         let mut run = Self { path: path.to_owned(), catalog, source, described: Described::new(rules) };
         Described::count_tokens(&mut run);
         Ok(run)

@@ -87,7 +87,7 @@ impl Target {
     fn write_report(&self, out: &mut dyn Write, values: &Values) -> io::Result<()> {
         let state = if is_on(values) { "on" } else { "off" };
         match self {
-            Self::Device(_) => writeln!(out, "Dumping is {state} on the device.")?,
+            Self::Device(_) => writeln!(out, "Dumping is {state} for the device.")?,
             Self::File(path) => writeln!(out, "Dumping is {state} in {}.", terminal::Escaped(path.display()))?,
         }
         let set = values.iter().filter(|(_, value)| !value.is_empty());

@@ -116,5 +116,8 @@ fn a_recording_that_threads_share_reads_as_one() {
     let listing = desk.json("ls run -l");
     assert_eq!(paths(&listing), expected);
     assert!(damaged > 0 && listing["problems"]["count"] == damaged);
-    assert_eq!([&listing["first_nan"]["path"], &listing["facts"]["phase"], &listing["ending"]], ["inference/450/x6", "late", "clean"]);
+    assert_eq!(
+        [&listing["first_nan"]["path"], &listing["facts"]["phase"], &listing["ending"]],
+        ["inference/450/x6", "late", "clean"]
+    );
 }
