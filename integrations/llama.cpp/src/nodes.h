@@ -35,6 +35,10 @@ bool is_layer_output(const Label &label);
 // llama.cpp counts it as part of layer 0, and Transformers does not.
 bool is_embeddings_norm(const Label &label);
 bool is_logits(const ggml_tensor &node);
+// A quick test that passes at least the layers' outputs, the logits and the choice of output rows.
+inline bool may_be_landmark(const ggml_tensor &node) {
+    return node.name[0] == 'l' || node.op == GGML_OP_GET_ROWS || (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0;
+}
 // The final norm and what follows it.
 bool is_in_head(const Label &label);
 // A view of a weight, or a view or a cast of a cache, which is no result of this graph.

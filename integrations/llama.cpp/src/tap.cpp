@@ -11,6 +11,8 @@ namespace llmdump_llama {
 namespace {
 
 constexpr Name EMBEDDINGS{"embeddings"};
+constexpr Name OUTPUT{"output"};
+constexpr Name LOGITS{"logits"};
 
 bool is_switched_on(const char *variable) {
     const char *set = std::getenv(variable);
@@ -58,7 +60,10 @@ bool Tap::consider(const ggml_tensor &node) {
     if (graph_.with_caches) {
         caches_.note(node, graph_.tokens);
     }
-    if (views_storage(node)) {
+    // Most nodes go no further.
+    const bool may_matter =
+        graph_.with_inner || graph_.is_holding || !with_output_rows_.empty() || may_be_landmark(node);
+    if (!may_matter || views_storage(node)) {
         return false;
     }
     if (tokens_.empty() && graph_.stage == Stage::Inputs) {
@@ -130,6 +135,8 @@ void Tap::begin_graph(const ggml_tensor &lookup) {
         }
         caches_.begin_graph();
         with_output_rows_.clear();
+    }
+    if (graph_.is_dumped && graph_.with_inner) {
         for (auto &repeat : repeats_) {
             repeat.second = 0;
         }
@@ -206,9 +213,10 @@ void Tap::plan(const ggml_tensor &node, const Label &label, const llmdump_site &
                           node.ne[1] == graph_.tokens && node.type == GGML_TYPE_F32 &&
                           wants(site_at(LLMDUMP_KIND_INPUTS), EMBEDDINGS.data());
 
-    const char *name = ends_layer ? "output" : is_logits(node) ? "logits" : nullptr;
-    if (name != nullptr || graph_.with_inner) {
-        const Name unique = numbered(site, name != nullptr ? name : label.name.data());
+    const Name *fixed = ends_layer ? &OUTPUT : is_logits(node) ? &LOGITS : nullptr;
+    if (fixed != nullptr || graph_.with_inner) {
+        const Name &name = fixed != nullptr ? *fixed : label.name;
+        const Name unique = graph_.with_inner ? numbered(site, name.data()) : name;
         // A batch that wants no logits has no rows after the last attention.
         if (!ggml_is_empty(&node) && wants(site, unique.data())) {
             plan_.item = item_for(node, site, unique);
@@ -270,7 +278,7 @@ void Tap::write(const Item &item, const void *data) {
             output_positions_.push_back(positions_.at(static_cast<size_t>(row)));
         }
         positions = positions ? span_of(output_positions_) : std::nullopt;
-        if (!positions && std::strcmp(item.name.data(), "logits") == 0) {
+        if (!positions && item.name == LOGITS) {
             dump_list(LLMDUMP_KIND_RESPONSE, "output_positions", output_positions_.data(),
                       static_cast<int64_t>(output_positions_.size()));
         }

@@ -16,11 +16,11 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
-// Reading the clock around each of a step's thousand calls is counted against the callback.
 struct Stopwatch {
     ggml_backend_sched_eval_callback callback;
     void *user_data;
     Microseconds inside{};
+    int calls = 0;
 };
 
 bool timed(ggml_tensor *node, bool ask, void *user_data) {
@@ -28,7 +28,21 @@ bool timed(ggml_tensor *node, bool ask, void *user_data) {
     const auto start = Clock::now();
     const bool answer = stopwatch.callback(node, ask, stopwatch.user_data);
     stopwatch.inside += Clock::now() - start;
+    ++stopwatch.calls;
     return answer;
+}
+
+// What timing adds to each of a step's thousand calls. The least of several tries, so that too little is taken off.
+Microseconds cost_of_timing() {
+    Microseconds least = Microseconds::max();
+    for (int tries = 0; tries < 20; ++tries) {
+        Stopwatch empty{[](ggml_tensor *, bool, void *) { return false; }, nullptr};
+        while (empty.calls < 1000) {
+            timed(nullptr, true, &empty);
+        }
+        least = std::min(least, empty.inside / empty.calls);
+    }
+    return least;
 }
 
 struct Row {
@@ -70,12 +84,14 @@ void measure(const Row &row, llama_context *context, Stopwatch &stopwatch, int s
     // The first step opens the run.
     step(0);
     stopwatch.inside = {};
+    stopwatch.calls = 0;
     const llmdump_status before = status();
     const auto start = Clock::now();
     for (int done = 0; done < steps; ++done) {
         step(100 + done);
     }
     const Microseconds total = Clock::now() - start;
+    stopwatch.inside -= cost_of_timing() * stopwatch.calls;
     const llmdump_status after = status();
     if (after.drops > 0 || (after.level > 0 && after.dumps == before.dumps)) {
         throw std::runtime_error("dumps were lost, so the times mean nothing");

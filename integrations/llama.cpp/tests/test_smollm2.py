@@ -103,7 +103,10 @@ def test_caches_come_back_exactly_from_a_recording(start, flash, capsys):
     assert exported.dumps == tree.dumps
     for dump in tree.dumps:
         assert (exported.folder / dump["file"]).read_bytes() == (tree.folder / dump["file"]).read_bytes()
-    ratio = sum(dump["bytes"] for dump in tree.dumps) / (driver.run / "recording.llmdump").stat().st_size
+    size = (driver.run / "recording.llmdump").stat().st_size
+    ratio = sum(dump["bytes"] for dump in tree.dumps) / size
     with capsys.disabled():
         print(f"\n12 steps of 256-cell caches, flash attention {flash}: the recording is {ratio:.0f} times smaller")
-    assert ratio > 50
+    # At most each cache once, then one cell and a record's head a step.
+    cell_bytes, head_bytes = 3 * 64 * 2, 128
+    assert size < LAYERS * 2 * (256 * cell_bytes + 12 * (cell_bytes + head_bytes))
