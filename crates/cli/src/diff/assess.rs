@@ -111,9 +111,11 @@ fn gross_limit(gap: &Gap) -> f32 {
 fn sizes(pair: &Pair<'_>, cells: &[Cell], peers: &Peers) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (group, members) in Group::of(cells) {
-        let level = median(members.iter().map(signs::level));
+        let level = group.figure(members.iter().map(signs::level));
         findings.extend(level.map(|value| Finding::new(Sign::Level, group, value, group.widen(MARGIN))));
-        if let Some(value) = median(members.iter().map(|cell| signs::growth(&cell.gap))).filter(|_| peers.has_history) {
+        if let Some(value) =
+            group.figure(members.iter().map(|cell| signs::growth(&cell.gap))).filter(|_| peers.has_history)
+        {
             let usual = median(members.iter().filter_map(|cell| Some(signs::growth(&cell.baseline?.noise))));
             findings.push(Finding::new(Sign::Growth, group, value, group.widen(growth_limit(pair))).allowing(usual));
         }
@@ -140,7 +142,9 @@ fn sizes(pair: &Pair<'_>, cells: &[Cell], peers: &Peers) -> Vec<Finding> {
 fn patterns(pair: &Pair<'_>, measured: &Measured, peers: &Peers) -> Vec<Finding> {
     let Measured { cells, meters, width, .. } = measured;
     let seen = |view: fn(&Cell) -> Option<&Gap>, typical: &Typical, meter: &Meter| {
-        let groups = Group::of(cells).chain((cells.len() < FEW_TOKENS).then_some((Group::All, &cells[..])));
+        let groups = Group::of(cells)
+            .filter(|(group, _)| *group != Group::EachAfterFirstStep)
+            .chain((cells.len() < FEW_TOKENS).then_some((Group::All, &cells[..])));
         let mut findings: Vec<Finding> = groups
             .filter_map(|(group, members)| direction(group, members.iter().filter_map(view), *width, meter))
             .collect();
@@ -182,8 +186,10 @@ fn direction<'a>(
     median(gaps.clone().map(|gap| share(gap.added, gap.floor))).filter(|significance| *significance > 1.0)?;
     let typical = |value: fn(&Gap) -> f32| median(gaps.clone().map(value));
     let value = typical(|gap| gap.cosine)?.abs().max(typical(|gap| gap.stretch)?.abs());
-    // An input that is off by some share can change the update's length by as much.
-    let explained = typical(|gap| share(gap.inherited, gap.norm) / gap.update_error()).unwrap_or(0.0);
+    // An input that is off by some share can change the update's length by as much. It can also turn the update by
+    // a few times that angle, and half of a turn shows as a cosine.
+    let explained = typical(|gap| share(gap.inherited, gap.norm) * gap.update_error().recip().max(WIDE_MARGIN / 2.0))
+        .unwrap_or(0.0);
     // Among n values, chance alone gives a cosine of about 1/√n.
     let by_chance = MARGIN * WIDE_MARGIN / ((width * count) as f32).sqrt();
     let limit = if meter.has_varied_tokens() { group.widen(ALIGNED) } else { ALIGNED * HINT };
@@ -204,7 +210,7 @@ fn spikes(cells: &[Cell], peers: &Peers) -> Vec<Spike> {
     };
     let of_group = |(group, members): (Group, &[Cell])| {
         let apartness = median(members.iter().filter_map(|cell| cell.baseline.as_ref()).map(signs::apartness))?;
-        Some(new(group, median(members.iter().map(signs::spike))?, group.widen(MARGIN), apartness))
+        Some(new(group, group.figure(members.iter().map(signs::spike))?, group.widen(MARGIN), apartness))
     };
     let mut spikes: Vec<Spike> = Group::of(cells).filter_map(of_group).collect();
     let baselines = cells.iter().filter_map(|cell| cell.baseline.as_ref());

@@ -4,7 +4,7 @@ use llmdump::Kind;
 
 use super::align::{Alignment, Pair, Role};
 use super::assess::Assessment;
-use super::limits::{COARSEST_NOISE, FLOOR, MARGIN};
+use super::limits::{COARSEST_NOISE, FLOOR, HINT, MARGIN};
 use super::mapping::Mapping;
 use super::report::{Fork, percent, place};
 use super::side::{Side, TOKENS};
@@ -157,6 +157,16 @@ pub fn warnings(sides: &Sides<'_>, alignment: &Alignment<'_>, judge: &Judge<'_, 
         let fork = (alignment.baseline_end < alignment.end)
             .then(|| format!(": its tokens differ from position {} on", alignment.baseline_end));
         warnings.push(format!("the baseline covers {with_baseline} of {compared} rows{}", fork.unwrap_or_default()));
+    }
+    let mut layers = all().filter(|(pair, _)| pair.role == Role::Layer).map(|(_, found)| &found.peers).peekable();
+    if layers.peek().is_some()
+        && layers
+            .all(|peers| peers.noise.count > 0 && peers.run.update_error > HINT * peers.noise.update_error.max(FLOOR))
+    {
+        warnings.push(
+            "every layer is noisier than in the baseline, as it would also be if the baseline had a higher precision"
+                .into(),
+        );
     }
     if all().any(|(_, found)| found.wholes.iter().any(|whole| whole.statistics.is_some() && !whole.is_identical)) {
         warnings

@@ -13,6 +13,7 @@ pub fn describe(pair: &Pair<'_>, finding: &Finding) -> String {
     let whose = match finding.group {
         Group::All => "the median token",
         Group::AfterFirstStep => "the median token after the first step",
+        Group::EachAfterFirstStep => "every token after the first step",
         Group::Last { .. } => "the median of the last tokens",
         Group::Single => "the worst token",
     };

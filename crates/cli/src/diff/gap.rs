@@ -4,7 +4,7 @@ use super::limits::{CHANNEL_BLOCK, FEW_TOKENS, FLOOR, MARGIN, WIDE_MARGIN};
 use super::math::{distance, dot, median, norm, share, subtract};
 use super::rows::Row;
 
-/// All but the last two are Euclidean lengths.
+/// All but the last three are Euclidean lengths.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gap {
     /// Of the row that is taken to be right.
@@ -24,6 +24,8 @@ pub struct Gap {
     pub cosine: f32,
     /// How much of the update's error is a change in its length, from −1 to 1.
     pub stretch: f32,
+    /// The cosine between the update's error and an earlier token's far larger update.
+    pub towards_massive: f32,
 }
 
 impl Gap {
@@ -65,6 +67,8 @@ pub struct Meter {
     added_sum: Vec<f32>,
     added_squares: Vec<f32>,
     tokens: usize,
+    /// The largest update so far, and its length.
+    massive: (Vec<f32>, f32),
 }
 
 impl Meter {
@@ -102,6 +106,13 @@ impl Meter {
             // Each layer writes the stream twice.
             let more_energy = (output * output - input * input).max(0.0) * 2.0 * self.layers as f32;
             gap.inner_rounding = gap.inner_rounding.hypot(more_energy.sqrt());
+        }
+        let (massive, massive_length) = &mut self.massive;
+        if gap.update > *massive_length {
+            self.update.clone_into(massive);
+            *massive_length = gap.update;
+        } else if gap.update * WIDE_MARGIN < *massive_length && massive.len() == self.added.len() {
+            gap.towards_massive = share(dot(&self.added, massive), gap.added * *massive_length);
         }
         if gap.added > 0.0 && gap.update > 0.0 {
             self.add_to_channels(&gap);

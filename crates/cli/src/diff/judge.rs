@@ -24,11 +24,14 @@ pub struct Judge<'a, 'p> {
     pub pairs: &'p [Pair<'a>],
     pub assessments: Vec<Assessment>,
     is_ordered: bool,
+    /// For each pair, whether its error is within the wide margin of its namesakes' in later layers.
+    is_like_later: Vec<bool>,
 }
 
 impl<'a, 'p> Judge<'a, 'p> {
     pub fn new(alignment: &'p Alignment<'a>, assessments: Vec<Assessment>) -> Self {
-        let mut judge = Self { pairs: &alignment.pairs, assessments, is_ordered: alignment.is_ordered };
+        let is_like_later = vec![false; assessments.len()];
+        let mut judge = Self { pairs: &alignment.pairs, assessments, is_ordered: alignment.is_ordered, is_like_later };
         let mut namesakes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, pair) in judge.pairs.iter().enumerate() {
             let key = pair.tracks.reference.series.key;
@@ -37,6 +40,9 @@ impl<'a, 'p> Judge<'a, 'p> {
         for indices in namesakes.values() {
             for (at, &index) in indices.iter().enumerate() {
                 let (earlier, later) = (&indices[..at], &indices[at + 1..]);
+                let error = |index: &usize| judge.assessments[*index].peers.run.relative_error;
+                judge.is_like_later[index] =
+                    median(later.iter().map(error)).is_some_and(|later| error(&index) < WIDE_MARGIN * later);
                 let mut findings = judge.spikes(index, later);
                 findings.extend(judge.unusual(index, earlier, later));
                 findings.extend(judge.summaries(index, earlier, later));
@@ -137,6 +143,8 @@ impl<'a, 'p> Judge<'a, 'p> {
             _ if self.pairs[index].role.is_stage() => 1.0,
             Sign::Direction if self.pairs[index].role == Role::Cache && self.outgrows_input(index, finding) => HINT,
             _ if finding.is_direct => f32::INFINITY,
+            // Noise grows fast over the first layers. Only where no weights add to it is it known.
+            Sign::Unusual if self.is_like_later[index] && self.source(index).is_none() => f32::INFINITY,
             _ => MARGIN,
         };
         let alarms =
@@ -197,8 +205,9 @@ impl<'a, 'p> Judge<'a, 'p> {
             let own = &self.assessments[index].peers;
             // It has to be large enough to be the cause.
             let matters = |finding: &&Finding| match finding.group {
+                group if (group == Group::Single) != (fault.finding.group == Group::Single) => false,
                 Group::All => own.view(finding).relative_error * WIDE_MARGIN > peers.view(finding).update_error,
-                group => fault.finding.group != Group::All || group != Group::Single,
+                _ => true,
             };
             let findings =
                 self.assessments[index].findings.iter().filter(|finding| finding.score() > 1.0).filter(matters);
@@ -209,6 +218,11 @@ impl<'a, 'p> Judge<'a, 'p> {
         };
         let inside = pair.input.map_or(0, |input| input + 1)..stage;
         let mut faults: Vec<Fault> = inside.filter_map(shows_it).collect();
+        // Healthy tensors can be just over their limit, but not halfway to the worst of a faulty layer.
+        let worst =
+            faults.iter().map(|fault| fault.finding.score()).filter(|score| score.is_finite()).fold(1.0, f32::max);
+        faults
+            .retain(|fault| fault.finding.score() >= worst.sqrt().min(WIDE_MARGIN) || self.alarm(fault.pair).is_some());
         if !self.is_ordered {
             faults.sort_by(|a, b| b.finding.score().total_cmp(&a.finding.score()));
         }

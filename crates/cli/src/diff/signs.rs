@@ -49,6 +49,8 @@ pub enum Sign {
 pub enum Group {
     All,
     AfterFirstStep,
+    /// The same where they are too few for a median, so that each has to show the sign.
+    EachAfterFirstStep,
     /// The last half, quarter and so on.
     Last {
         halvings: u32,
@@ -58,11 +60,26 @@ pub enum Group {
 }
 
 impl Group {
-    /// The groups of enough tokens for a median.
+    /// The groups that have enough tokens.
     pub fn of(cells: &[Cell]) -> impl Iterator<Item = (Self, &[Cell])> {
         let tails = (1..usize::BITS).take_while(|halvings| cells.len() >> halvings >= 2 * FEW_TOKENS);
-        let groups = [Self::All, Self::AfterFirstStep].into_iter().chain(tails.map(|halvings| Self::Last { halvings }));
-        groups.map(|group| (group, group.members(cells))).filter(|(_, members)| members.len() >= FEW_TOKENS)
+        let groups = [Self::All, Self::AfterFirstStep, Self::EachAfterFirstStep]
+            .into_iter()
+            .chain(tails.map(|halvings| Self::Last { halvings }));
+        groups.map(|group| (group, group.members(cells))).filter(|(group, members)| match group {
+            Self::EachAfterFirstStep => (2..FEW_TOKENS).contains(&members.len()),
+            _ => members.len() >= FEW_TOKENS,
+        })
+    }
+
+    /// The one figure that stands for those of its members.
+    pub fn figure(self, values: impl Iterator<Item = f32>) -> Option<f32> {
+        match self {
+            Self::EachAfterFirstStep => {
+                values.reduce(|a, b| if a.is_nan() || a < b { a } else { b }).filter(|least| !least.is_nan())
+            }
+            _ => median(values),
+        }
     }
 
     /// A part of the tokens is one of several looks at them, and may be an odd stretch of text.
@@ -73,7 +90,9 @@ impl Group {
     pub fn members(self, cells: &[Cell]) -> &[Cell] {
         match self {
             Self::All | Self::Single => cells,
-            Self::AfterFirstStep => &cells[cells.partition_point(|cell| cell.step == cells[0].step)..],
+            Self::AfterFirstStep | Self::EachAfterFirstStep => {
+                &cells[cells.partition_point(|cell| cell.step == cells[0].step)..]
+            }
             Self::Last { halvings } => &cells[cells.len() - (cells.len() >> halvings)..],
         }
     }
@@ -186,11 +205,12 @@ impl Peers {
 
     /// Allows for the heavy tail of single tokens. One on the steep part of a gate turns a small error into a large
     /// one, so its floor is higher. An unusually large update shows a gate that opens for few tokens, and is steeper
-    /// still; the first token is always well past that.
+    /// still; the first token is always well past that. So does an error towards another token's massive activation.
     fn discount(&self, cell: &Cell, gap: &Gap, excess: f32) -> f32 {
         let steepness = if cell.position == 0 { 1.0 } else { share(gap.update, self.run.update) };
         let most = gap.update_error() / (WIDE_MARGIN * FLOOR);
-        (excess / steepness.clamp(1.0, WIDE_MARGIN)).min(most)
+        let elsewhere = (1.0 - gap.towards_massive.powi(2)).max(0.0).sqrt().max(WIDE_MARGIN.powi(-2));
+        (excess * elsewhere.min(1.0 / steepness.clamp(1.0, WIDE_MARGIN))).min(most)
     }
 
     /// [`Sign::Outlier`], for one of `cell`'s gaps.

@@ -70,6 +70,28 @@ fn a_fault_in_one_token_counts_and_has_its_step_and_source() {
 }
 
 #[test]
+fn a_token_at_the_edge_of_a_massive_activation_is_no_fault() {
+    let with_gate = |noise, channel: usize, opened: f32| {
+        trace(noise, 2, move |_, update| {
+            update[0] += 300.0;
+            update[5 * WIDTH + channel] += opened;
+        })
+    };
+    let desk = Desk::new();
+    with_gate(EXACT, 0, 0.0).save(&desk, "reference");
+    with_gate(EIGHT_BITS, 0, 2.0).save(&desk, "edge");
+    with_gate(EIGHT_BITS, 1, 2.0).save(&desk, "elsewhere");
+    diff(&desk, "edge reference", "match");
+    assert_eq!(diff(&desk, "elsewhere reference", "diverged")["first"]["positions"], json!([5]));
+}
+
+#[test]
+fn a_small_fault_in_both_decode_steps_counts() {
+    let desk = desk_with(&trace(EXACT, 3, |_, update| scale(1.02)(&[], &mut update[8 * WIDTH..])));
+    assert_eq!(first(&diff(&desk, "run reference", "diverged")), (1, Some(3), "output"));
+}
+
+#[test]
 fn the_earlier_step_wins_between_two_faults() {
     let mut run = trace(EIGHT_BITS, 4, |_, update| update[0] = f32::NAN);
     run.stages[2][9 * WIDTH..].fill(0.0);
