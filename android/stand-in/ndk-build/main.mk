@@ -6,6 +6,7 @@ BUILD_EXECUTABLE := $(call my-dir)/module.mk
 PREBUILT_STATIC_LIBRARY := $(BUILD_EXECUTABLE)
 PREBUILT_SHARED_LIBRARY := $(BUILD_EXECUTABLE)
 
+modules :=
 include $(SCRIPT)
 
 program := $(firstword $(modules))
