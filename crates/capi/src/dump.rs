@@ -146,11 +146,13 @@ unsafe fn dump<'a>(
         }
         // SAFETY: the caller vouches for the name and the context.
         let (name, origin) = unsafe { (read_name(name, name_length), context::origin(given.info, given.name_and_id)) };
-        let (site, name, value) = match (name, origin) {
-            (Ok(name), Ok(origin)) => (origin.map_or(site, |origin| site.under(origin)), name, value()),
-            (Err(error), _) | (_, Err(error)) => (site, name.unwrap_or(UNNAMED), Err(error)),
+        let (site, value) = match (name, origin) {
+            (Ok(_), Ok(origin)) => (origin.map_or(site, |origin| site.under(origin)), value()),
+            (Err(error), _) | (_, Err(error)) => (site, Err(error)),
         };
-        Ok(global().dump(site, name, value)?)
+        global().dump(site, name.unwrap_or(UNNAMED), value)?;
+        // The name filter may have left `UNNAMED` out, which says nothing about the name that was meant.
+        Ok(name.map(drop)?)
     })
 }
 

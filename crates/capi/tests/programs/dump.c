@@ -140,6 +140,10 @@ static void bad_input(void) {
     CHECK(strstr(llmdump_result_message(LLMDUMP_DISK_FULL), "disk") != NULL);
     CHECK(strstr(llmdump_result_message(-1), "unknown") != NULL);
     CHECK_OK(llmdump_dump_int(kind, "after", 1));
+
+    CHECK_OK(llmdump_pin(LLMDUMP_SETTING_NAMES, "output"));
+    CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "name is null", llmdump_dump_int(kind, NULL, 1));
+    CHECK_FAILS(LLMDUMP_BAD_NAME, "UTF-8", llmdump_dump_int(kind, "\xff", 1));
 }
 
 static void later_header(void) {
