@@ -5,5 +5,7 @@ source "$(dirname "$0")/../tools.sh"
 # shellcheck source=android/tests/checks.sh
 source android/tests/checks.sh
 
-export CARGO_PROFILE_DEV_DEBUG=0
-minimum_rust cargo test --quiet --config .cargo/qemu-aarch64.toml -p llmdump -p llmdump-cli --tests
+# The C library's tests are left out: they compile and run programs for the host. Under qemu, unoptimised code takes
+# longer to run than to optimise.
+export CARGO_PROFILE_DEV_DEBUG=0 CARGO_PROFILE_DEV_OPT_LEVEL=1
+minimum_rust cargo test --quiet --no-fail-fast --config .cargo/qemu-aarch64.toml -p llmdump -p llmdump-cli --tests
