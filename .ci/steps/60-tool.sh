@@ -4,14 +4,15 @@
 source "$(dirname "$0")/../tools.sh"
 
 need_python
-cargo test -p llmdump-cli --test tool --no-run
+# The whole workspace, so that the test step's build serves again.
+cargo test --workspace --test tool --no-run
 LLMDUMP=$(realpath "${CARGO_TARGET_DIR:-target}/debug/llmdump") \
   "$TOOLS/python/bin/pytest" -q -p no:cacheprovider crates/cli/tests/python
 
 with_adbd=../shared/tools/with-adbd
 if [[ -x $with_adbd ]]; then
   need_apt toybox mksh iproute2
-  "$with_adbd" cargo test --offline -p llmdump-cli --test tool -- --ignored device::
+  "$with_adbd" cargo test --offline --workspace --test tool -- --ignored device::
 else
   echo "skipped: set, status and pull through adbd, for lack of $with_adbd"
 fi

@@ -150,24 +150,25 @@ impl Survey {
         Ok(self.device.text(&script)? == "live")
     }
 
-    /// Warns of closed folders that may hold runs. Other programs' folders, met in a wide search, are left out.
-    pub fn warn_of_denied(&self) {
+    /// Whether a closed folder is likely to hold a run. A wide search also meets other programs' folders.
+    fn is_dump_folder(&self, folder: &str) -> bool {
         let searched_widely = self.searched.last().is_some_and(|folder| folder == SHELL_FOLDER);
-        for folder in &self.denied {
-            let on_default_path = folder.starts_with(DEFAULT_FOLDER) || DEFAULT_FOLDER.starts_with(folder);
-            if !searched_widely || on_default_path || self.runs.is_empty() {
-                terminal::warn(format_args!("cannot read {folder}: {OTHER_OWNER}"));
-            }
+        !searched_widely || folder.starts_with(DEFAULT_FOLDER) || DEFAULT_FOLDER.starts_with(folder)
+    }
+
+    pub fn warn_of_denied(&self) {
+        for folder in self.denied.iter().filter(|folder| self.runs.is_empty() || self.is_dump_folder(folder)) {
+            terminal::warn(format_args!("cannot read {folder}: {OTHER_OWNER}"));
         }
     }
 
     pub fn require_a_run(&self) -> Result<()> {
-        if !self.runs.is_empty() {
-            self.warn_of_denied();
-            return Ok(());
+        if let Some(folder) = self.denied.iter().find(|folder| self.runs.is_empty() && self.is_dump_folder(folder)) {
+            bail!("cannot read {folder} on the device: {OTHER_OWNER}");
         }
-        if !self.denied.is_empty() {
-            bail!("cannot read {} on the device: {OTHER_OWNER}", self.denied.join(", "));
+        self.warn_of_denied();
+        if !self.runs.is_empty() {
+            return Ok(());
         }
         let (place, elsewhere) = match self.in_app {
             true => ("in the app's data folder".to_owned(), "--dir"),

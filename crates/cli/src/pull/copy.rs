@@ -26,6 +26,8 @@ pub struct Copied {
     pub bytes: u64,
     /// How many lines a list of the files has: a name may hold a line break.
     pub listed_lines: usize,
+    /// Every dump of the index is there, but tar had trouble with some other file.
+    pub may_lack_files: bool,
     pub transfers: Vec<Transfer>,
 }
 
@@ -133,7 +135,7 @@ impl Copier<'_> {
         match incoming.finish() {
             Ok(transfer) => self.copied.transfers.push(transfer),
             // tar complains of files that change under it, but those are not in the index that was copied.
-            Err(_) if unpacked.is_ok() && self.run.live == Some(true) && self.has_every_indexed_file() => {}
+            Err(_) if unpacked.is_ok() && self.has_every_indexed_file() => self.copied.may_lack_files = true,
             Err(error) => return Err(error),
         }
         unpacked

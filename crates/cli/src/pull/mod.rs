@@ -55,6 +55,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let copied =
         copy::copy(&survey.device, run, staging.path()).with_context(|| format!("cannot copy {}", run.folder))?;
     staging.publish()?;
+    if copied.may_lack_files && run.live != Some(true) {
+        terminal::warn("every dump was copied, but some other file in the run changed or could not be read");
+    }
 
     let removal = args.remove.then(|| remove::remove(&survey.device, run, &copied, &out));
     let removed = matches!(removal, Some(Ok(())));

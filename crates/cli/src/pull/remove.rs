@@ -19,6 +19,7 @@ pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) ->
     ensure!(run.format != Format::PlainTree, "another program wrote it, and nothing says that it has finished");
     ensure!(run.live != Some(true), LIVE);
     ensure!(run.live.is_some(), "the device cannot tell whether it has finished");
+    ensure!(!copied.may_lack_files, DIFFERS);
     sync_all(copy)?;
 
     let refuse = |why: &str| format!("{{ echo {} >&2; exit 1; }}", quote(why));

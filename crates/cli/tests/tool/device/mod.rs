@@ -2,7 +2,8 @@
 
 mod phone;
 
-use std::fs;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -51,7 +52,8 @@ fn set_switches_the_level_last_and_off_first() {
 fn pull_copies_byte_for_byte_and_never_overwrites() {
     for format in FORMATS {
         let (phone, desk) = (Phone::reset(), Desk::new());
-        desk.run("pull").fails(&["no run", "llmdump set --level 1"]);
+        DirBuilder::new().mode(0o700).create(phone.path("data/local/tmp/unrelated")).unwrap();
+        desk.run("pull").fails(&["no run", "llmdump set --level 1", "unrelated"]);
         finished_run(&phone, DEFAULT, format);
         desk.run("pull --out run").prints(&["Copied /data/local/tmp/llm_sdk/dump to run"]);
         assert!(files(&desk.path("run")) == files(&phone.path(DEFAULT)));
@@ -172,6 +174,9 @@ fn a_run_that_differs_from_its_copy_is_not_removed() {
     fs::remove_file(link).unwrap();
     phone.install("tar", "toybox tar \"$@\" && echo more >>prompt/text.txt");
     desk.run("pull --out b --remove").fails(&["differs from the copy"]);
+    fs::write(phone.path(DEFAULT).join("prompt/text.txt"), "Hello\nworld").unwrap();
+    phone.install("tar", "toybox tar \"$@\"; exit 1");
+    desk.run("pull --out c --remove").warns("every dump was copied").fails(&["differs from the copy"]);
     assert!(phone.path(DEFAULT).join("meta/index.jsonl").exists());
 }
 
