@@ -53,6 +53,10 @@ fn scan(reader: &Reader<'_>, start: u64, end: u64, screens: bool) -> Share {
         }
         let record = match found {
             Ok((_, record)) => record,
+            Err(damage) if damage.length == 0 => {
+                catalog.problems.add("the tail", "it is damaged or is another run's, so the newest dumps are missing");
+                continue;
+            }
             Err(damage) => {
                 let place = format_args!("bytes {offset} to {}", offset.saturating_add(damage.length));
                 catalog.problems.add(place, if damage.torn { "a record is torn" } else { "the records are damaged" });

@@ -74,6 +74,8 @@ fn an_unclosed_recording_needs_its_tail() {
     fs::copy(desk.path("run/recording.llmdump"), desk.path("alone")).unwrap();
     desk.run("ls alone").prints(&["has no alone.tail"]);
     desk.run("show alone text").warns("has no alone.tail");
+    desk.write("alone.tail", [0xff; 100]);
+    assert_eq!(damage(&desk, "alone")["problems"]["listed"][0]["place"], "the tail");
 }
 
 #[test]
