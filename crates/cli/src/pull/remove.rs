@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::copy::{Copied, parts, select_existing};
 use crate::device::runs::DeviceRun;
@@ -20,7 +20,9 @@ pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) ->
     ensure!(run.live != Some(true), LIVE);
     ensure!(run.live.is_some(), "the device cannot tell whether it has finished");
     ensure!(!copied.may_lack_files, DIFFERS);
-    sync_all(copy)?;
+    // A file is lost with its name, which is in its folder.
+    let synced = sync_all(copy).and_then(|()| sync_folder(&copy.join("..")));
+    synced.context("the copy cannot be synced to disk")?;
 
     let refuse = |why: &str| format!("{{ echo {} >&2; exit 1; }}", quote(why));
     let mut script = format!("cd {} || exit\n{{\n", quote(&run.folder));
@@ -48,5 +50,14 @@ fn sync_all(folder: &Path) -> io::Result<()> {
         let path = entry?.path();
         if path.is_dir() { sync_all(&path)? } else { File::options().write(true).open(path)?.sync_all()? }
     }
-    Ok(())
+    sync_folder(folder)
+}
+
+/// Windows and some network file systems cannot sync a folder.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+        synced => synced,
+    }
 }
