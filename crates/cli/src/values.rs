@@ -94,7 +94,7 @@ pub fn statistics(run: &Run, dump: &Dump, details: &Details) -> Result<Option<Su
 
 /// A stored summary is of the stored values. One scale carries over to it; one for each channel does not.
 pub fn scaled_summary(details: &Details) -> Option<Summary> {
-    let mut summary = details.summary?;
+    let mut summary = details.counted_summary()?;
     let Some(quantization) = details.info().quantization().filter(|scales| scales.axis().is_none()) else {
         return Some(summary);
     };

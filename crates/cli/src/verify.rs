@@ -10,7 +10,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::exit;
-use crate::run::{Dump, Ending, Format, Problems, ReadArgs, Run, Stored, for_each_in_order};
+use crate::run::{Dump, Ending, Format, Problems, ReadArgs, Run, Stored};
 use crate::terminal::{self, BAD, Escaped, GOOD, counted};
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let (mut problems, mut readable_count) = (run.problems()?, 0);
     let progress = terminal::progress("Verifying", dumps.len() as u64);
-    for_each_in_order(
+    run.for_each_in_order(
         &dumps,
         &progress,
         |dump| check(&run, dump),

@@ -7,10 +7,10 @@ use indicatif::ProgressBar;
 use llmdump::print::Printer;
 use llmdump::{Form, Summary, Value};
 use rayon::prelude::*;
-use serde::ser::{Serialize, SerializeSeq, Serializer};
+use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
 use crate::run::index_line::{DumpLine, SummaryFields};
-use crate::run::{Dump, Run, Stored, for_each_in_order};
+use crate::run::{BATCH, Dump, Run, Stored};
 use crate::terminal::{self, BAD, Escaped, FAINT, WARNING};
 use crate::values::{Short, alarms, statistics};
 
@@ -27,7 +27,7 @@ pub fn largest<'a>(run: &Run, dumps: &[&'a Dump], count: usize) -> Result<Vec<&'
         Some(summary.max.abs().max(summary.min.abs())).filter(|magnitude| !magnitude.is_nan())
     };
     let mut ranked = Vec::new();
-    for_each_in_order(dumps, &terminal::progress("Reading", dumps.len() as u64), magnitude, |dump, magnitude| {
+    run.for_each_in_order(dumps, &terminal::progress("Reading", dumps.len() as u64), magnitude, |dump, magnitude| {
         ranked.extend(magnitude.map(|magnitude| (magnitude, dump)));
         Ok(())
     })?;
@@ -51,7 +51,9 @@ impl Listing<'_> {
             let cells = self.cells(dump).unwrap_or_else(|error| format!("{BAD}{}{BAD:#}", Escaped(error.root_cause())));
             format!("{:width$}  {cells}", Escaped(self.run.address(dump)))
         };
-        for_each_in_order(self.dumps, &ProgressBar::hidden(), row, |_, row| Ok(writeln!(out, "{}", row.trim_end())?))
+        self.run.for_each_in_order(self.dumps, &ProgressBar::hidden(), row, |_, row| {
+            Ok(writeln!(out, "{}", row.trim_end())?)
+        })
     }
 
     fn cells(&self, dump: &Dump) -> Result<String> {
@@ -109,8 +111,10 @@ impl Serialize for Listing<'_> {
             Row { path: run.address(dump), line, stored: dump.stored, statistics, error }
         };
         let mut rows = serializer.serialize_seq(Some(self.dumps.len()))?;
-        for batch in self.dumps.chunks(1024) {
-            batch.par_iter().map(row).collect::<Vec<_>>().iter().try_for_each(|row| rows.serialize_element(row))?;
+        let workers = run.workers(self.dumps).map_err(S::Error::custom)?;
+        for batch in self.dumps.chunks(BATCH) {
+            let batch: Vec<_> = workers.install(|| batch.par_iter().map(row).collect());
+            batch.iter().try_for_each(|row| rows.serialize_element(row))?;
         }
         rows.end()
     }

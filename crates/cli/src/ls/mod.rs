@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.filter.apply(&run, &mut selected);
     }
     run.check_description(if lists { &selected } else { &dumps })?;
-    let overview = Overview::of(&run, &dumps);
+    let overview = Overview::of(&run, &dumps)?;
     if let Some(count) = args.largest {
         selected = listing::largest(&run, &selected, count)?;
     }

@@ -5,8 +5,8 @@ use llmdump::{DType, Form, Summary};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::run::{Dump, Run, Stored};
-use crate::terminal;
+use crate::run::{BATCH, Dump, Run, Stored, has_finite_scales};
+use crate::{terminal, values};
 
 #[derive(Serialize)]
 pub struct Found {
@@ -33,12 +33,13 @@ enum Verdict {
     Holds { nans: u64, infinities: u64, elements: usize },
 }
 
-pub fn search(run: &Run, dumps: &[&Dump]) -> Search {
+pub fn search(run: &Run, dumps: &[&Dump]) -> Result<Search> {
     let mut search = Search::default();
     let dumps: Vec<_> = dumps.iter().copied().filter(|dump| !dump.is_finite).collect();
     let progress = terminal::progress("Looking for NaN", dumps.len() as u64);
-    for batch in dumps.chunks(1024) {
-        let verdicts: Vec<_> = batch.par_iter().map(|dump| examine(run, dump).ok()).collect();
+    let workers = run.workers(&dumps)?;
+    for batch in dumps.chunks(BATCH) {
+        let verdicts: Vec<_> = workers.install(|| batch.par_iter().map(|dump| examine(run, dump).ok()).collect());
         for (dump, verdict) in batch.iter().zip(verdicts) {
             match verdict {
                 None => search.unreadable += 1,
@@ -58,14 +59,14 @@ pub fn search(run: &Run, dumps: &[&Dump]) -> Search {
                     }
                     if nans > 0 {
                         search.nan = Some(found(nans));
-                        return search;
+                        return Ok(search);
                     }
                 }
             }
         }
         progress.inc(batch.len() as u64);
     }
-    search
+    Ok(search)
 }
 
 fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
@@ -74,9 +75,12 @@ fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
     }
     let details = run.describe(dump)?;
     let (dtype, elements) = (details.info().dtype(), details.info().elements());
-    let summary = match details.summary {
+    let summary = match details.counted_summary() {
         _ if !details.is_numeric() => return Ok(Verdict::Undecoded),
-        Some(summary) if dump.form != Form::Bytes => summary,
+        _ if dump.stored == Stored::Data && !has_finite_scales(&details.info()) => {
+            values::statistics(run, dump, &details)?.unwrap_or_default()
+        }
+        Some(summary) => summary,
         _ if dump.stored == Stored::Summary => return Ok(Verdict::Undecoded),
         _ if !is_float(dtype) => return Ok(Verdict::Fine),
         _ => Summary::of(&run.load(dump)?.tensor()),

@@ -70,10 +70,10 @@ impl Numbers {
 }
 
 impl<'a> Overview<'a> {
-    pub fn of(run: &'a Run, dumps: &[&Dump]) -> Self {
+    pub fn of(run: &'a Run, dumps: &[&Dump]) -> anyhow::Result<Self> {
         let catalog = run.catalog();
-        let search = non_finite::search(run, dumps);
-        Self {
+        let search = non_finite::search(run, dumps)?;
+        Ok(Self {
             run,
             format: catalog.format,
             identity: &catalog.identity,
@@ -93,7 +93,7 @@ impl<'a> Overview<'a> {
             undecoded_count: search.undecoded,
             unreadable_count: search.unreadable,
             last_dump: run.dumps().last().map(|dump| run.address(dump)),
-        }
+        })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {

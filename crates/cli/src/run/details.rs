@@ -9,6 +9,9 @@ use llmdump::{DType, Form, Origin, Quantization, Summary, Tensor, TensorInfo};
 use memmap2::{Mmap, MmapMut};
 use serde::{Deserialize, Serialize};
 
+/// The most that [`Bytes::build`] puts on the heap.
+pub const MAX_BUILT_ON_HEAP: usize = 16 << 20;
+
 /// The owned form of a [`Quantization`], as an index holds it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Scales {
@@ -120,6 +123,15 @@ impl Details {
         !matches!(self.form, Form::Text | Form::Bytes) && self.layout.dtype().is_decodable()
     }
 
+    /// The stored summary, unless it is only a hash, as that of raw bytes stays when they are described.
+    pub fn counted_summary(&self) -> Option<Summary> {
+        let has_counted = |summary: &Summary| {
+            let non_finite = [summary.nans, summary.positive_infinities, summary.negative_infinities];
+            !summary.min.is_nan() || non_finite != [0; 3] || self.layout.elements() == 0
+        };
+        self.summary.filter(has_counted)
+    }
+
     pub fn origin(&self) -> Option<Origin<'_>> {
         let Context { id, path, file, function, line } = self.context.as_ref()?;
         Some(Origin { id: *id, path, file, function, line: *line })
@@ -136,8 +148,7 @@ pub enum Bytes<'run> {
 impl Bytes<'_> {
     /// `length` bytes that `fill` writes. Many go to a temporary file, which the system can page out.
     pub fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
-        const MAX_HEAP_BYTES: usize = 16 << 20;
-        if length <= MAX_HEAP_BYTES {
+        if length <= MAX_BUILT_ON_HEAP {
             let mut bytes = vec![0; length];
             fill(&mut bytes)?;
             return Ok(Self::Owned(bytes));

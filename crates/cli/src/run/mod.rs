@@ -20,14 +20,13 @@ mod scan;
 mod screen;
 mod sequence;
 mod tree;
+mod workers;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use indicatif::ProgressBar;
 use llmdump::Kind;
 pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
-use rayon::prelude::*;
 
 use crate::terminal;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
@@ -35,7 +34,9 @@ use described::Described;
 pub use details::{Bytes, Details, Loaded};
 pub use files::{read as read_file, stays_inside};
 use locate::Location;
+pub use screen::has_finite_scales;
 pub use tree::{DROPS, INDEX};
+pub use workers::BATCH;
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";
@@ -223,19 +224,4 @@ fn open_source(path: &Path, screens: bool) -> Result<(Catalog, Box<dyn Source>)>
         Format::PlainTree => plain::open(&path).map(boxed),
         Format::Safetensors => safetensors::open(&path).map(boxed),
     }
-}
-
-/// Does `work` on all cores, and hands the results to `take` in order. Only a batch of them is held at once.
-pub fn for_each_in_order<'a, T: Send>(
-    dumps: &[&'a Dump],
-    progress: &ProgressBar,
-    work: impl Fn(&'a Dump) -> T + Sync,
-    mut take: impl FnMut(&'a Dump, T) -> Result<()>,
-) -> Result<()> {
-    for batch in dumps.chunks(1024) {
-        let results: Vec<_> = batch.par_iter().map(|dump| work(dump)).collect();
-        batch.iter().zip(results).try_for_each(|(dump, result)| take(dump, result))?;
-        progress.inc(batch.len() as u64);
-    }
-    Ok(())
 }

@@ -1,10 +1,13 @@
 //! Cataloguing a recording. Each record's place follows from the one before, so one core would mostly wait for memory.
 
+use std::collections::HashMap;
+
+use llmdump::Kind;
 use llmdump::store::recording::Reader;
 use llmdump::store::{Entry, Record};
 use rayon::prelude::*;
 
-use super::catalog::{Catalog, Ending, Format, Stored};
+use super::catalog::{Catalog, Dump, Ending, Format, Stored};
 use super::screen;
 
 const SMALLEST_SHARE: u64 = 4 << 20;
@@ -39,7 +42,23 @@ pub fn catalog(reader: &Reader<'_>, length: u64, screens: bool) -> Catalog {
         whole.append(share.catalog);
         next = share.next;
     }
+    if screens {
+        doubt_inherited_caches(&mut whole.dumps);
+    }
     whole
+}
+
+/// A cache may keep positions that an earlier sequence brought, whose records a reader of this one never meets.
+fn doubt_inherited_caches(dumps: &mut [Dump]) {
+    let mut first_doubt = HashMap::new();
+    for dump in dumps.iter_mut().filter(|dump| dump.kind == Kind::Cache) {
+        let cache = (dump.chunk, dump.name_id);
+        if !dump.is_finite {
+            first_doubt.entry(cache).or_insert(dump.sequence);
+        } else if first_doubt.get(&cache).is_some_and(|&sequence| sequence != dump.sequence) {
+            dump.is_finite = false;
+        }
+    }
 }
 
 fn scan(reader: &Reader<'_>, start: u64, end: u64, screens: bool) -> Share {

@@ -1,7 +1,7 @@
 //! Ruling out NaN and infinity at the speed of memory.
 
 use llmdump::store::Entry;
-use llmdump::{DType, Form};
+use llmdump::{DType, Form, TensorInfo};
 use rayon::prelude::*;
 
 /// From this length on, one tensor is worth sharing among threads.
@@ -10,7 +10,7 @@ const SHARED_BYTES: usize = 1 << 20;
 /// `true` only if the dump is numbers, with no NaN or +inf among them.
 pub fn is_finite<'a>(entry: &Entry<'_>, data: impl FnOnce() -> Option<&'a [u8]>) -> bool {
     let dtype = entry.info.dtype();
-    if entry.form == Form::Bytes || !dtype.is_decodable() {
+    if entry.form == Form::Bytes || !dtype.is_decodable() || !has_finite_scales(&entry.info) {
         return false;
     }
     if let Some(summary) = &entry.summary {
@@ -20,6 +20,11 @@ pub fn is_finite<'a>(entry: &Entry<'_>, data: impl FnOnce() -> Option<&'a [u8]>)
         ..SHARED_BYTES => all_finite(dtype, bytes),
         _ => bytes.par_chunks(SHARED_BYTES / 4).all(|piece| all_finite(dtype, piece)),
     })
+}
+
+/// A scale that is NaN or infinite makes real values so, whatever is stored.
+pub fn has_finite_scales(info: &TensorInfo<'_>) -> bool {
+    info.quantization().is_none_or(|scales| (0..scales.channels()).all(|channel| scales.get(channel).0.is_finite()))
 }
 
 /// Whether no element has every bit of its exponent set. `false` for the floats that have no such quick test.

@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let (loaded, values, slice);
     if dump.stored == Stored::Summary && slice_text.is_none() {
-        shown.statistics = if args.raw { details.summary } else { values::scaled_summary(&details) };
+        shown.statistics = if args.raw { details.counted_summary() } else { values::scaled_summary(&details) };
     } else {
         loaded = run.load(dump)?;
         values = Values::of(&loaded, args.raw)?;

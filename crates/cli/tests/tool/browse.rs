@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use llmdump::settings::Key;
-use llmdump::{Kind, Quantization, Tensor};
+use llmdump::{Kind, Quantization, Tensor, TokenAxis};
 use serde_json::json;
 
 use crate::support::{Desk, FORMATS, Outcome, dumper, paths, sample};
@@ -43,6 +43,36 @@ fn a_mask_is_no_fault_but_an_overflow_before_the_nan_is_named() {
         }
         let overview = desk.json("ls run");
         assert_eq!([&overview["first_infinity"]["name"], &overview["first_nan"]["name"]], ["sum", "ratio"]);
+    }
+}
+
+#[test]
+fn a_nan_that_a_cache_keeps_from_an_earlier_prompt_is_found() {
+    for format in FORMATS {
+        let desk = Desk::new();
+        let dumper = dumper(&desk.path("run"), format);
+        for first in [1.0, 2.0] {
+            let mut cache = [first; 64];
+            cache[32..].fill(f32::NAN);
+            dumper
+                .dump(Kind::Cache, "keys", Tensor::new(&cache, &[2, 32]).unwrap().with_tokens(TokenAxis::new(0, 0)))
+                .unwrap();
+            dumper.next_sequence();
+        }
+        desk.run("ls run").prints(&["one of 2", "cache_outputs/keys (32 of 64"]);
+    }
+}
+
+#[test]
+fn a_scale_that_is_nan_makes_the_first_nan() {
+    for format in FORMATS {
+        let desk = Desk::new();
+        let dumper = dumper(&desk.path("run"), format);
+        let scales = Quantization::per_axis(0, &[0.5, f32::NAN], &[0, 0]);
+        dumper
+            .dump(Kind::Inputs, "x", Tensor::new(&[1i8, 2, 3, 4], &[2, 2]).unwrap().with_quantization(scales))
+            .unwrap();
+        desk.run("ls run").prints(&["inference/0/x (2 of 4"]);
     }
 }
 

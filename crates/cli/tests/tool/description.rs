@@ -1,8 +1,10 @@
 //! Raw dumps with a TOML description.
 
+use llmdump::settings::Key;
+use llmdump::{Kind, Value};
 use serde_json::json;
 
-use crate::support::Desk;
+use crate::support::{Desk, dumper};
 
 const DESCRIPTION: &str = r#"[[tensor]]
 name = "output"
@@ -78,6 +80,20 @@ fn one_that_does_not_fit_a_file_is_an_error_in_every_command() {
         outcome.fails(&["inference/0/chunk_0/output", "[[tensor]] 1 of d.toml", "takes 20 bytes, but the file has 16"]);
     }
     assert!(!desk.path("out").exists());
+}
+
+#[test]
+fn the_hash_of_raw_bytes_never_passes_for_statistics() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "recording");
+    dumper.pin(Key::Data, "summary").unwrap();
+    dumper.dump(Kind::Inputs, "x", Value::bytes(&[f32::NAN, 0.0].map(f32::to_le_bytes).concat())).unwrap();
+    desk.write("run/describe.toml", "[[tensor]]\nname = 'x'\ndtype = 'f32'\n");
+    desk.run("export run --to tree --out copy").prints(&[]);
+    for run in ["run", "copy"] {
+        assert_eq!(desk.json(&format!("show {run} x"))["statistics"], json!(null));
+        assert_eq!(desk.json(&format!("ls {run}"))["undecoded_count"], 1);
+    }
 }
 
 #[test]
