@@ -112,6 +112,16 @@ fn dumpkv_gives_raw_bytes_their_layout_and_a_stray_write_is_kept() {
 }
 
 #[test]
+fn the_empty_part_of_a_new_cache_costs_one_position() {
+    let fixture = Fixture::new("recording").with(Key::Kv, "2x256");
+    fixture.dumper.dump(Kind::Inputs, "opens", 1).unwrap();
+    let (before, cache) = (fixture.dumper.status().bytes, [noise(1, 3 * 256), vec![0; 4093 * 256]].concat().repeat(2));
+    dump_raw(&fixture.dumper, &cache);
+    assert!((4 * 512..5 * 512).contains(&(fixture.dumper.status().bytes - before)));
+    assert!(fixture.run().dumps[1].bytes() == cache);
+}
+
+#[test]
 fn a_cache_that_does_not_fit_dumpkv_is_stored_whole_with_one_warning() {
     let (fixture, cache) = (Fixture::new("recording").with(Key::Kv, "4x256"), noise(1, 5000));
     (0..3).for_each(|_| dump_raw(&fixture.dumper, &cache));

@@ -12,6 +12,8 @@ use crate::store::{Entry, Put};
 use crate::value::{Error, Tensor};
 
 const NEW: u32 = u32::MAX;
+/// New too, but equal to the position before it, as most of a cache is while it is still empty.
+const AGAIN: u32 = u32::MAX - 1;
 
 /// From the tensor's token axis, or else from `dumpkv`. `None` if neither divides it into rows.
 pub(super) fn geometry(tensor: &Tensor<'_>, raw: Option<RawCacheLayout>) -> Option<Geometry> {
@@ -32,7 +34,7 @@ pub(super) struct Changes<'a> {
     pub geometry: Geometry,
     past: Remembered<'a>,
     hashes: &'a [[u8; 8]],
-    /// For each position, its equal in the last dump, or [`NEW`].
+    /// For each position, its equal in the last dump, or [`NEW`] or [`AGAIN`].
     sources: &'a [[u8; 4]],
     /// In turn the lookup table, the bounds of the runs of new positions, and the next slots.
     work: &'a mut [u8],
@@ -65,7 +67,11 @@ impl<'a> Changes<'a> {
     }
 
     fn source(&self, position: usize) -> Option<u32> {
-        Some(u32::from_ne_bytes(self.sources[position])).filter(|&source| source != NEW)
+        Some(u32::from_ne_bytes(self.sources[position])).filter(|&source| source < AGAIN)
+    }
+
+    fn is(&self, position: usize, mark: u32) -> bool {
+        self.sources[position] == mark.to_ne_bytes()
     }
 
     /// A dump usually points into the one before it, which takes few spans. Before that chain gets
@@ -82,22 +88,23 @@ impl<'a> Changes<'a> {
         core::iter::from_fn(move || {
             let rest = start + 1..self.geometry.positions;
             let from = (start < rest.end).then(|| self.reference(start))?;
-            let repeats = from.is_some() && !rest.is_empty() && self.reference(rest.start) == from;
-            let expected = |position: usize| {
-                from.map(|from| Place {
-                    position: from.position + if repeats { 0 } else { (position - start) as u32 },
-                    ..from
-                })
+            let repeats =
+                from.map_or(self.is(start, AGAIN), |_| !rest.is_empty() && self.reference(rest.start) == from);
+            let continues = |&position: &usize| match from {
+                None => self.sources[position] == self.sources[start],
+                Some(from) => {
+                    let step = if repeats { 0 } else { (position - start) as u32 };
+                    self.reference(position) == Some(Place { position: from.position + step, ..from })
+                }
             };
-            let count = 1 + rest.take_while(|&position| self.reference(position) == expected(position)).count();
+            let count = 1 + rest.take_while(continues).count();
             start += count;
             Some(Span { count: count as u32, from, repeats })
         })
     }
 
     pub fn new_bytes(&self) -> usize {
-        (0..self.geometry.positions).filter(|&position| self.source(position).is_none()).count()
-            * self.geometry.position_bytes()
+        (0..self.geometry.positions).filter(|&position| self.is(position, NEW)).count() * self.geometry.position_bytes()
     }
 
     /// Hands `put` the new positions, as `[outer, new positions, row_bytes]`.
@@ -188,14 +195,15 @@ fn match_positions(old: &[SlotBytes], hashes: &[[u8; 8]], sources: &mut [[u8; 4]
             table[bucket] = position.to_ne_bytes();
         }
     }
-    let mut previous = NEW;
+    let (mut previous, mut previous_hash) = (NEW, None);
     for (position, (hash, source)) in hashes.iter().zip(sources).enumerate() {
         let hash = u64::from_ne_bytes(*hash);
         let nearby = [previous.saturating_add(1), previous, position as u32]
             .into_iter()
             .find(|&near| old_hash(near) == Some(hash));
         previous = nearby.unwrap_or_else(|| u32::from_ne_bytes(table[probe(table, hash)]));
-        *source = previous.to_ne_bytes();
+        let is_again = previous_hash.replace(hash) == Some(hash) && previous == NEW;
+        *source = if is_again { AGAIN } else { previous }.to_ne_bytes();
     }
 }
 

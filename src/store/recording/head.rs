@@ -13,9 +13,9 @@ const NO_DATA: u8 = 0;
 const WHOLE: u8 = 1;
 const CHANGES: u8 = 2;
 
-const LITERAL: u64 = 0;
-const COPY: u64 = 1;
-const REPEAT: u64 = 2;
+/// The low bits of a span's first number.
+const POINTS_BACK: u64 = 1;
+const REPEATS: u64 = 2;
 
 /// How a dump's record holds its data.
 pub(super) enum Storage<Spans> {
@@ -96,7 +96,7 @@ pub(super) fn encode_dump(
             out.byte(CHANGES);
             [outer, positions, row_bytes].into_iter().for_each(|size| out.number(size as u64));
             for Span { count, from, repeats } in spans {
-                out.number(u64::from(count) << 2 | from.map_or(LITERAL, |_| if repeats { REPEAT } else { COPY }));
+                out.number(u64::from(count) << 2 | from.map_or(0, |_| POINTS_BACK) | if repeats { REPEATS } else { 0 });
                 if let Some(place) = from {
                     out.number(offset - place.offset);
                     out.number(place.position.into());
@@ -197,18 +197,17 @@ mod decoding {
     /// A span is never empty, and only points back, so following spans always ends.
     pub fn decode_span(spans: &mut Decoder<'_>, offset: u64) -> Option<Span> {
         let first: u64 = spans.number()?;
-        let from = match first & 3 {
-            LITERAL => None,
-            COPY | REPEAT => {
+        let from = match first & POINTS_BACK {
+            0 => None,
+            _ => {
                 let distance = spans.number::<u64>().filter(|&distance| distance > 0)?;
                 Some(Place { offset: offset.checked_sub(distance)?, position: spans.number()? })
             }
-            _ => return None,
         };
         Some(Span {
             count: u32::try_from(first >> 2).ok().filter(|&count| count > 0)?,
             from,
-            repeats: first & 3 == REPEAT,
+            repeats: first & REPEATS != 0,
         })
     }
 }

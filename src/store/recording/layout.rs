@@ -129,6 +129,6 @@ pub(super) struct Span {
     pub count: u32,
     /// `None`: they are in this record's data.
     pub from: Option<Place>,
-    /// They all equal the one at `from`, instead of those from it on.
+    /// They all equal one position: the one at `from`, or else the last one in the data so far.
     pub repeats: bool,
 }

@@ -64,9 +64,11 @@ pub(super) fn rebuild(reader: &Reader<'_>, offset: u64, geometry: Geometry) -> R
                     let data =
                         checked_data.filter(|data| data.len() == stored * geometry.position_bytes()).ok_or(BROKEN)?;
                     allocate(&mut cache, positions * geometry.position_bytes())?;
-                    let length = if want.repeats { row_bytes } else { count * row_bytes };
+                    let first =
+                        if span.repeats { stored_start.checked_sub(1).ok_or(BROKEN)? } else { stored_start + skip };
+                    let length = if want.repeats || span.repeats { row_bytes } else { count * row_bytes };
                     for plane in 0..outer {
-                        let rows = &data[(plane * stored + stored_start + skip) * row_bytes..][..length];
+                        let rows = &data[(plane * stored + first) * row_bytes..][..length];
                         let target = &mut cache[(plane * positions + want.to) * row_bytes..][..count * row_bytes];
                         target.chunks_exact_mut(length).for_each(|target| target.copy_from_slice(rows));
                     }
@@ -93,7 +95,7 @@ fn locate(mut encoded: Decoder<'_>, offset: u64, positions: usize) -> Option<(Ve
         let span = decode_span(&mut encoded, offset).filter(|span| span.count as usize <= positions - start)?;
         spans.push(Located { span, start, stored_start: stored });
         start += span.count as usize;
-        stored += if span.from.is_none() { span.count as usize } else { 0 };
+        stored += if span.from.is_none() && !span.repeats { span.count as usize } else { 0 };
     }
     Some((spans, stored))
 }
