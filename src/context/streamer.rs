@@ -122,6 +122,7 @@ impl<'a> Streamer<'a> {
         let mut slot = self.stream.lock(|| None).ok_or(REENTERED)?;
         if !self.is_open() {
             // It can only be a parent's, whose descriptor this child may have reused by now.
+            #[allow(clippy::forget_non_drop)] // Bare metal has nothing to close.
             core::mem::forget(slot.take());
         }
         Ok(slot)
