@@ -144,9 +144,14 @@ pub fn warnings(sides: &Sides<'_>, alignment: &Alignment<'_>, judge: &Judge<'_, 
             warnings.push(format!("the {label} has no readable `{TOKENS}`, so other tokens would look like a fault"));
         }
     }
-    let is_known = |name: &&str| sides.run.run.catalog().name_id(name).is_some();
-    let unknown = mapping.run_names().filter(|name| !is_known(name));
-    warnings.extend(unknown.map(|name| format!("the mapping names `{name}`, which the run does not have")));
+    let named = mapping
+        .run_names()
+        .map(|name| (sides.run, name))
+        .chain(mapping.reference_names().map(|name| (sides.reference, name)));
+    let unknown = named.filter(|(side, name)| side.run.catalog().name_id(name).is_none());
+    warnings.extend(
+        unknown.map(|(side, name)| format!("the mapping names `{name}`, which the {} does not have", side.label)),
+    );
 
     let all = || judge.pairs.iter().zip(&judge.assessments);
     let rows = |count: fn(&Assessment) -> usize| {

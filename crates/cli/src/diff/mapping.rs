@@ -64,6 +64,11 @@ impl Mapping {
         self.ignore.iter().any(|rule| rule.strip_suffix('*').map_or(rule == name, |prefix| name.starts_with(prefix)))
     }
 
+    /// The names that the file expects the reference to have.
+    pub fn reference_names(&self) -> impl Iterator<Item = &str> {
+        self.names.values().map(String::as_str)
+    }
+
     /// The names that the file expects the run to have.
     pub fn run_names(&self) -> impl Iterator<Item = &str> {
         self.names.keys().chain(&self.interleaved).map(String::as_str)

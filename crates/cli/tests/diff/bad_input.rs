@@ -94,6 +94,8 @@ fn a_mapping_with_a_mistake_says_where() {
         desk.write("map.toml", text);
         desk.run("diff run reference --map map.toml").fails(&["map.toml", part]);
     }
-    desk.write("map.toml", "[names]\nhiden = 'output'");
-    mentions(&diff(&desk, "run reference --map map.toml", "match")["warnings"], "`hiden`");
+    desk.write("map.toml", "[names]\nhiden = 'output'\nembeddings = 'Embeddings'");
+    let warnings = &diff(&desk, "run reference --map map.toml", "match")["warnings"];
+    mentions(warnings, "`hiden`, which the run");
+    mentions(warnings, "`Embeddings`, which the reference");
 }
