@@ -138,6 +138,7 @@ mod decoding {
     }
 
     /// The spans of a cache are left for [`decode_span`].
+    #[inline(always)] // An entry is some 400 bytes, which each call that returns it copies.
     pub fn decode_dump(mut head: Decoder<'_>) -> Option<(Entry<'_>, Storage<Decoder<'_>>)> {
         let [kind, form, flags, dtype] = head.array()?;
         let (kind, form) = (*Kind::ALL.get(usize::from(kind))?, *Form::ALL.get(usize::from(form))?);

@@ -97,6 +97,7 @@ fn checked(section: &[u8]) -> Option<&[u8]> {
 
 impl<'a> Raw<'a> {
     /// `Some(None)` for a type from a later version.
+    #[inline(always)] // As `decode_dump`.
     fn record(&self) -> Option<Option<Record<'a>>> {
         let head = Decoder(checked(self.head)?);
         let record = match self.frame.record_type {
