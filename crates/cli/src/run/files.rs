@@ -36,8 +36,13 @@ impl Folder {
 
     pub fn read(&self, relative: &str) -> Result<Bytes<'static>> {
         ensure!(stays_inside(relative), "its file name leads out of the run");
-        let path = self.0.join(relative).canonicalize().map_err(explain)?;
-        ensure!(path.starts_with(&self.0), "its file is a link that leads out of the run");
+        let mut path = self.0.join(relative);
+        // Resolving asks about every folder from the root down, so it waits for a sign of a link.
+        let is_plain = |part: &Path| part.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink());
+        if !path.ancestors().take_while(|part| *part != self.0).all(is_plain) {
+            path = path.canonicalize().map_err(explain)?;
+            ensure!(path.starts_with(&self.0), "its file is a link that leads out of the run");
+        }
         read(&path)
     }
 

@@ -96,12 +96,15 @@ fn no_name_in_a_run_leads_out_of_it_or_out_of_the_export() {
     desk.write("secret.bin", "secret");
     desk.write("run/prompt/fine.bin", "public");
     std::os::unix::fs::symlink(desk.path("secret.bin"), desk.path("run/prompt/link.bin")).unwrap();
+    desk.write("private/secret.bin", "secret");
+    std::os::unix::fs::symlink(desk.path("private"), desk.path("run/outside")).unwrap();
     let absolute = desk.path("secret.bin").display().to_string();
     let lines = [
         ("fine", "prompt/fine.bin"),
         ("up", "../secret.bin"),
         ("root", &absolute),
         ("link", "prompt/link.bin"),
+        ("folder", "outside/secret.bin"),
         ("../../../escaped", "prompt/other.bin"),
     ];
     desk.write("run/prompt/other.bin", "public");
