@@ -1,11 +1,10 @@
 //! The facts that Linux and Android keep in `/proc`. A file that cannot be read counts as empty.
 
-use core::ffi::CStr;
 use core::fmt::Write;
 use core::ops::Range;
 
 use super::VisitArgument;
-use crate::platform::File;
+use crate::platform::{Dir, File};
 
 /// Hands `take` the file in pieces, for as long as it returns `true`.
 fn read(path: &str, take: &mut dyn FnMut(&[u8]) -> bool) {
@@ -76,44 +75,16 @@ pub(crate) fn siblings() -> u32 {
     let mut path = heapless::String::<64>::new();
     let _ = write!(path, "/proc/{}/task/", super::parent_id());
     let mut children = 0;
-    for_each_entry(&path, &mut |thread| {
+    let mut count = |thread: Option<&str>| {
         let mut list = path.clone();
-        if !thread.starts_with('.') && write!(list, "{thread}/children").is_ok() {
+        if write!(list, "{}/children", thread.unwrap_or_default()).is_ok() {
             read(&list, &mut |ids| {
                 children += ids.iter().filter(|&&byte| byte == b' ').count() as u32;
                 true
             });
         }
-    });
+        Ok(())
+    };
+    let _ = Dir::open(&path).and_then(|threads| threads.for_each_entry(&mut count));
     children
-}
-
-/// Lists a folder with the system call itself, since `opendir` allocates.
-fn for_each_entry(path: &str, visit: &mut dyn FnMut(&str)) {
-    /// Where a `linux_dirent64` has its length and its name.
-    const LENGTH_AT: usize = 16;
-    const NAME_AT: usize = 19;
-    let mut c_path = heapless::CString::<65>::new();
-    if c_path.extend_from_bytes(path.as_bytes()).is_err() {
-        return;
-    }
-    // SAFETY: the path ends in a NUL.
-    let fd = unsafe { libc::openat(libc::AT_FDCWD, c_path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
-    if fd < 0 {
-        return;
-    }
-    let mut buffer = [0u8; 512];
-    // SAFETY: the descriptor is open, and the pointer and length are the buffer's.
-    while let filled @ 1.. = unsafe { libc::syscall(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len()) } {
-        let mut entries = buffer.get(..filled as usize).unwrap_or_default();
-        while let Some(&[low, high]) = entries.get(LENGTH_AT..LENGTH_AT + 2)
-            && let Some((entry, rest)) = entries.split_at_checked(u16::from_ne_bytes([low, high]).into())
-            && let Some(Ok(name)) = entry.get(NAME_AT..).map(CStr::from_bytes_until_nul)
-        {
-            name.to_str().into_iter().for_each(&mut *visit);
-            entries = rest;
-        }
-    }
-    // SAFETY: the descriptor was opened above, and is not used again.
-    unsafe { libc::close(fd) };
 }

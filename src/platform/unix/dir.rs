@@ -1,7 +1,7 @@
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use super::{Fd, File, c_string, call, os_error};
+use super::{Fd, File, c_string, call, entries, os_error};
 use crate::platform::{Access, MAX_PATH, Space};
 use crate::value::Error;
 
@@ -127,28 +127,9 @@ impl Dir {
     /// Calls `visit` with the name of each entry, or `None` for a name that is not UTF-8.
     pub fn for_each_entry(&self, visit: &mut dyn FnMut(Option<&str>) -> Result<(), Error>) -> Result<(), Error> {
         let fd = Fd::open(self.0.0, c".", DIRECTORY).map_err(os_error)?;
-        // SAFETY: the descriptor is an open folder.
-        let stream = unsafe { libc::fdopendir(fd.0) };
-        if stream.is_null() {
-            return Err(os_error(libc::ENOMEM));
-        }
-        core::mem::forget(fd); // The stream owns it now.
-        let mut result = Ok(());
-        while result.is_ok() {
-            // SAFETY: the stream is open, and only this thread has it.
-            let entry = unsafe { libc::readdir(stream) };
-            if entry.is_null() {
-                break;
-            }
-            // SAFETY: an entry's name ends in a NUL, and lives until the next `readdir`.
-            let name = unsafe { CStr::from_ptr((&raw const (*entry).d_name).cast()) };
-            if name != c"." && name != c".." {
-                result = visit(name.to_str().ok());
-            }
-        }
-        // SAFETY: the stream is open, and is not used again.
-        unsafe { libc::closedir(stream) };
-        result
+        entries::for_each(fd, &mut |name| {
+            if name == c"." || name == c".." { Ok(()) } else { visit(name.to_str().ok()) }
+        })
     }
 }
 

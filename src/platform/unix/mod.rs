@@ -1,6 +1,7 @@
 //! Unix, through libc alone.
 
 mod dir;
+mod entries;
 mod file;
 mod memory;
 mod process;
