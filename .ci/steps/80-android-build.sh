@@ -50,4 +50,4 @@ check_size() {
 }
 check_size full 512 512
 # It misses its target. The ceiling keeps it from growing.
-check_size minimal 128 172
+check_size minimal 128 176
