@@ -91,5 +91,6 @@ fn statistics(details: &Details, summary: &Summary) -> Option<Statistics> {
     let (scale, zero) = (f64::from(scale), f64::from(zero_point));
     let mean_square = summary.rms.powi(2) - 2.0 * zero * summary.mean + zero * zero;
     let (mean, rms) = ((summary.mean - zero) * scale, mean_square.max(0.0).sqrt() * scale.abs());
-    Some(Statistics { mean: mean as f32, rms: rms as f32 })
+    // Raw bytes have a hash and no statistics, even once they are described.
+    (!summary.rms.is_nan()).then_some(Statistics { mean: mean as f32, rms: rms as f32 })
 }
