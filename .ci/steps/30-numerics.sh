@@ -10,4 +10,4 @@ trap 'rm -rf "$references"' EXIT
 
 "$TOOLS/python/bin/mypy" --strict --cache-dir target/mypy .ci/numerics
 "$TOOLS/python/bin/python" .ci/numerics/references.py "$TOOLS/llama/lib/libggml-base.so" "$references"
-LLMDUMP_REFERENCES=$references cargo test -p llmdump --test ggml_references -- --ignored --nocapture
+LLMDUMP_REFERENCES=$references cargo test --workspace --test ggml_references -- --ignored --nocapture

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../tools.sh"
 
 need_apt chromium xz-utils
-cargo test -p llmdump-cli --test diff -- --ignored
+cargo test --workspace --test diff -- --ignored
 need_python
 "$TOOLS/python/bin/mypy" --strict --cache-dir "$TOOLS/mypy-cache" crates/cli/benches/diff_numpy.py
 
