@@ -47,14 +47,3 @@ macro_rules! enabled {
         $crate::global().enabled($site)
     };
 }
-
-/// For the C library. Not a stable interface.
-#[doc(hidden)]
-pub mod __private {
-    use core::sync::atomic::AtomicU8;
-
-    /// Keeps `gate` equal to the global dumper's level, or 255 until the settings are read.
-    pub fn mirror_gate(gate: &'static AtomicU8) {
-        super::PROCESS_DUMPER.mirror_gate(gate);
-    }
-}

@@ -3,7 +3,7 @@
 #![doc = include_str!("../docs/rust.md")]
 #![no_std]
 #![deny(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 // The library is a guest in someone else's process.
 #![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout))]
 
@@ -32,8 +32,13 @@ mod dumper;
 
 mod global;
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+
 pub use dumper::{Dumper, Site, Status};
-pub use global::{__private, global};
+pub use global::global;
+pub use store::drops::Drops;
 pub use value::{
     Cause, DType, Element, Error, Form, GgmlType, IntoValue, Kind, Level, MAX_RANK, Origin, Position, Quantization,
     Scalar, Sink, Summary, Tensor, TensorInfo, TokenAxis, Value,

@@ -95,6 +95,6 @@ impl fmt::Debug for NameAndId {
 /// A name-and-id has no location. The record with its id has.
 impl<'a> From<&'a NameAndId> for Origin<'a> {
     fn from(handle: &'a NameAndId) -> Self {
-        Self { id: handle.id, path: handle.path(), ..Self::default() }
+        Self::new(handle.id, handle.path())
     }
 }

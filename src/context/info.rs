@@ -147,8 +147,8 @@ impl fmt::Debug for Info<'_> {
 impl<'a> From<&'a Info<'_>> for Origin<'a> {
     #[inline]
     fn from(info: &'a Info<'_>) -> Self {
-        let (id, at) = (info.id, info.location);
-        Self { id, path: info.path().unwrap_or(NO_PATH), file: at.file(), function: at.function(), line: at.line() }
+        let at = info.location;
+        Self::new(info.id, info.path().unwrap_or(NO_PATH)).at(at.function(), at.file(), at.line())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where records go, from any thread.
 
-use core::fmt::Write;
+use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -147,6 +147,12 @@ impl<'a> Streamer<'a> {
             let _ = write!(message, "the stream of debug contexts is incomplete: {error}"); // The start is enough.
             platform::log(log::Level::Warn, &message);
         }
+    }
+}
+
+impl fmt::Debug for Streamer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Streamer").field("is_open", &self.is_open()).finish_non_exhaustive()
     }
 }
 

@@ -3,6 +3,8 @@
 //! The stream's format is not known until then, so each item is kept as a tag, a 32-bit length and
 //! a body. A list's body is its items, and a map's is its keys and values in turn.
 
+use core::fmt;
+
 use super::storage::Buffer;
 use super::{MAX_DEPTH, MAX_KEYS};
 use crate::value::{Cause, Error};
@@ -96,6 +98,12 @@ impl Slot<'_> {
             MAX_DEPTH => Err(Error::new(Cause::TooLong, "lists and maps are nested more than 32 deep")),
             depth => item(self.buffer, tag, &mut |buffer| fill(buffer, depth + 1)),
         };
+    }
+}
+
+impl fmt::Debug for Slot<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slot").finish_non_exhaustive()
     }
 }
 

@@ -12,6 +12,7 @@ mod shared;
 mod site;
 mod state;
 
+use core::fmt;
 use core::sync::atomic::AtomicU8;
 
 pub(crate) use process::PROCESS_DUMPER;
@@ -253,6 +254,12 @@ impl Dumper {
 
     fn configure(&self, change: impl FnOnce(&mut State) -> Result<(), Error>) -> Result<(), Error> {
         if COMPILED_IN { self.shared.with(change)? } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Dumper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dumper").finish_non_exhaustive()
     }
 }
 

@@ -84,6 +84,7 @@ impl<'a> Roles<'a> {
 
 /// Two files in one role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Conflict<'a> {
     /// The role.
     pub role: Role,

@@ -6,11 +6,13 @@ pub struct Drops([u64; Cause::ALL.len()]);
 
 impl Drops {
     /// No drops.
+    #[doc(hidden)]
     pub const fn new() -> Self {
         Self([0; Cause::ALL.len()])
     }
 
     /// Counts `count` more dumps as lost.
+    #[doc(hidden)]
     pub fn add(&mut self, cause: Cause, count: u64) {
         let slot = &mut self.0[cause as usize - 1];
         *slot = slot.saturating_add(count);

@@ -3,10 +3,11 @@
 use core::fmt::{self, Write};
 
 use super::Drops;
+use crate::template::write_utc;
 use crate::value::{Cause, Error, Form, Kind, Origin, Position, Summary, TensorInfo};
 
 /// The longest name of a dump, in bytes. With its extension it fits a file name.
-pub const MAX_NAME: usize = 251;
+const MAX_NAME: usize = 251;
 
 /// One thing in a run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +33,7 @@ pub enum Record<'a> {
 
 /// Which process made a run, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct RunInfo<'a> {
     /// The run's name under `runs/`: its date and time in UTC, and the process id.
     pub id: &'a str,
@@ -65,6 +67,7 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// An entry with no origin and no summary.
+    #[doc(hidden)]
     pub fn new(kind: Kind, position: Position, name: &'a str, form: Form, info: TensorInfo<'a>) -> Self {
         let step = if kind.has_step() { position.step } else { 0 };
         let chunk = if kind.has_chunk() { position.chunk } else { 0 };
@@ -114,11 +117,11 @@ pub(crate) struct RunId(heapless::String<48>);
 
 impl RunId {
     pub fn new(started_ms: u64, pid: u32) -> Self {
-        let (days, second) = (started_ms / 86_400_000, started_ms / 1000 % 86_400);
-        let (year, month, day) = date(days);
-        let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
         let mut id = heapless::String::new();
-        let _ = write!(id, "{year}{month:02}{day:02}-{hour:02}{minute:02}{second:02}-{pid}");
+        write_utc(b"%Y%m%d-%H%M%S-", (started_ms / 1000) as i64, &mut |piece| {
+            let _ = id.push_str(str::from_utf8(piece).unwrap_or_default());
+        });
+        let _ = write!(id, "{pid}");
         Self(id)
     }
 
@@ -130,23 +133,6 @@ impl RunId {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-/// The year, month and day that are `days` after 1 January 1970.
-fn date(mut days: u64) -> (u64, u64, u64) {
-    let (mut year, mut month) = (1970u64, 1);
-    loop {
-        let leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let length = match month {
-            2 => 28 + u64::from(leap),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        if days < length {
-            return (year, month, days + 1);
-        }
-        (days, year, month) = (days - length, year + month / 12, month % 12 + 1);
     }
 }
 

@@ -1,22 +1,21 @@
-//! The two ways to store a run: a [`Tree`] of files, or one [`recording`].
+//! What a run holds, and the reader of a [`recording`].
 //!
-//! A runtime needs none of this; a [`Dumper`](crate::Dumper) does it. It is for tools that read or
-//! convert runs.
+//! A runtime needs none of this; a [`Dumper`](crate::Dumper) stores its runs, as a recording or as a tree of files.
 
 mod buffered;
-mod drops;
+pub(crate) mod drops;
 mod entry;
 mod folder;
 pub mod recording;
 mod room;
-mod tree;
+pub(crate) mod tree;
 
-pub use drops::Drops;
-pub use entry::{Entry, MAX_NAME, Record, RunInfo};
+pub(crate) use drops::Drops;
+pub use entry::{Entry, Record, RunInfo};
 pub(crate) use entry::{RunId, check_name};
 pub(crate) use folder::{claim_folder, release_folder};
 pub(crate) use room::Room;
-pub use tree::Tree;
+pub(crate) use tree::Tree;
 
 use crate::settings::RawCacheLayout;
 use crate::value::{Error, Tensor};

@@ -1,11 +1,10 @@
 //! The dump folder as a template.
 
-use core::fmt::Arguments;
-
 use super::expander::{NOT_UTF8, Surprise};
 use super::key::{Key, Token, first_token};
 use super::{Expander, Facts, Process};
 use crate::platform::MAX_PATH;
+use crate::text::Warn;
 use crate::value::{Cause, Error};
 
 /// Expands `template` for this process, and calls `warn` where the result will surprise. After an
@@ -13,7 +12,7 @@ use crate::value::{Cause, Error};
 pub(crate) fn expand_dump_dir(
     template: &str,
     out: &mut heapless::String<MAX_PATH>,
-    warn: &mut dyn FnMut(Arguments<'_>),
+    warn: Warn<'_>,
 ) -> Result<(), Error> {
     expand_for(&Process, template, out, warn)
 }
@@ -22,7 +21,7 @@ fn expand_for(
     facts: &dyn Facts,
     template: &str,
     out: &mut heapless::String<MAX_PATH>,
-    warn: &mut dyn FnMut(Arguments<'_>),
+    warn: Warn<'_>,
 ) -> Result<(), Error> {
     out.clear();
     let mut buffer = [0; MAX_PATH];

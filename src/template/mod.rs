@@ -29,6 +29,7 @@ pub(crate) use dump_dir::{expand_dump_dir, reads_private_facts};
 pub use expander::{Expander, KeyInfo};
 pub use facts::{Facts, Given, LocalTime, Number, Process};
 pub use mpi::Mpi;
+pub(crate) use strftime::write_utc;
 pub use symbol::function_name;
 
 #[cfg(doctest)]

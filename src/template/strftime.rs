@@ -16,6 +16,11 @@ pub(super) fn write(format: &[u8], time: &ZonedTime, put: Put<'_>) {
     out.flush();
 }
 
+/// Writes seconds since 1970 in UTC.
+pub(crate) fn write_utc(format: &[u8], unix_seconds: i64, put: Put<'_>) {
+    write(format, &ZonedTime::new(unix_seconds, 0, b"UTC"), put);
+}
+
 /// Writes `%F_%H.%M`. Interpreting that format would be a quarter of a usual template's time.
 pub(super) fn write_default(time: &ZonedTime, put: Put<'_>) {
     let Calendar { year: year @ 1000..=9999, month, day, second_of_day, .. } = Calendar::new(time) else {

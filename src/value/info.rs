@@ -15,6 +15,7 @@ pub(super) const fn bad_tensor(message: &'static str) -> Error {
 /// Marks the axis of a tensor that runs over tokens, so that runs can be aligned by position
 /// and a cache can be stored by its changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TokenAxis {
     /// Which axis it is.
     pub axis: usize,

@@ -77,8 +77,9 @@ pub struct Position {
     pub chunk: u64,
 }
 
-/// The debug context that a dump was made under.
+/// The debug context that a dump was made under. An [`Info`](crate::context::Info) converts into one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin<'a> {
     /// The context's id.
     pub id: u64,
@@ -90,4 +91,17 @@ pub struct Origin<'a> {
     pub function: &'a str,
     /// The line in `file`.
     pub line: u32,
+}
+
+impl<'a> Origin<'a> {
+    /// A context that the program keeps track of by itself, with no location.
+    pub const fn new(id: u64, path: &'a str) -> Self {
+        Self { id, path, file: "", function: "", line: 0 }
+    }
+
+    /// The same context, at a place in the source.
+    #[must_use]
+    pub const fn at(self, function: &'a str, file: &'a str, line: u32) -> Self {
+        Self { function, file, line, ..self }
+    }
 }

@@ -60,8 +60,8 @@ fn an_origin_is_whole_while_nothing_records() {
     let root = closed.info(context!("model"), "test");
     let info = closed.info(root.context("mlp").at(Location::new("forward", "model.py", 12)), "test");
     let (id, path) = (info.id(), "model/mlp");
-    assert_eq!(Origin::from(&info), Origin { id, path, file: "model.py", function: "forward", line: 12 });
-    assert_eq!(Origin::from(&info.name_and_id("").unwrap()), Origin { id, path, ..Origin::default() });
+    assert_eq!(Origin::from(&info), Origin::new(id, path).at("forward", "model.py", 12));
+    assert_eq!(Origin::from(&info.name_and_id("").unwrap()), Origin::new(id, path));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! A recording holds all that a tree does: replayed into a tree, it gives the same files.
 
+use llmdump::__private::Tree;
 use llmdump::settings::Key;
 use llmdump::store::recording::Reader;
-use llmdump::store::{Record, RunInfo, Tree};
+use llmdump::store::{Record, RunInfo};
 use llmdump::{DType, Dumper, Form, Kind, Origin, Quantization, Site, Tensor, TokenAxis, Value};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -59,7 +60,7 @@ fn make(dumper: &Dumper, call: &Call) -> bool {
         })
         .and_then(|tensor| if tokens { tensor.with_tokens(TokenAxis::new(0, seed)) } else { Ok(tensor) })
         .and_then(|tensor| Value::with_form(form, tensor));
-    let context = Origin { id: 4, path: "model/layer", file: "a.rs", function: "forward", line: 9 };
+    let context = Origin::new(4, "model/layer").at("forward", "a.rs", 9);
     dumper.set_position(step, chunk);
     dumper.dump(if origin { Site::from(kind).under(context) } else { kind.into() }, name, value).is_ok()
 }

@@ -1,6 +1,7 @@
 use std::fs;
 
-use llmdump::settings::{Key, Names, Ranges, read_properties};
+use llmdump::__private::{Names, Ranges, read_properties};
+use llmdump::settings::Key;
 use llmdump::{Cause, Dumper, Kind, Level, Site};
 
 use crate::support::*;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once};
 
 use llmdump::settings::Key;
+use llmdump::store::Record;
 use llmdump::store::recording::{Damage, FILE_NAME, Reader, TAIL_NAME};
-use llmdump::store::{Drops, Record};
-use llmdump::{Cause, Dumper, Error, Sink};
+use llmdump::{Cause, Drops, Dumper, Error, Sink};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 

@@ -1,8 +1,8 @@
 //! Picking dumps out of a run.
 
 use anyhow::{Result, bail, ensure};
+use llmdump::__private::{Names, Ranges};
 use llmdump::Form;
-use llmdump::settings::{Names, Ranges};
 
 use crate::run::{Dump, Run};
 

@@ -81,6 +81,12 @@ pub struct Reader<'a> {
     has_bad_tail: bool,
 }
 
+impl fmt::Debug for Reader<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("bytes", &self.end()).finish_non_exhaustive()
+    }
+}
+
 /// A record whose frame is sound and whose bytes are all there.
 #[derive(Clone, Copy)]
 pub(super) struct Raw<'a> {
@@ -172,6 +178,7 @@ impl<'a> Reader<'a> {
     }
 
     /// As [`records`](Self::records), from the record at `offset` on, so that threads can share a long scan.
+    #[doc(hidden)]
     pub fn records_from(&self, offset: u64) -> Records<'a> {
         Records { reader: *self, offset }
     }
@@ -205,6 +212,7 @@ impl<'a> Reader<'a> {
 
     /// The bytes that the record at `offset` itself holds (of a cache, only the new positions),
     /// unchecked. They serve a quick search, whose find [`data`](Self::data) must then confirm.
+    #[doc(hidden)]
     pub fn unchecked_bytes(&self, offset: u64) -> Option<&'a [u8]> {
         Some(self.raw(offset)?.data.split_last_chunk::<CHECKSUM_BYTES>()?.0)
     }
@@ -244,7 +252,7 @@ impl<'a> Reader<'a> {
 }
 
 /// The iterator of [`Reader::records`].
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Records<'a> {
     reader: Reader<'a>,
     offset: u64,

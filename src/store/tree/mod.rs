@@ -35,6 +35,7 @@ const RESERVE_BLOCKS_FROM: u64 = 64 << 10;
 const OCCUPIED: Error = Error::new(Cause::Folder, "the folder already holds a run");
 
 /// Writes a run as a tree.
+#[allow(missing_debug_implementations)] // Only the tool sees it.
 pub struct Tree {
     folders: Folders,
     meta: Dir,

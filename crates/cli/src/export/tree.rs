@@ -4,8 +4,10 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use llmdump::__private::Tree;
 use llmdump::Cause;
-use llmdump::store::{Drops, Entry, Record, RunInfo, Tree};
+use llmdump::Drops;
+use llmdump::store::{Entry, Record, RunInfo};
 
 use super::Export;
 use super::npy::is_about_the_name;
@@ -15,12 +17,11 @@ use crate::terminal;
 pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
     let catalog = export.run.catalog();
     let Identity { id, started_ms, pid, process } = &catalog.identity;
-    let run = RunInfo {
-        id: id.as_deref().unwrap_or("exported"),
-        started_ms: started_ms.unwrap_or(0),
-        pid: pid.unwrap_or(0),
-        process: process.as_deref().unwrap_or_default(),
-    };
+    let mut run = RunInfo::default();
+    run.id = id.as_deref().unwrap_or("exported");
+    run.started_ms = started_ms.unwrap_or(0);
+    run.pid = pid.unwrap_or(0);
+    run.process = process.as_deref().unwrap_or_default();
     let mut tree = Tree::create(folder.to_str().context("the path is not UTF-8")?, &run)?;
     for (key, value) in &catalog.facts {
         tree.write(&Record::Fact { key, value }, None)?;

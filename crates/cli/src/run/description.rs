@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use llmdump::settings::{Names, Ranges};
+use llmdump::__private::{Names, Ranges};
 use llmdump::{DType, Kind};
 use serde::Deserialize;
 use toml::{Table, Value};

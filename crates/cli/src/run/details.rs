@@ -77,7 +77,7 @@ impl Details {
         if let Some(tokens) = entry.info.tokens() {
             layout = layout.with_tokens(tokens)?;
         }
-        let context = entry.origin.map(|Origin { id, path, file, function, line }| Context {
+        let context = entry.origin.map(|Origin { id, path, file, function, line, .. }| Context {
             id,
             path: path.into(),
             file: file.into(),
@@ -134,7 +134,7 @@ impl Details {
 
     pub fn origin(&self) -> Option<Origin<'_>> {
         let Context { id, path, file, function, line } = self.context.as_ref()?;
-        Some(Origin { id: *id, path, file, function, line: *line })
+        Some(Origin::new(*id, path).at(function, file, *line))
     }
 }
 

@@ -79,7 +79,7 @@ impl<'a> DumpLine<'a> {
             file: None,
             bytes: None,
             quantization: info.quantization().map(Scales::of),
-            tokens: info.tokens().map(|TokenAxis { axis, first_position, padding_before, padding_after }| Tokens {
+            tokens: info.tokens().map(|TokenAxis { axis, first_position, padding_before, padding_after, .. }| Tokens {
                 axis,
                 first_position,
                 padding_before,
@@ -107,7 +107,7 @@ impl<'a> DumpLine<'a> {
         let dtype = self.dtype.parse().with_context(|| format!("dtype {}", self.dtype))?;
         let mut layout = TensorInfo::new(dtype, &self.shape)?;
         if let Some(Tokens { axis, first_position, padding_before, padding_after }) = self.tokens {
-            layout = layout.with_tokens(TokenAxis { axis, first_position, padding_before, padding_after })?;
+            layout = layout.with_tokens(TokenAxis::new(axis, first_position).padded(padding_before, padding_after))?;
         }
         let form = self.form().context("its form is not known")?;
         let mut details = Details::new(form, layout).with_scales(self.quantization)?;

@@ -65,7 +65,7 @@ pub(super) fn identity(first_bytes: &[u8]) -> Option<Identity> {
 }
 
 impl From<RunInfo<'_>> for Identity {
-    fn from(RunInfo { id, started_ms, pid, process }: RunInfo<'_>) -> Self {
+    fn from(RunInfo { id, started_ms, pid, process, .. }: RunInfo<'_>) -> Self {
         Self { id: Some(id.into()), started_ms: Some(started_ms), pid: Some(pid), process: Some(process.into()) }
     }
 }

@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use llmdump::settings::{Key, read_properties};
+use llmdump::__private::read_properties;
+use llmdump::settings::Key;
 
 use super::Values;
 

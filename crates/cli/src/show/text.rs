@@ -55,7 +55,7 @@ fn write_heading(out: &mut dyn Write, Shown { run, dump, details, .. }: &Shown<'
         Some((Some(axis), _)) => field(out, "scale", format_args!("one for each index of axis {axis}"))?,
         None => {}
     }
-    if let Some(TokenAxis { axis, first_position, padding_before, padding_after }) = info.tokens() {
+    if let Some(TokenAxis { axis, first_position, padding_before, padding_after, .. }) = info.tokens() {
         let padding = match (padding_before, padding_after) {
             (0, 0) => String::new(),
             (before, after) => format!(", with {before} of padding before and {after} after"),

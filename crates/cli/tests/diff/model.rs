@@ -102,7 +102,7 @@ impl Trace {
             for layer in 0..self.stages.len() - 1 {
                 dumper.set_chunk(layer as u64);
                 more(dumper, layer, span);
-                let origin = Origin { id: 1, path: "decoder/layer", file: "model.cc", function: "forward", line: 42 };
+                let origin = Origin::new(1, "decoder/layer").at("forward", "model.cc", 42);
                 dumper
                     .dump(Site::from(Kind::ChunkOutput).under(origin), "output", self.tensor(layer + 1, span))
                     .unwrap();

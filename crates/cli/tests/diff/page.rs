@@ -16,7 +16,7 @@ fn hostile_page() -> (Desk, Outcome) {
     for (name, trace) in [("reference", healthy(EXACT)), ("run", trace(EIGHT_BITS, 3, scale(1.5)))] {
         let file = format!("</script>{HOSTILE}\x1b[2J");
         trace.dump(&dumper(&desk.path(name), "recording"), &STEPS, |dumper, layer, span| {
-            let site = Site::from(Kind::ChunkOutput).under(Origin { file: &file, ..Origin::default() });
+            let site = Site::from(Kind::ChunkOutput).under(Origin::default().at("", &file, 0));
             dumper.dump(site, HOSTILE, trace.tensor(layer + 1, span)).unwrap();
         });
     }

@@ -110,7 +110,7 @@ pub fn sample(folder: &Path, format: &str) -> Dumper {
                 output[4] = f32::NAN;
             }
             let output = Tensor::new(&output, &[1, 2, 3]).unwrap().with_tokens(TokenAxis::new(1, 2 * step));
-            let origin = Origin { id: 3, path: "decode/layer", file: "model.cc", function: "forward", line: 42 };
+            let origin = Origin::new(3, "decode/layer").at("forward", "model.cc", 42);
             dumper.dump(Site::from(Kind::ChunkOutput).under(origin), "output", output).unwrap();
         }
         cache[8 * step as usize..][..8].copy_from_slice(&[2, 4, 6, 8, 10, 12, 14, i16::MAX]);

@@ -21,7 +21,7 @@ cfg_if::cfg_if! {
                 None
             }
 
-            pub fn add(self, _: &mut super::Tally, _: crate::DType, _: &[u8]) -> usize {
+            pub fn add(self, _: &mut super::Tally, _: crate::value::DType, _: &[u8]) -> usize {
                 match self {}
             }
         }

@@ -1,0 +1,12 @@
+//! What the C library and the tool need, and nobody else may rely on. They pin this crate's exact version.
+
+use core::sync::atomic::AtomicU8;
+
+pub use crate::settings::filter::{Names, Ranges};
+pub use crate::settings::properties_file::read_properties;
+pub use crate::store::tree::Tree;
+
+/// Keeps `gate` equal to the global dumper's level, or 255 until the settings are read.
+pub fn mirror_gate(gate: &'static AtomicU8) {
+    crate::global::global().mirror_gate(gate);
+}
