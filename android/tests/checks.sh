@@ -35,12 +35,12 @@ fails_with() {
 
 symbols() { llvm-nm-14 --format=just-symbols "$@" | grep -v ':$\|^$' | sed 's/@.*//' | sort -u; }
 
-# check_exports FOLDER: both libraries define what the header declares, and nothing else.
+# check_exports FOLDER: both libraries define the listed symbols, and nothing else.
 check_exports() {
-  local declared
-  declared=$(grep -A1 '^LLMDUMP_API' crates/capi/include/llmdump.h | grep -oE 'llmdump_\w+\(|llmdump_gate' | tr -d '(' | sort -u)
-  diff <(echo "$declared") <(symbols --defined-only --extern-only "$1/libllmdump.a")
-  diff <(echo "$declared") <(symbols --defined-only --dynamic "$1/libllmdump.so")
+  local listed
+  listed=$(grep -o '^llmdump_\w*' crates/capi/exports.txt | sort)
+  diff <(echo "$listed") <(symbols --defined-only --extern-only "$1/libllmdump.a")
+  diff <(echo "$listed") <(symbols --defined-only --dynamic "$1/libllmdump.so")
 }
 
 # check_libraries VARIANT ABI: exports, imports, the libraries that it loads, and 16 KiB pages.

@@ -6,6 +6,7 @@
 // - A function that takes `buffer, capacity, length` writes a whole string or an empty one, never a part.
 //   `length` may be null. After LLMDUMP_TOO_LONG it is the length needed, without the NUL, or 0 if unknown.
 // - With -DLLMDUMP_DISABLE every function is an empty inline one, and there is no library to link.
+// - A name with `private` in it may change. Every other stays, with its number, layout or signature.
 
 #ifndef LLMDUMP_H
 #define LLMDUMP_H
@@ -13,12 +14,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
+// These macros are undefined again below.
 #ifdef LLMDUMP_DISABLE
+#include <string.h>
 #define LLMDUMP_API static inline
 // The last words take the semicolon that ends a declaration.
-#define LLMDUMP_STUB_BODY(body) { body } struct llmdump_stub
+#define LLMDUMP_STUB_BODY(body) { body } struct llmdump_private_stub
 #elif defined(__GNUC__)
 #define LLMDUMP_API extern __attribute__((visibility("default")))
 #define LLMDUMP_STUB_BODY(body)
@@ -50,6 +52,9 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #endif
 
+// The header's version, as `major * 1000000 + minor * 1000 + patch`.
+#define LLMDUMP_VERSION_NUMBER 1000
+
 // A buffer of this many bytes holds any message of `llmdump_last_error`.
 #define LLMDUMP_MAX_ERROR 1024
 
@@ -76,18 +81,6 @@
 
 // Escape the control characters of text, and elide long text.
 #define LLMDUMP_PRINT_FOR_LOG 8
-
-// In `llmdump_file_name.flags`: create the file's folder.
-#define LLMDUMP_COMPOSE_CREATE_FOLDER 1
-
-// Use `mpi_size` and `mpi_rank`, not those of the environment.
-#define LLMDUMP_COMPOSE_GIVEN_MPI 2
-
-// In `llmdump_format_symbol`'s flags: demangle a C++ symbol. The minimal build cannot.
-#define LLMDUMP_SYMBOL_DEMANGLE 1
-
-// Cut a signature down to the function's name.
-#define LLMDUMP_SYMBOL_TRUNCATE 2
 
 // A buffer of this many bytes holds any context's path name.
 #define LLMDUMP_MAX_CONTEXT_PATH 501
@@ -185,7 +178,7 @@ typedef struct llmdump_status {
     uint64_t dumps;
     // How much of its budget the open run has used.
     uint64_t bytes;
-    // How many dumps were lost, in all runs; `llmdump_drops` tells why.
+    // How many dumps were lost, in all runs; `llmdump_get_drops` tells why.
     uint64_t drops;
 } llmdump_status;
 
@@ -196,7 +189,7 @@ typedef uint32_t llmdump_log_level;
 // that caused the message, with no lock held, and must not throw or `longjmp`.
 typedef void (*llmdump_log_callback)(void *user, llmdump_log_level level, const char *message);
 
-// How to print. Null stands for all zeros.
+// How to print. Zero it, then set `struct_size` and the fields that apply. Null stands for all zeros.
 typedef struct llmdump_print_options {
     // `sizeof(llmdump_print_options)`.
     size_t struct_size;
@@ -213,19 +206,20 @@ typedef struct llmdump_sink {
     void *user;
 } llmdump_sink;
 
-// The parts of an output file's path, in any encoding. Each may hold keys, and null means empty.
+// The parts of an output file's path. Zero it, then set `struct_size` and the fields that apply.
 typedef struct llmdump_file_name {
     // `sizeof(llmdump_file_name)`.
     size_t struct_size;
+    // Not 0 to use `mpi_size` and `mpi_rank`, in place of those of the environment.
+    uint32_t has_mpi;
+    int32_t mpi_size;
+    int32_t mpi_rank;
+    // Like the next two, it may hold keys and be in any encoding. Null is empty.
     const char *folder;
     const char *name;
     const char *extension;
     // `%tag%`, in place of the program's base name.
     const char *tag;
-    // Any of `LLMDUMP_COMPOSE_*`.
-    uint64_t flags;
-    int32_t mpi_size;
-    int32_t mpi_rank;
 } llmdump_file_name;
 
 // Takes one key of a template. `value` ends in no NUL.
@@ -249,13 +243,13 @@ typedef struct llmdump_context {
     const struct llmdump_name_and_id *parent_name_and_id;
 } llmdump_context;
 
-// What a `llmdump_value` holds: one of `LLMDUMP_VALUE_*`.
-typedef uint32_t llmdump_value_type;
+// What a `llmdump_context_value` holds: one of `LLMDUMP_CONTEXT_VALUE_*`.
+typedef uint32_t llmdump_context_value_type;
 
-// A value for an info. Lists and maps may be nested 32 deep.
-typedef struct llmdump_value {
-    llmdump_value_type value_type;
-    // Only for `LLMDUMP_VALUE_NUMBERS`.
+// A value for an info. Zero it, then set the fields that its type uses. Lists and maps may be nested 32 deep.
+typedef struct llmdump_context_value {
+    llmdump_context_value_type value_type;
+    // Only for `LLMDUMP_CONTEXT_VALUE_NUMBERS`.
     llmdump_dtype dtype;
     int64_t integer;
     double real;
@@ -264,7 +258,7 @@ typedef struct llmdump_value {
     size_t count;
     // Only for an entry of a map.
     const char *key;
-} llmdump_value;
+} llmdump_context_value;
 
 // The encoding of a stream of debug contexts: one of `LLMDUMP_STREAM_*`.
 typedef uint32_t llmdump_stream_format;
@@ -272,31 +266,31 @@ typedef uint32_t llmdump_stream_format;
 // A model's runtime or format: one of `LLMDUMP_BACKEND_*`. 0 to 6 are DLR's codes.
 typedef uint32_t llmdump_backend;
 
-// A part of a model that is in memory: one of `LLMDUMP_ELEMENT_*`.
-typedef uint32_t llmdump_element;
+// A part of a model that is in memory: one of `LLMDUMP_MODEL_ELEMENT_*`.
+typedef uint32_t llmdump_model_element;
 
 // The file that has each role, or null. Set `struct_size`, and `llmdump_roles_of_files` fills the rest.
-typedef struct llmdump_roles {
-    // `sizeof(llmdump_roles)`.
+typedef struct llmdump_model_roles {
+    // `sizeof(llmdump_model_roles)`.
     size_t struct_size;
     const char *graph;
     const char *library;
     const char *parameters;
     const char *metadata;
     const char *relay_executable;
-} llmdump_roles;
+} llmdump_model_roles;
 
 // Takes the name and the size of one of a model's files.
-typedef void (*llmdump_file_callback)(void *user, const char *name, uint64_t bytes);
+typedef void (*llmdump_model_file_callback)(void *user, const char *name, uint64_t bytes);
 
 // What a run records about its model. Set `struct_size`, and `llmdump_model_identify` fills the rest.
-typedef struct llmdump_identity {
-    // `sizeof(llmdump_identity)`.
+typedef struct llmdump_model_identity {
+    // `sizeof(llmdump_model_identity)`.
     size_t struct_size;
     llmdump_backend backend;
     // The same wherever the model lies.
     uint64_t fingerprint;
-} llmdump_identity;
+} llmdump_model_identity;
 
 // A kind of device, by its DLPack code, such as `LLMDUMP_DEVICE_CPU`.
 typedef int32_t llmdump_device;
@@ -447,28 +441,28 @@ typedef int32_t llmdump_device;
 #define LLMDUMP_LOG_INFO 3
 
 // `count` bytes, or `LLMDUMP_NUL_TERMINATED`. What is not UTF-8 becomes U+FFFD.
-#define LLMDUMP_VALUE_TEXT 1
+#define LLMDUMP_CONTEXT_VALUE_TEXT 1
 
 // A list of `count` numbers or booleans of `dtype`.
-#define LLMDUMP_VALUE_NUMBERS 2
+#define LLMDUMP_CONTEXT_VALUE_NUMBERS 2
 
-// A list of `count` of `llmdump_value`.
-#define LLMDUMP_VALUE_LIST 3
+// A list of `count` of `llmdump_context_value`.
+#define LLMDUMP_CONTEXT_VALUE_LIST 3
 
-// A map of `count` of `llmdump_value`, each with its `key`.
-#define LLMDUMP_VALUE_MAP 4
+// A map of `count` of `llmdump_context_value`, each with its `key`.
+#define LLMDUMP_CONTEXT_VALUE_MAP 4
 
 // `integer`.
-#define LLMDUMP_VALUE_INT 5
+#define LLMDUMP_CONTEXT_VALUE_INT 5
 
 // `integer`, cast back to `uint64_t`.
-#define LLMDUMP_VALUE_UINT 6
+#define LLMDUMP_CONTEXT_VALUE_UINT 6
 
 // Whether `integer` is not 0.
-#define LLMDUMP_VALUE_BOOL 7
+#define LLMDUMP_CONTEXT_VALUE_BOOL 7
 
 // `real`.
-#define LLMDUMP_VALUE_DOUBLE 8
+#define LLMDUMP_CONTEXT_VALUE_DOUBLE 8
 
 #define LLMDUMP_STREAM_CBOR 0
 
@@ -504,19 +498,19 @@ typedef int32_t llmdump_device;
 
 #define LLMDUMP_BACKEND_SAFETENSORS 14
 
-#define LLMDUMP_ELEMENT_HEXAGON_LIBRARY 0
+#define LLMDUMP_MODEL_ELEMENT_HEXAGON_LIBRARY 0
 
-#define LLMDUMP_ELEMENT_METADATA 1
+#define LLMDUMP_MODEL_ELEMENT_METADATA 1
 
-#define LLMDUMP_ELEMENT_TVM_GRAPH 2
+#define LLMDUMP_MODEL_ELEMENT_TVM_GRAPH 2
 
-#define LLMDUMP_ELEMENT_TVM_LIBRARY 3
+#define LLMDUMP_MODEL_ELEMENT_TVM_LIBRARY 3
 
-#define LLMDUMP_ELEMENT_TVM_PARAMETERS 4
+#define LLMDUMP_MODEL_ELEMENT_TVM_PARAMETERS 4
 
-#define LLMDUMP_ELEMENT_RELAY_EXECUTABLE 5
+#define LLMDUMP_MODEL_ELEMENT_RELAY_EXECUTABLE 5
 
-#define LLMDUMP_ELEMENT_SAVED_MODEL 6
+#define LLMDUMP_MODEL_ELEMENT_SAVED_MODEL 6
 
 #define LLMDUMP_DEVICE_CPU 1
 
@@ -533,6 +527,9 @@ extern "C" {
 
 // The library's version, such as "0.1.0".
 LLMDUMP_API const char *llmdump_version(void) LLMDUMP_STUB("");
+
+// The library's `LLMDUMP_VERSION_NUMBER`, which may differ from that of the header that the program was built with.
+LLMDUMP_API uint32_t llmdump_version_number(void) LLMDUMP_STUB(LLMDUMP_VERSION_NUMBER);
 
 // What a result code means, as a string that lives for ever. Never null.
 LLMDUMP_API const char *llmdump_result_message(llmdump_result result) LLMDUMP_STUB("llmdump is compiled out");
@@ -643,7 +640,7 @@ LLMDUMP_API llmdump_result llmdump_set_model(const char *path) LLMDUMP_STUB(LLMD
 LLMDUMP_API llmdump_result llmdump_get_status(struct llmdump_status *status) LLMDUMP_STUB_ZEROED(status);
 
 // How many dumps were lost with this result code.
-LLMDUMP_API uint64_t llmdump_drops(llmdump_result cause) LLMDUMP_STUB(0);
+LLMDUMP_API uint64_t llmdump_get_drops(llmdump_result cause) LLMDUMP_STUB(0);
 
 // Writes the path of the run's folder. `LLMDUMP_NOT_FOUND` while no run is open.
 LLMDUMP_API llmdump_result llmdump_get_folder(char *buffer, size_t capacity, size_t *length) LLMDUMP_STUB_OUTPUT;
@@ -704,6 +701,14 @@ LLMDUMP_STUB_OUTPUT;
 
 // Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
 LLMDUMP_API
+llmdump_result llmdump_compose_path(const struct llmdump_file_name *file,
+                                    char *buffer,
+                                    size_t capacity,
+                                    size_t *length)
+LLMDUMP_STUB_OUTPUT;
+
+// As `llmdump_compose_path`, and creates the file's folder.
+LLMDUMP_API
 llmdump_result llmdump_compose(const struct llmdump_file_name *file,
                                char *buffer,
                                size_t capacity,
@@ -712,17 +717,24 @@ LLMDUMP_STUB_OUTPUT;
 
 // Lists the keys of templates with their values, each of which must fit `scratch`. `tag` may be null.
 LLMDUMP_API
-llmdump_result llmdump_list_keys(const char *tag,
-                                 char *scratch,
-                                 size_t scratch_bytes,
-                                 llmdump_key_callback callback,
-                                 void *user)
+llmdump_result llmdump_for_each_key(const char *tag,
+                                    char *scratch,
+                                    size_t scratch_bytes,
+                                    llmdump_key_callback callback,
+                                    void *user)
 LLMDUMP_STUB_UNSUPPORTED;
 
-// Demangles a symbol, cuts it down to the function's name, or both. What is not mangled is kept.
+// Demangles a C++ symbol. What is not mangled is kept. It needs the full build.
 LLMDUMP_API
-llmdump_result llmdump_format_symbol(const char *symbol,
-                                     uint32_t flags,
+llmdump_result llmdump_demangle(const char *symbol,
+                                char *buffer,
+                                size_t capacity,
+                                size_t *length)
+LLMDUMP_STUB_OUTPUT;
+
+// Cuts a demangled signature down to the function's name.
+LLMDUMP_API
+llmdump_result llmdump_function_name(const char *signature,
                                      char *buffer,
                                      size_t capacity,
                                      size_t *length)
@@ -766,8 +778,8 @@ LLMDUMP_STUB_ZEROED(result);
 
 // Makes a name-and-id from a context's name, and its parent's id and path name.
 LLMDUMP_API
-llmdump_result llmdump_name_and_id_from(const struct llmdump_context *context,
-                                        struct llmdump_name_and_id *result)
+llmdump_result llmdump_name_and_id_from_context(const struct llmdump_context *context,
+                                                struct llmdump_name_and_id *result)
 LLMDUMP_STUB_ZEROED(result);
 
 // Writes a context's path name: the names from the root, joined by `/`. For that of an info or a
@@ -784,7 +796,7 @@ LLMDUMP_STUB_OUTPUT;
 LLMDUMP_API
 llmdump_result llmdump_info_set(struct llmdump_info *info,
                                 const char *key,
-                                const struct llmdump_value *value)
+                                const struct llmdump_context_value *value)
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // As `llmdump_info_set`, for a string.
@@ -811,12 +823,13 @@ LLMDUMP_STUB(LLMDUMP_OK);
 
 // Records each info that ends from now on in a file. If the streamer is open already, it does nothing.
 LLMDUMP_API
-llmdump_result llmdump_streamer_open(const char *path,
-                                     llmdump_stream_format format)
+llmdump_result llmdump_streamer_open_file(const char *path,
+                                          llmdump_stream_format format)
 LLMDUMP_STUB(LLMDUMP_OK);
 
-// As `llmdump_streamer_open`, on a sink, which any thread may call. The string table stays within
-// `storage`, or grows if that is null. Both must last, untouched, until the streamer is closed.
+// As `llmdump_streamer_open_file`, on a sink, which any thread may call. The string table stays within
+// `storage`, or grows if that is null. The struct and the storage must last, untouched, until the
+// streamer is closed, which may be as the process exits.
 LLMDUMP_API
 llmdump_result llmdump_streamer_open_sink(struct llmdump_sink *sink,
                                           llmdump_stream_format format,
@@ -839,7 +852,7 @@ LLMDUMP_STUB_UNSUPPORTED;
 
 // Tells the backend from the parts of a model that is in memory.
 LLMDUMP_API
-llmdump_result llmdump_backend_of_elements(const llmdump_element *elements,
+llmdump_result llmdump_backend_of_elements(const llmdump_model_element *elements,
                                            size_t count,
                                            llmdump_backend *backend)
 LLMDUMP_STUB_UNSUPPORTED;
@@ -856,15 +869,15 @@ LLMDUMP_STUB_OUTPUT;
 LLMDUMP_API
 llmdump_result llmdump_roles_of_files(const char *const *files,
                                       size_t count,
-                                      struct llmdump_roles *roles)
+                                      struct llmdump_model_roles *roles)
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Identifies the model in a file or folder, reading at most 2 MiB. `callback` may be null.
 LLMDUMP_API
 llmdump_result llmdump_model_identify(const char *path,
-                                      llmdump_file_callback callback,
+                                      llmdump_model_file_callback callback,
                                       void *user,
-                                      struct llmdump_identity *identity)
+                                      struct llmdump_model_identity *identity)
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Finds the device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
@@ -888,10 +901,10 @@ LLMDUMP_STUB_OUTPUT;
 
 // Writes what comes before a path's last separator.
 LLMDUMP_API
-llmdump_result llmdump_path_parent(const char *path,
-                                   char *buffer,
-                                   size_t capacity,
-                                   size_t *length)
+llmdump_result llmdump_path_parent_folder(const char *path,
+                                          char *buffer,
+                                          size_t capacity,
+                                          size_t *length)
 LLMDUMP_STUB_OUTPUT;
 
 // Writes a path without its drive.
@@ -948,6 +961,18 @@ LLMDUMP_API uint8_t llmdump_gate;
 #endif
 #endif
 
+#undef LLMDUMP_API
+#undef LLMDUMP_STUB
+#undef LLMDUMP_STUB_BEGIN
+#undef LLMDUMP_STUB_BODY
+#undef LLMDUMP_STUB_EMPTY_BUFFER
+#undef LLMDUMP_STUB_MESSAGE
+#undef LLMDUMP_STUB_NULL
+#undef LLMDUMP_STUB_OUTPUT
+#undef LLMDUMP_STUB_UNSUPPORTED
+#undef LLMDUMP_STUB_VOID
+#undef LLMDUMP_STUB_ZEROED
+
 // False if dumps of `kind` are certainly off: one relaxed load, and no call. A prompt always goes on
 // to the library, which reads the properties again.
 static inline bool llmdump_may_dump(llmdump_kind kind) {
@@ -963,29 +988,29 @@ static inline bool llmdump_may_dump(llmdump_kind kind) {
 #endif
 }
 
-static inline bool llmdump_enabled_inline(llmdump_kind kind) {
+static inline bool llmdump_private_enabled(llmdump_kind kind) {
     return llmdump_may_dump(kind) && llmdump_enabled(kind);
 }
 
 // As `llmdump_enabled`, at the cost of `llmdump_may_dump` while off.
-#define LLMDUMP_ENABLED(kind) llmdump_enabled_inline(kind)
+#define LLMDUMP_ENABLED(kind) llmdump_private_enabled(kind)
 
-#define LLMDUMP_IF_ENABLED(function, kind, ...)         \
-    do {                                                \
-        const llmdump_kind llmdump_kind_ = (kind);      \
-        if (LLMDUMP_ENABLED(llmdump_kind_)) {           \
-            (void)function(llmdump_kind_, __VA_ARGS__); \
-        }                                               \
+#define LLMDUMP_PRIVATE_IF_ON(function, kind, ...)             \
+    do {                                                       \
+        const llmdump_kind llmdump_private_kind = (kind);      \
+        if (LLMDUMP_ENABLED(llmdump_private_kind)) {           \
+            (void)function(llmdump_private_kind, __VA_ARGS__); \
+        }                                                      \
     } while (0)
 
 // Statements that take the arguments of `llmdump_dump_text` and its like. While off, they evaluate
 // only the kind. They give no result: a failure is counted and logged.
-#define LLMDUMP_TEXT(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_text, kind, __VA_ARGS__)
-#define LLMDUMP_INT(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_int, kind, __VA_ARGS__)
-#define LLMDUMP_DOUBLE(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_double, kind, __VA_ARGS__)
-#define LLMDUMP_LIST(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_list, kind, __VA_ARGS__)
-#define LLMDUMP_BYTES(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_bytes, kind, __VA_ARGS__)
-#define LLMDUMP_TENSOR(kind, ...) LLMDUMP_IF_ENABLED(llmdump_dump_tensor, kind, __VA_ARGS__)
+#define LLMDUMP_TEXT(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_text, kind, __VA_ARGS__)
+#define LLMDUMP_INT(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_int, kind, __VA_ARGS__)
+#define LLMDUMP_DOUBLE(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_double, kind, __VA_ARGS__)
+#define LLMDUMP_LIST(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_list, kind, __VA_ARGS__)
+#define LLMDUMP_BYTES(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_bytes, kind, __VA_ARGS__)
+#define LLMDUMP_TENSOR(kind, ...) LLMDUMP_PRIVATE_IF_ON(llmdump_dump_tensor, kind, __VA_ARGS__)
 
 // An initializer of a `llmdump_context` at this place in the source. Either parent may be null.
 #define LLMDUMP_CONTEXT_UNDER(info, name_and_id, name) \
@@ -993,15 +1018,15 @@ static inline bool llmdump_enabled_inline(llmdump_kind kind) {
 #define LLMDUMP_CONTEXT(name) LLMDUMP_CONTEXT_UNDER(NULL, NULL, name)
 
 #ifdef __GNUC__
-static inline void llmdump_scope_cleanup(llmdump_info *info) {
+static inline void llmdump_private_end_scope(llmdump_info *info) {
     (void)llmdump_info_end(info);
 }
 
 // Declares the `llmdump_info` called `info`, and makes it the thread's scope until the block is left.
-#define LLMDUMP_SCOPE(info, name, layer)                               \
-    const llmdump_context info##_context = LLMDUMP_CONTEXT(name);      \
-    __attribute__((cleanup(llmdump_scope_cleanup))) llmdump_info info; \
-    (void)llmdump_scope_begin(&(info), &info##_context, layer)
+#define LLMDUMP_SCOPE(info, name, layer)                                   \
+    const llmdump_context llmdump_private_##info = LLMDUMP_CONTEXT(name);  \
+    __attribute__((cleanup(llmdump_private_end_scope))) llmdump_info info; \
+    (void)llmdump_scope_begin(&(info), &llmdump_private_##info, layer)
 #endif
 
 #endif  // LLMDUMP_H

@@ -1,5 +1,5 @@
 // llmdump for C++11 and later, over llmdump.h. It needs neither exceptions nor RTTI, and allocates only
-// the strings that it returns. The manual is docs/c-api.md.
+// the strings that it returns. A name in `detail`, or with `private` in it, may change. The manual is docs/c-api.md.
 
 #ifndef LLMDUMP_HPP
 #define LLMDUMP_HPP
@@ -18,17 +18,24 @@
 
 #include "llmdump.h"
 
-// A program may compile only some of its files with LLMDUMP_DISABLE, so those get classes of their own.
+// A program may compile only some of its files with LLMDUMP_DISABLE, so those get classes of their own. The
+// same goes for a release that changes a class's layout, since the linker merges inline functions by their names.
 #ifdef LLMDUMP_DISABLE
-#define LLMDUMP_BEGIN_VARIANT inline namespace llmdump_disabled {
-#define LLMDUMP_END_VARIANT }
+#define LLMDUMP_PRIVATE_BEGIN_VARIANT inline namespace llmdump_private_disabled {
+#define LLMDUMP_PRIVATE_END_VARIANT }
 #else
-#define LLMDUMP_BEGIN_VARIANT
-#define LLMDUMP_END_VARIANT
+#define LLMDUMP_PRIVATE_BEGIN_VARIANT
+#define LLMDUMP_PRIVATE_END_VARIANT
+#endif
+
+#ifdef __GNUC__
+#define LLMDUMP_PRIVATE_MUST_USE __attribute__((warn_unused_result))
+#else
+#define LLMDUMP_PRIVATE_MUST_USE
 #endif
 
 namespace llmdump {
-LLMDUMP_BEGIN_VARIANT
+LLMDUMP_PRIVATE_BEGIN_VARIANT
 
 enum class Kind : llmdump_kind {
     Prompt = LLMDUMP_KIND_PROMPT,
@@ -109,40 +116,44 @@ class Tensor {
     template <class T>
     Tensor(const std::vector<T> &elements, const Axes &shape) : Tensor(elements.data(), elements.size(), shape) {}
 
-    // For LLMDUMP_DTYPE_GGML and LLMDUMP_DTYPE_OTHER.
-    Tensor &dtype_code(std::uint32_t code) {
-        raw_.dtype_code = code;
-        return *this;
+    // Each of these gives a copy. The code is for LLMDUMP_DTYPE_GGML and LLMDUMP_DTYPE_OTHER.
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_dtype_code(std::uint32_t code) const {
+        Tensor copy = *this;
+        copy.raw_.dtype_code = code;
+        return copy;
     }
-    // In elements.
-    Tensor &strides(const Axes &in_elements) {
-        strides_ = in_elements;
-        return *this;
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_strides(const Axes &in_elements) const {
+        Tensor copy = *this;
+        copy.strides_ = in_elements;
+        return copy;
     }
-    Tensor &quantized(float scale, std::int32_t zero_point = 0) {
-        quantized_along(0, nullptr, nullptr, 1);
-        scale_ = scale;
-        zero_point_ = zero_point;
-        owns_scale_ = true;
-        return *this;
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_quantization(float scale, std::int32_t zero_point = 0) const {
+        Tensor copy = with_quantization(0, nullptr, nullptr, 1);
+        copy.scale_ = scale;
+        copy.zero_point_ = zero_point;
+        copy.owns_scale_ = true;
+        return copy;
     }
-    // `zero_points` may be null.
-    Tensor &quantized_along(std::size_t axis, const float *scales, const std::int32_t *zero_points, std::size_t count) {
-        raw_.scale_axis = axis;
-        raw_.scales = scales;
-        raw_.zero_points = zero_points;
-        raw_.scale_count = count;
-        owns_scale_ = false;
-        return *this;
+    // One scale for each index of `axis`. `zero_points` may be null.
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_quantization(std::size_t axis, const float *scales,
+                                                      const std::int32_t *zero_points, std::size_t count) const {
+        Tensor copy = *this;
+        copy.raw_.scale_axis = axis;
+        copy.raw_.scales = scales;
+        copy.raw_.zero_points = zero_points;
+        copy.raw_.scale_count = count;
+        copy.owns_scale_ = false;
+        return copy;
     }
-    Tensor &tokens(std::uint32_t axis, std::uint64_t first_position, std::size_t padding_before = 0,
-                   std::size_t padding_after = 0) {
-        raw_.has_token_axis = 1;
-        raw_.token_axis = axis;
-        raw_.first_position = first_position;
-        raw_.padding_before = padding_before;
-        raw_.padding_after = padding_after;
-        return *this;
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_tokens(std::uint32_t axis, std::uint64_t first_position,
+                                                std::size_t padding_before = 0, std::size_t padding_after = 0) const {
+        Tensor copy = *this;
+        copy.raw_.has_token_axis = 1;
+        copy.raw_.token_axis = axis;
+        copy.raw_.first_position = first_position;
+        copy.raw_.padding_before = padding_before;
+        copy.raw_.padding_after = padding_after;
+        return copy;
     }
 
     // The C struct, which points into this object.
@@ -245,8 +256,8 @@ struct Location {
     }
 };
 
-struct Entry;
 class Info;
+class MapEntry;
 class NameAndId;
 
 // A name, a source location and perhaps a parent, all borrowed.
@@ -278,43 +289,53 @@ class Context {
 
 // A value for an info: text, a number, a boolean, `{a, list}`, a vector, or `map({{"key", value}})`.
 // It borrows text and items.
-class Item {
+class ContextValue {
   public:
-    Item(const char *text) : Item(LLMDUMP_VALUE_TEXT, text, LLMDUMP_NUL_TERMINATED) {}
-    Item(const std::string &text) : Item(LLMDUMP_VALUE_TEXT, text.data(), text.size()) {}
-    Item(std::initializer_list<Item> items) : Item(LLMDUMP_VALUE_LIST, items.begin(), items.size()) {}
-    Item(const std::vector<Item> &items) : Item(LLMDUMP_VALUE_LIST, items.data(), items.size()) {}
+    ContextValue(const char *text) : ContextValue(LLMDUMP_CONTEXT_VALUE_TEXT, text, LLMDUMP_NUL_TERMINATED) {}
+    ContextValue(const std::string &text) : ContextValue(LLMDUMP_CONTEXT_VALUE_TEXT, text.data(), text.size()) {}
+    ContextValue(std::initializer_list<ContextValue> items)
+        : ContextValue(LLMDUMP_CONTEXT_VALUE_LIST, items.begin(), items.size()) {}
+    ContextValue(const std::vector<ContextValue> &items)
+        : ContextValue(LLMDUMP_CONTEXT_VALUE_LIST, items.data(), items.size()) {}
     template <class T>
-    Item(const std::vector<T> &numbers) : Item(LLMDUMP_VALUE_NUMBERS, numbers.data(), numbers.size()) {
+    ContextValue(const std::vector<T> &numbers)
+        : ContextValue(LLMDUMP_CONTEXT_VALUE_NUMBERS, numbers.data(), numbers.size()) {
         raw_.dtype = dtype_of<T>();
     }
     template <class T, typename std::enable_if<std::is_integral<T>::value, int>::type = 0>
-    Item(T number) : Item(std::is_signed<T>::value ? LLMDUMP_VALUE_INT : LLMDUMP_VALUE_UINT, nullptr, 0) {
-        raw_.value_type = std::is_same<T, bool>::value ? LLMDUMP_VALUE_BOOL : raw_.value_type;
+    ContextValue(T number)
+        : ContextValue(std::is_signed<T>::value ? LLMDUMP_CONTEXT_VALUE_INT : LLMDUMP_CONTEXT_VALUE_UINT, nullptr, 0) {
+        raw_.value_type = std::is_same<T, bool>::value ? LLMDUMP_CONTEXT_VALUE_BOOL : raw_.value_type;
         raw_.integer = static_cast<std::int64_t>(number);
     }
-    Item(double number) : Item(LLMDUMP_VALUE_DOUBLE, nullptr, 0) { raw_.real = number; }
+    ContextValue(double number) : ContextValue(LLMDUMP_CONTEXT_VALUE_DOUBLE, nullptr, 0) { raw_.real = number; }
 
-    const llmdump_value &raw() const { return raw_; }
+    const llmdump_context_value &raw() const { return raw_; }
 
   private:
-    friend struct Entry;
-    friend Item map(const Entry *entries, std::size_t count);
+    friend class MapEntry;
+    friend ContextValue map(const MapEntry *entries, std::size_t count);
 
-    Item(llmdump_value_type type, const void *data, std::size_t count) : raw_{type, 0, 0, 0, data, count, nullptr} {}
+    ContextValue(llmdump_context_value_type type, const void *data, std::size_t count)
+        : raw_{type, 0, 0, 0, data, count, nullptr} {}
 
-    llmdump_value raw_;
+    llmdump_context_value raw_;
 };
 
-struct Entry {
-    Entry(const char *key, const Item &value) : item(value) { item.raw_.key = key; }
-    Item item;
+class MapEntry {
+  public:
+    MapEntry(const char *key, const ContextValue &value) : value_(value) { value_.raw_.key = key; }
+
+  private:
+    ContextValue value_;
 };
 
-static_assert(sizeof(Entry) == sizeof(llmdump_value), "the library reads items and entries as llmdump_value");
+static_assert(sizeof(MapEntry) == sizeof(llmdump_context_value), "the library reads items and entries as its own");
 
-inline Item map(const Entry *entries, std::size_t count) { return Item(LLMDUMP_VALUE_MAP, entries, count); }
-inline Item map(std::initializer_list<Entry> entries) { return map(entries.begin(), entries.size()); }
+inline ContextValue map(const MapEntry *entries, std::size_t count) {
+    return ContextValue(LLMDUMP_CONTEXT_VALUE_MAP, entries, count);
+}
+inline ContextValue map(std::initializer_list<MapEntry> entries) { return map(entries.begin(), entries.size()); }
 
 // A context that has begun. Its record is written when it is destroyed.
 class Info {
@@ -324,18 +345,21 @@ class Info {
     Info &operator=(const Info &) = delete;
     ~Info() { llmdump_info_end(&raw_); }
 
-    llmdump_result set(const char *key, const Item &value) { return llmdump_info_set(&raw_, key, &value.raw()); }
+    llmdump_result set(const char *key, const ContextValue &value) {
+        return llmdump_info_set(&raw_, key, &value.raw());
+    }
     std::uint64_t id() const { return llmdump_info_id(&raw_); }
     std::string path() const { return Context(*this, "").path(); }
     const llmdump_info &raw() const { return raw_; }
     llmdump_info &raw() { return raw_; }
 
-  protected:
+  private:
+    friend class Scope;
+
     Info(decltype(&llmdump_info_begin) begin, const Context &context, const char *layer) {
         begin(&raw_, &context.raw(), layer);
     }
 
-  private:
     llmdump_info raw_;
 };
 
@@ -361,7 +385,7 @@ class NameAndId {
     const llmdump_name_and_id &raw() const { return raw_; }
 
   private:
-    void from(const Context &context) { llmdump_name_and_id_from(&context.raw(), &raw_); }
+    void from(const Context &context) { llmdump_name_and_id_from_context(&context.raw(), &raw_); }
 
     llmdump_name_and_id raw_{};
 };
@@ -376,14 +400,16 @@ class Site {
   public:
     constexpr Site(Kind kind) : kind_(static_cast<llmdump_kind>(kind)) {}
 
-    Site at(const llmdump_position &where) const {
+    LLMDUMP_PRIVATE_MUST_USE Site at(const llmdump_position &where) const {
         return {kind_, flags_ | LLMDUMP_SITE_POSITION, where.sequence, where.step, where.chunk, info_, handle_};
     }
-    Site chunk(std::uint64_t index) const {
+    LLMDUMP_PRIVATE_MUST_USE Site chunk(std::uint64_t index) const {
         return {kind_, flags_ | LLMDUMP_SITE_CHUNK, sequence_, step_, index, info_, handle_};
     }
-    Site under(const Info &info) const { return {kind_, flags_, sequence_, step_, chunk_, &info.raw(), nullptr}; }
-    Site under(const NameAndId &handle) const {
+    LLMDUMP_PRIVATE_MUST_USE Site under(const Info &info) const {
+        return {kind_, flags_, sequence_, step_, chunk_, &info.raw(), nullptr};
+    }
+    LLMDUMP_PRIVATE_MUST_USE Site under(const NameAndId &handle) const {
         return {kind_, flags_, sequence_, step_, chunk_, nullptr, &handle.raw()};
     }
     // A site borrows its context, and LLMDUMP keeps the site for longer than a temporary lives.
@@ -442,16 +468,16 @@ llmdump_result dump(const Site &site, Text name, const T &what) {
     return llmdump_dump(&raw, name.data(), name.length(), value.form, &tensor);
 }
 
-LLMDUMP_END_VARIANT
+LLMDUMP_PRIVATE_END_VARIANT
 }  // namespace llmdump
 
 // A statement that takes the arguments of `llmdump::dump`. While off, it evaluates only the site.
-#define LLMDUMP(site, ...)                                     \
-    do {                                                       \
-        const auto llmdump_site_ = (site);                     \
-        if (::llmdump::enabled(llmdump_site_)) {               \
-            (void)::llmdump::dump(llmdump_site_, __VA_ARGS__); \
-        }                                                      \
+#define LLMDUMP(site, ...)                                            \
+    do {                                                              \
+        const auto llmdump_private_site = (site);                     \
+        if (::llmdump::enabled(llmdump_private_site)) {               \
+            (void)::llmdump::dump(llmdump_private_site, __VA_ARGS__); \
+        }                                                             \
     } while (0)
 
 #endif  // LLMDUMP_HPP

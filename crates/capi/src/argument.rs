@@ -8,9 +8,6 @@ use llmdump::{Cause, Error};
 /// As a length: the text ends at its first NUL.
 pub const LLMDUMP_NUL_TERMINATED: usize = !0;
 
-/// More than any struct of ours will ever take, so a larger `struct_size` was never set.
-const MAX_STRUCT_SIZE: usize = 4096;
-
 pub(crate) const fn bad_argument(message: &'static str) -> Error {
     Error::new(Cause::BadArgument, message)
 }
@@ -91,49 +88,6 @@ pub(crate) unsafe fn reference<'a, T>(pointer: *const T, null: &'static str) -> 
     check_span(pointer.addr(), size_of::<T>(), align_of::<T>(), null)?;
     // SAFETY: it is not null and is aligned; the caller vouches for the memory.
     Ok(unsafe { &*pointer })
-}
-
-/// A `repr(C)` struct whose first field is its size, so that later versions can add fields.
-///
-/// # Safety
-/// The first field is a `usize`, and any bytes make a valid value.
-pub(crate) unsafe trait SizePrefixed: Copy {}
-
-/// Reads a struct. One from a later header is accepted as long as it uses nothing new.
-pub(crate) unsafe fn read_struct<'a, T: SizePrefixed>(pointer: *const T, null: &'static str) -> Result<&'a T, Error> {
-    // SAFETY: the caller vouches for the struct.
-    let size = unsafe { struct_size(pointer, null) }?;
-    // SAFETY: the struct says that it has `size` bytes, which is at least one `T`.
-    let (known, newer) = unsafe { (&*pointer, slice(pointer.add(1).cast::<u8>(), size - size_of::<T>(), null)?) };
-    if newer.iter().any(|&byte| byte != 0) {
-        return Err(Error::new(Cause::Unsupported, "a struct sets fields that this version does not have"));
-    }
-    Ok(known)
-}
-
-/// Fills a struct with `make(struct_size)`, and zeroes the fields that only a later header has.
-pub(crate) unsafe fn write_struct<T: SizePrefixed>(
-    pointer: *mut T,
-    null: &'static str,
-    make: impl FnOnce(usize) -> T,
-) -> Result<(), Error> {
-    // SAFETY: the caller vouches for the struct, which says that it has `size` bytes, at least one `T`.
-    unsafe {
-        let size = struct_size(pointer, null)?;
-        pointer.cast::<u8>().write_bytes(0, size);
-        pointer.write(make(size));
-    }
-    Ok(())
-}
-
-unsafe fn struct_size<T: SizePrefixed>(pointer: *const T, null: &'static str) -> Result<usize, Error> {
-    check_span(pointer.addr(), size_of::<T>(), align_of::<T>(), null)?;
-    // SAFETY: it is not null and is aligned, and every version of the struct starts with its size.
-    let size = unsafe { pointer.cast::<usize>().read() };
-    if !(size_of::<T>()..=MAX_STRUCT_SIZE).contains(&size) {
-        return Err(bad_argument("struct_size is not the size of its struct"));
-    }
-    Ok(size)
 }
 
 /// The entry of `table` that a C enum's number selects.

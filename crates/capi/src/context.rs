@@ -1,17 +1,18 @@
 //! Debug contexts: infos in the caller's memory, handles, and each thread's scopes.
 
 use core::ffi::c_char;
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr::null;
 
 use llmdump::context::{Context, Info, Location, NameAndId, streamer};
 use llmdump::{Cause, Error, Origin};
 
-use crate::argument::{SizePrefixed, bad_argument, check_span, optional, read_struct, reference, write};
+use crate::argument::{bad_argument, check_span, optional, reference, write};
 use crate::entry::{contain, enter};
 use crate::output::Output;
 use crate::platform::ThreadSlot;
 use crate::result::llmdump_result;
+use crate::size_prefixed::{self, SizePrefixed};
 
 /// A context that has begun, and is recorded when it ends. It must not be moved or copied meanwhile.
 /// Several threads may use one at once, but only while none is changing it.
@@ -43,7 +44,9 @@ pub struct llmdump_context {
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
-unsafe impl SizePrefixed for llmdump_context {}
+unsafe impl SizePrefixed for llmdump_context {
+    const FIRST_SIZE: usize = offset_of!(Self, parent_name_and_id) + size_of::<usize>();
+}
 
 /// A buffer of this many bytes holds any context's path name.
 pub const LLMDUMP_MAX_CONTEXT_PATH: usize = 501;
@@ -181,7 +184,7 @@ unsafe fn begin(
     // and `Info` keeps nothing of its parent, so it borrows only the copies and the location.
     unsafe {
         (&raw mut (*live).seal).write(0);
-        let given = read_struct(context, "the context is null")?;
+        let given = size_prefixed::read(context, "the context is null")?;
         let parent = Parent::read(given.parent_info, given.parent_name_and_id)?;
         let parent = if is_scope { parent.or_scope() } else { parent };
         let texts = [
@@ -307,7 +310,7 @@ pub unsafe extern "C" fn llmdump_name_and_id_make(
 /// Makes a name-and-id from a context's name, and its parent's id and path name.
 /// cbindgen:postfix=LLMDUMP_STUB_ZEROED(result)
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_name_and_id_from(
+pub unsafe extern "C" fn llmdump_name_and_id_from_context(
     context: *const llmdump_context,
     result: *mut llmdump_name_and_id,
 ) -> llmdump_result {
@@ -332,7 +335,7 @@ pub unsafe extern "C" fn llmdump_context_path(
 unsafe fn handle_of(context: *const llmdump_context) -> Result<NameAndId, Error> {
     // SAFETY: the caller vouches for the struct, and for what it points to.
     let (name, parent) = unsafe {
-        let given = read_struct(context, "the context is null")?;
+        let given = size_prefixed::read(context, "the context is null")?;
         (text(given.name)?, Parent::read(given.parent_info, given.parent_name_and_id)?)
     };
     match parent {

@@ -11,31 +11,31 @@ use crate::entry::enter;
 use crate::result::llmdump_result;
 use crate::tensor::{self, llmdump_dtype};
 
-/// What a `llmdump_value` holds: one of `LLMDUMP_VALUE_*`.
-pub type llmdump_value_type = u32;
+/// What a `llmdump_context_value` holds: one of `LLMDUMP_CONTEXT_VALUE_*`.
+pub type llmdump_context_value_type = u32;
 
 /// `count` bytes, or `LLMDUMP_NUL_TERMINATED`. What is not UTF-8 becomes U+FFFD.
-pub const LLMDUMP_VALUE_TEXT: llmdump_value_type = 1;
+pub const LLMDUMP_CONTEXT_VALUE_TEXT: llmdump_context_value_type = 1;
 /// A list of `count` numbers or booleans of `dtype`.
-pub const LLMDUMP_VALUE_NUMBERS: llmdump_value_type = 2;
-/// A list of `count` of `llmdump_value`.
-pub const LLMDUMP_VALUE_LIST: llmdump_value_type = 3;
-/// A map of `count` of `llmdump_value`, each with its `key`.
-pub const LLMDUMP_VALUE_MAP: llmdump_value_type = 4;
+pub const LLMDUMP_CONTEXT_VALUE_NUMBERS: llmdump_context_value_type = 2;
+/// A list of `count` of `llmdump_context_value`.
+pub const LLMDUMP_CONTEXT_VALUE_LIST: llmdump_context_value_type = 3;
+/// A map of `count` of `llmdump_context_value`, each with its `key`.
+pub const LLMDUMP_CONTEXT_VALUE_MAP: llmdump_context_value_type = 4;
 /// `integer`.
-pub const LLMDUMP_VALUE_INT: llmdump_value_type = 5;
+pub const LLMDUMP_CONTEXT_VALUE_INT: llmdump_context_value_type = 5;
 /// `integer`, cast back to `uint64_t`.
-pub const LLMDUMP_VALUE_UINT: llmdump_value_type = 6;
+pub const LLMDUMP_CONTEXT_VALUE_UINT: llmdump_context_value_type = 6;
 /// Whether `integer` is not 0.
-pub const LLMDUMP_VALUE_BOOL: llmdump_value_type = 7;
+pub const LLMDUMP_CONTEXT_VALUE_BOOL: llmdump_context_value_type = 7;
 /// `real`.
-pub const LLMDUMP_VALUE_DOUBLE: llmdump_value_type = 8;
+pub const LLMDUMP_CONTEXT_VALUE_DOUBLE: llmdump_context_value_type = 8;
 
-/// A value for an info. Lists and maps may be nested 32 deep.
+/// A value for an info. Zero it, then set the fields that its type uses. Lists and maps may be nested 32 deep.
 #[repr(C)]
-pub struct llmdump_value {
-    pub value_type: llmdump_value_type,
-    /// Only for `LLMDUMP_VALUE_NUMBERS`.
+pub struct llmdump_context_value {
+    pub value_type: llmdump_context_value_type,
+    /// Only for `LLMDUMP_CONTEXT_VALUE_NUMBERS`.
     pub dtype: llmdump_dtype,
     pub integer: i64,
     pub real: f64,
@@ -47,30 +47,30 @@ pub struct llmdump_value {
 }
 
 /// A value whose pointers the caller has vouched for.
-struct Vouched<'a>(&'a llmdump_value);
+struct Vouched<'a>(&'a llmdump_context_value);
 
 impl ToValue for Vouched<'_> {
     fn write(&self, slot: Slot<'_>) {
-        let llmdump_value { value_type, dtype, integer, real, data, count, .. } = *self.0;
+        let llmdump_context_value { value_type, dtype, integer, real, data, count, .. } = *self.0;
         // SAFETY: the caller has vouched for as much data as the type says, and for each key.
         unsafe {
-            let items = || slice(data.cast::<llmdump_value>(), count, "the items are null");
+            let items = || slice(data.cast::<llmdump_context_value>(), count, "the items are null");
             match value_type {
-                LLMDUMP_VALUE_TEXT => {
+                LLMDUMP_CONTEXT_VALUE_TEXT => {
                     fill(slot, bytes(data.cast(), count, "the text is null"), |slot, text| {
                         slot.value(Value::Lossy(text))
                     });
                 }
-                LLMDUMP_VALUE_INT => slot.value(Value::Int(integer)),
-                LLMDUMP_VALUE_UINT => slot.value(Value::UInt(integer.cast_unsigned())),
-                LLMDUMP_VALUE_BOOL => slot.value(Value::Bool(integer != 0)),
-                LLMDUMP_VALUE_DOUBLE => slot.value(Value::Float(real)),
-                LLMDUMP_VALUE_NUMBERS => fill(slot, tensor::flat(dtype, data, count), |slot, numbers| {
+                LLMDUMP_CONTEXT_VALUE_INT => slot.value(Value::Int(integer)),
+                LLMDUMP_CONTEXT_VALUE_UINT => slot.value(Value::UInt(integer.cast_unsigned())),
+                LLMDUMP_CONTEXT_VALUE_BOOL => slot.value(Value::Bool(integer != 0)),
+                LLMDUMP_CONTEXT_VALUE_DOUBLE => slot.value(Value::Float(real)),
+                LLMDUMP_CONTEXT_VALUE_NUMBERS => fill(slot, tensor::flat(dtype, data, count), |slot, numbers| {
                     slot.list((0..count).map(|index| number(numbers.get(index))));
                 }),
-                LLMDUMP_VALUE_LIST => fill(slot, items(), |slot, items| slot.list(items.iter().map(Vouched))),
-                LLMDUMP_VALUE_MAP => {
-                    let key = |entry: &llmdump_value| string(entry.key, "a key is null");
+                LLMDUMP_CONTEXT_VALUE_LIST => fill(slot, items(), |slot, items| slot.list(items.iter().map(Vouched))),
+                LLMDUMP_CONTEXT_VALUE_MAP => {
+                    let key = |entry: &llmdump_context_value| string(entry.key, "a key is null");
                     let checked =
                         items().and_then(|items| items.iter().try_for_each(|item| key(item).map(drop)).and(Ok(items)));
                     fill(slot, checked, |slot, items| {
@@ -110,7 +110,7 @@ unsafe fn set(info: *mut llmdump_info, key: *const c_char, value: Result<impl To
 pub unsafe extern "C" fn llmdump_info_set(
     info: *mut llmdump_info,
     key: *const c_char,
-    value: *const llmdump_value,
+    value: *const llmdump_context_value,
 ) -> llmdump_result {
     // SAFETY: the caller vouches for every pointer.
     unsafe { set(info, key, reference(value, "the value is null").map(Vouched)) }

@@ -1,15 +1,17 @@
 //! Dump calls.
 
 use core::ffi::{c_char, c_void};
+use core::mem::offset_of;
 use core::ptr::null;
 use core::sync::atomic::Ordering::Relaxed;
 
 use llmdump::{Cause, Error, Form, IntoValue, Kind, Position, Site, Value, global};
 
-use crate::argument::{self, LLMDUMP_NUL_TERMINATED, SizePrefixed, bad_argument, choose, read_struct};
+use crate::argument::{self, LLMDUMP_NUL_TERMINATED, bad_argument, choose};
 use crate::context::{self, llmdump_info, llmdump_name_and_id};
 use crate::entry::{UNREAD, contain, enter, llmdump_gate};
 use crate::result::llmdump_result;
+use crate::size_prefixed::{self, SizePrefixed};
 use crate::tensor::{self, llmdump_dtype, llmdump_tensor};
 
 /// What a dump is of, which decides its level and its folder: one of `LLMDUMP_KIND_*`.
@@ -72,7 +74,9 @@ pub struct llmdump_site {
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
-unsafe impl SizePrefixed for llmdump_site {}
+unsafe impl SizePrefixed for llmdump_site {
+    const FIRST_SIZE: usize = offset_of!(Self, name_and_id) + size_of::<usize>();
+}
 
 const KINDS: &[(llmdump_kind, Kind)] = &[
     (LLMDUMP_KIND_PROMPT, Kind::Prompt),
@@ -115,9 +119,9 @@ impl llmdump_site {
 }
 
 /// Checks a caller's site. A bad one loses its dump, so it is counted as a drop.
-unsafe fn read_site<'a>(site: *const llmdump_site) -> Result<(Site<'a>, &'a llmdump_site), Error> {
+unsafe fn read_site<'a>(site: *const llmdump_site) -> Result<(Site<'a>, llmdump_site), Error> {
     // SAFETY: the caller vouches for the struct.
-    let site = unsafe { read_struct(site, "the site is null") }.and_then(|given| Ok((given.to_site()?, given)));
+    let site = unsafe { size_prefixed::read(site, "the site is null") }.and_then(|given| Ok((given.to_site()?, given)));
     site.inspect_err(|&error| _ = global().dump(Kind::Inputs, UNNAMED, Err::<Value, _>(error)))
 }
 

@@ -17,8 +17,11 @@ mod argument;
 mod entry;
 mod last_error;
 mod output;
+mod size_prefixed;
 
 // The header declares functions in the order of these modules.
+pub mod version;
+
 pub mod result;
 
 pub mod dump;

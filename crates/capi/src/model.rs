@@ -1,14 +1,16 @@
 //! Model folders: backends, roles, fingerprints, devices and paths.
 
 use core::ffi::{c_char, c_void};
+use core::mem::offset_of;
 
 use llmdump::Error;
 use llmdump::model::{self, Backend, Device, Element, Role, Roles};
 
-use crate::argument::{SizePrefixed, bad_argument, choose, slice, string, write, write_struct};
+use crate::argument::{bad_argument, choose, slice, string, write};
 use crate::entry::{Failure, enter_full, enter_full_with_output};
 use crate::output::Clipped;
 use crate::result::{LLMDUMP_BAD_MODEL, LLMDUMP_NOT_FOUND, llmdump_result};
+use crate::size_prefixed::{self, SizePrefixed};
 
 /// A model's runtime or format: one of `LLMDUMP_BACKEND_*`. 0 to 6 are DLR's codes.
 pub type llmdump_backend = u32;
@@ -29,16 +31,16 @@ pub const LLMDUMP_BACKEND_DLA: llmdump_backend = 12;
 pub const LLMDUMP_BACKEND_MNN: llmdump_backend = 13;
 pub const LLMDUMP_BACKEND_SAFETENSORS: llmdump_backend = 14;
 
-/// A part of a model that is in memory: one of `LLMDUMP_ELEMENT_*`.
-pub type llmdump_element = u32;
+/// A part of a model that is in memory: one of `LLMDUMP_MODEL_ELEMENT_*`.
+pub type llmdump_model_element = u32;
 
-pub const LLMDUMP_ELEMENT_HEXAGON_LIBRARY: llmdump_element = 0;
-pub const LLMDUMP_ELEMENT_METADATA: llmdump_element = 1;
-pub const LLMDUMP_ELEMENT_TVM_GRAPH: llmdump_element = 2;
-pub const LLMDUMP_ELEMENT_TVM_LIBRARY: llmdump_element = 3;
-pub const LLMDUMP_ELEMENT_TVM_PARAMETERS: llmdump_element = 4;
-pub const LLMDUMP_ELEMENT_RELAY_EXECUTABLE: llmdump_element = 5;
-pub const LLMDUMP_ELEMENT_SAVED_MODEL: llmdump_element = 6;
+pub const LLMDUMP_MODEL_ELEMENT_HEXAGON_LIBRARY: llmdump_model_element = 0;
+pub const LLMDUMP_MODEL_ELEMENT_METADATA: llmdump_model_element = 1;
+pub const LLMDUMP_MODEL_ELEMENT_TVM_GRAPH: llmdump_model_element = 2;
+pub const LLMDUMP_MODEL_ELEMENT_TVM_LIBRARY: llmdump_model_element = 3;
+pub const LLMDUMP_MODEL_ELEMENT_TVM_PARAMETERS: llmdump_model_element = 4;
+pub const LLMDUMP_MODEL_ELEMENT_RELAY_EXECUTABLE: llmdump_model_element = 5;
+pub const LLMDUMP_MODEL_ELEMENT_SAVED_MODEL: llmdump_model_element = 6;
 
 /// A kind of device, by its DLPack code, such as `LLMDUMP_DEVICE_CPU`.
 pub type llmdump_device = i32;
@@ -52,8 +54,8 @@ pub const LLMDUMP_DEVICE_OTHER: llmdump_device = 12;
 /// The file that has each role, or null. Set `struct_size`, and `llmdump_roles_of_files` fills the rest.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct llmdump_roles {
-    /// `sizeof(llmdump_roles)`.
+pub struct llmdump_model_roles {
+    /// `sizeof(llmdump_model_roles)`.
     pub struct_size: usize,
     pub graph: *const c_char,
     pub library: *const c_char,
@@ -63,13 +65,15 @@ pub struct llmdump_roles {
 }
 
 // SAFETY: it starts with its size, and holds only raw pointers.
-unsafe impl SizePrefixed for llmdump_roles {}
+unsafe impl SizePrefixed for llmdump_model_roles {
+    const FIRST_SIZE: usize = offset_of!(Self, relay_executable) + size_of::<usize>();
+}
 
 /// What a run records about its model. Set `struct_size`, and `llmdump_model_identify` fills the rest.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct llmdump_identity {
-    /// `sizeof(llmdump_identity)`.
+pub struct llmdump_model_identity {
+    /// `sizeof(llmdump_model_identity)`.
     pub struct_size: usize,
     pub backend: llmdump_backend,
     /// The same wherever the model lies.
@@ -77,19 +81,21 @@ pub struct llmdump_identity {
 }
 
 // SAFETY: it starts with its size, and holds only integers.
-unsafe impl SizePrefixed for llmdump_identity {}
+unsafe impl SizePrefixed for llmdump_model_identity {
+    const FIRST_SIZE: usize = offset_of!(Self, fingerprint) + size_of::<u64>();
+}
 
 /// Takes the name and the size of one of a model's files.
-pub type llmdump_file_callback = Option<unsafe extern "C" fn(user: *mut c_void, name: *const c_char, bytes: u64)>;
+pub type llmdump_model_file_callback = Option<unsafe extern "C" fn(user: *mut c_void, name: *const c_char, bytes: u64)>;
 
-const ELEMENTS: &[(llmdump_element, Element)] = &[
-    (LLMDUMP_ELEMENT_HEXAGON_LIBRARY, Element::HexagonLibrary),
-    (LLMDUMP_ELEMENT_METADATA, Element::Metadata),
-    (LLMDUMP_ELEMENT_TVM_GRAPH, Element::TvmGraph),
-    (LLMDUMP_ELEMENT_TVM_LIBRARY, Element::TvmLibrary),
-    (LLMDUMP_ELEMENT_TVM_PARAMETERS, Element::TvmParameters),
-    (LLMDUMP_ELEMENT_RELAY_EXECUTABLE, Element::RelayExecutable),
-    (LLMDUMP_ELEMENT_SAVED_MODEL, Element::SavedModel),
+const ELEMENTS: &[(llmdump_model_element, Element)] = &[
+    (LLMDUMP_MODEL_ELEMENT_HEXAGON_LIBRARY, Element::HexagonLibrary),
+    (LLMDUMP_MODEL_ELEMENT_METADATA, Element::Metadata),
+    (LLMDUMP_MODEL_ELEMENT_TVM_GRAPH, Element::TvmGraph),
+    (LLMDUMP_MODEL_ELEMENT_TVM_LIBRARY, Element::TvmLibrary),
+    (LLMDUMP_MODEL_ELEMENT_TVM_PARAMETERS, Element::TvmParameters),
+    (LLMDUMP_MODEL_ELEMENT_RELAY_EXECUTABLE, Element::RelayExecutable),
+    (LLMDUMP_MODEL_ELEMENT_SAVED_MODEL, Element::SavedModel),
 ];
 
 /// Checks every item before any is used.
@@ -136,7 +142,7 @@ pub unsafe extern "C" fn llmdump_backend_of_files(
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_backend_of_elements(
-    elements: *const llmdump_element,
+    elements: *const llmdump_model_element,
     count: usize,
     backend: *mut llmdump_backend,
 ) -> llmdump_result {
@@ -168,14 +174,14 @@ pub unsafe extern "C" fn llmdump_backend_name(
 pub unsafe extern "C" fn llmdump_roles_of_files(
     files: *const *const c_char,
     count: usize,
-    roles: *mut llmdump_roles,
+    roles: *mut llmdump_model_roles,
 ) -> llmdump_result {
     enter_full(|| {
         // SAFETY: the caller vouches for `count` C strings.
         let found =
             Roles::of(unsafe { names(files, count) }?).map_err(|both| Failure::new(LLMDUMP_BAD_MODEL, &both))?;
         let file = |role| found.get(role).map_or(core::ptr::null(), |file| file.as_ptr().cast());
-        let fill = |struct_size| llmdump_roles {
+        let fill = |struct_size| llmdump_model_roles {
             struct_size,
             graph: file(Role::Graph),
             library: file(Role::Library),
@@ -184,7 +190,7 @@ pub unsafe extern "C" fn llmdump_roles_of_files(
             relay_executable: file(Role::RelayExecutable),
         };
         // SAFETY: the caller vouches for the struct.
-        Ok(unsafe { write_struct(roles, "the roles are null", fill) }?)
+        Ok(unsafe { size_prefixed::write(roles, "the roles are null", fill) }?)
     })
 }
 
@@ -193,9 +199,9 @@ pub unsafe extern "C" fn llmdump_roles_of_files(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_identify(
     path: *const c_char,
-    callback: llmdump_file_callback,
+    callback: llmdump_model_file_callback,
     user: *mut c_void,
-    identity: *mut llmdump_identity,
+    identity: *mut llmdump_model_identity,
 ) -> llmdump_result {
     enter_full(|| {
         // SAFETY: the caller vouches for a C string.
@@ -209,9 +215,9 @@ pub unsafe extern "C" fn llmdump_model_identify(
         });
         let found = found.map_err(|error| unreadable.unwrap_or_else(|| about(path, error)))?;
         let (backend, fingerprint) = (found.backend.code(), found.fingerprint.0);
-        let fill = |struct_size| llmdump_identity { struct_size, backend, fingerprint };
+        let fill = |struct_size| llmdump_model_identity { struct_size, backend, fingerprint };
         // SAFETY: the caller vouches for the struct.
-        Ok(unsafe { write_struct(identity, "the identity is null", fill) }?)
+        Ok(unsafe { size_prefixed::write(identity, "the identity is null", fill) }?)
     })
 }
 
@@ -260,7 +266,7 @@ pub unsafe extern "C" fn llmdump_path_base_name(
 /// Writes what comes before a path's last separator.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_path_parent(
+pub unsafe extern "C" fn llmdump_path_parent_folder(
     path: *const c_char,
     buffer: *mut c_char,
     capacity: usize,

@@ -2,15 +2,17 @@
 
 use core::ffi::c_char;
 use core::fmt::Display;
+use core::mem::offset_of;
 
 use llmdump::print::{Printer, tensor_list};
 use llmdump::{Error, Value};
 
-use crate::argument::{SizePrefixed, bad_argument, choose, read_struct, slice};
+use crate::argument::{bad_argument, choose, slice};
 use crate::dump::{FORMS, LLMDUMP_FORM_TENSOR, llmdump_form};
 use crate::entry::{enter_full, enter_full_with_output};
 use crate::result::llmdump_result;
 use crate::sink::llmdump_sink;
+use crate::size_prefixed::{self, SizePrefixed};
 use crate::tensor::{self, llmdump_tensor};
 
 /// In `llmdump_print_options.flags`: show every item.
@@ -22,7 +24,7 @@ pub const LLMDUMP_PRINT_DEQUANTIZED: u32 = 4;
 /// Escape the control characters of text, and elide long text.
 pub const LLMDUMP_PRINT_FOR_LOG: u32 = 8;
 
-/// How to print. Null stands for all zeros.
+/// How to print. Zero it, then set `struct_size` and the fields that apply. Null stands for all zeros.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct llmdump_print_options {
@@ -35,14 +37,16 @@ pub struct llmdump_print_options {
 }
 
 // SAFETY: it starts with its size, and holds only integers.
-unsafe impl SizePrefixed for llmdump_print_options {}
+unsafe impl SizePrefixed for llmdump_print_options {
+    const FIRST_SIZE: usize = offset_of!(Self, flags) + size_of::<u32>();
+}
 
 impl llmdump_print_options {
     unsafe fn read(options: *const Self) -> Result<Self, Error> {
         const KNOWN: u32 =
             LLMDUMP_PRINT_UNELIDED | LLMDUMP_PRINT_NESTED | LLMDUMP_PRINT_DEQUANTIZED | LLMDUMP_PRINT_FOR_LOG;
         // SAFETY: the caller vouches for the struct.
-        let options = if options.is_null() { Self::default() } else { *unsafe { read_struct(options, "") }? };
+        let options = if options.is_null() { Self::default() } else { unsafe { size_prefixed::read(options, "") }? };
         if options.flags & !KNOWN == 0 { Ok(options) } else { Err(bad_argument("the options have an unknown flag")) }
     }
 

@@ -62,13 +62,6 @@ const _: () = {
     }
 };
 
-/// The library's version, such as "0.1.0".
-/// cbindgen:postfix=LLMDUMP_STUB("")
-#[unsafe(no_mangle)]
-pub extern "C" fn llmdump_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
-}
-
 /// What a result code means, as a string that lives for ever. Never null.
 /// cbindgen:postfix=LLMDUMP_STUB("llmdump is compiled out")
 #[unsafe(no_mangle)]

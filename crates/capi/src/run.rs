@@ -1,15 +1,17 @@
 //! The run as a whole: its position, settings, facts and status.
 
 use core::ffi::c_char;
+use core::mem::offset_of;
 
 use llmdump::settings::Key;
 use llmdump::{Cause, Position, global};
 
-use crate::argument::{SizePrefixed, choose, string, write, write_struct};
+use crate::argument::{choose, string, write};
 use crate::dump::llmdump_position;
 use crate::entry::{Failure, contain, enter, enter_full};
 use crate::output::Output;
 use crate::result::{LLMDUMP_NOT_FOUND, llmdump_result};
+use crate::size_prefixed::{self, SizePrefixed};
 
 /// A setting: one of `LLMDUMP_SETTING_*`, each named after its environment variable.
 pub type llmdump_setting = u32;
@@ -41,12 +43,14 @@ pub struct llmdump_status {
     pub dumps: u64,
     /// How much of its budget the open run has used.
     pub bytes: u64,
-    /// How many dumps were lost, in all runs; `llmdump_drops` tells why.
+    /// How many dumps were lost, in all runs; `llmdump_get_drops` tells why.
     pub drops: u64,
 }
 
 // SAFETY: it starts with its size, and holds only integers.
-unsafe impl SizePrefixed for llmdump_status {}
+unsafe impl SizePrefixed for llmdump_status {
+    const FIRST_SIZE: usize = offset_of!(Self, drops) + size_of::<u64>();
+}
 
 const SETTINGS: &[(llmdump_setting, Key)] = &[
     (LLMDUMP_SETTING_LEVEL, Key::Level),
@@ -151,14 +155,14 @@ pub unsafe extern "C" fn llmdump_get_status(status: *mut llmdump_status) -> llmd
         let (level, dumps, bytes, drops) = (now.level as u32, now.dumps, now.bytes, now.drops.total());
         let fill = |struct_size| llmdump_status { struct_size, level, dumps, bytes, drops };
         // SAFETY: the caller vouches for the struct.
-        Ok(unsafe { write_struct(status, "the status is null", fill) }?)
+        Ok(unsafe { size_prefixed::write(status, "the status is null", fill) }?)
     })
 }
 
 /// How many dumps were lost with this result code.
 /// cbindgen:postfix=LLMDUMP_STUB(0)
 #[unsafe(no_mangle)]
-pub extern "C" fn llmdump_drops(cause: llmdump_result) -> u64 {
+pub extern "C" fn llmdump_get_drops(cause: llmdump_result) -> u64 {
     let cause = Cause::ALL.iter().find(|known| **known as llmdump_result == cause);
     cause.and_then(|&cause| contain(|| global().status().drops.get(cause))).unwrap_or(0)
 }

@@ -22,7 +22,10 @@ fn read_format(format: llmdump_stream_format) -> Result<Format, Error> {
 
 /// Records each info that ends from now on in a file. If the streamer is open already, it does nothing.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_streamer_open(path: *const c_char, format: llmdump_stream_format) -> llmdump_result {
+pub unsafe extern "C" fn llmdump_streamer_open_file(
+    path: *const c_char,
+    format: llmdump_stream_format,
+) -> llmdump_result {
     enter(|| {
         // SAFETY: the caller vouches for a C string.
         streamer().open_file(unsafe { string(path, "the path is null") }?, read_format(format)?)?;
@@ -30,8 +33,9 @@ pub unsafe extern "C" fn llmdump_streamer_open(path: *const c_char, format: llmd
     })
 }
 
-/// As `llmdump_streamer_open`, on a sink, which any thread may call. The string table stays within
-/// `storage`, or grows if that is null. Both must last, untouched, until the streamer is closed.
+/// As `llmdump_streamer_open_file`, on a sink, which any thread may call. The string table stays within
+/// `storage`, or grows if that is null. The struct and the storage must last, untouched, until the
+/// streamer is closed, which may be as the process exits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_streamer_open_sink(
     sink: *mut llmdump_sink,

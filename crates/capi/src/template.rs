@@ -1,46 +1,38 @@
 //! Path templates, file names and symbols.
 
 use core::ffi::{c_char, c_void};
+use core::mem::offset_of;
 
-use llmdump::Error;
 use llmdump::template::{Expander, FileName, Mpi, Process, function_name};
 
-use crate::argument::{
-    LLMDUMP_NUL_TERMINATED, SizePrefixed, bad_argument, bytes, optional, read_struct, slice_mut, string, zeroed,
-};
-use crate::entry::enter;
+use crate::argument::{LLMDUMP_NUL_TERMINATED, bad_argument, bytes, optional, slice_mut, string, zeroed};
+use crate::entry::{enter, enter_full_with_output};
 use crate::output::{Clipped, Output};
 use crate::result::llmdump_result;
+use crate::size_prefixed::{self, SizePrefixed};
 
-/// In `llmdump_file_name.flags`: create the file's folder.
-pub const LLMDUMP_COMPOSE_CREATE_FOLDER: u64 = 1;
-/// Use `mpi_size` and `mpi_rank`, not those of the environment.
-pub const LLMDUMP_COMPOSE_GIVEN_MPI: u64 = 2;
-
-/// In `llmdump_format_symbol`'s flags: demangle a C++ symbol. The minimal build cannot.
-pub const LLMDUMP_SYMBOL_DEMANGLE: u32 = 1;
-/// Cut a signature down to the function's name.
-pub const LLMDUMP_SYMBOL_TRUNCATE: u32 = 2;
-
-/// The parts of an output file's path, in any encoding. Each may hold keys, and null means empty.
+/// The parts of an output file's path. Zero it, then set `struct_size` and the fields that apply.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct llmdump_file_name {
     /// `sizeof(llmdump_file_name)`.
     pub struct_size: usize,
+    /// Not 0 to use `mpi_size` and `mpi_rank`, in place of those of the environment.
+    pub has_mpi: u32,
+    pub mpi_size: i32,
+    pub mpi_rank: i32,
+    /// Like the next two, it may hold keys and be in any encoding. Null is empty.
     pub folder: *const c_char,
     pub name: *const c_char,
     pub extension: *const c_char,
     /// `%tag%`, in place of the program's base name.
     pub tag: *const c_char,
-    /// Any of `LLMDUMP_COMPOSE_*`.
-    pub flags: u64,
-    pub mpi_size: i32,
-    pub mpi_rank: i32,
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
-unsafe impl SizePrefixed for llmdump_file_name {}
+unsafe impl SizePrefixed for llmdump_file_name {
+    const FIRST_SIZE: usize = offset_of!(Self, tag) + size_of::<usize>();
+}
 
 /// Takes one key of a template. `value` ends in no NUL.
 pub type llmdump_key_callback = Option<
@@ -79,7 +71,44 @@ pub unsafe extern "C" fn llmdump_expand(
     })
 }
 
+unsafe fn compose(
+    file: *const llmdump_file_name,
+    (buffer, capacity, length): (*mut c_char, usize, *mut usize),
+    creates_folder: bool,
+) -> llmdump_result {
+    enter(|| {
+        // SAFETY: the caller vouches for every pointer.
+        let (output, given) =
+            unsafe { (Output::new(buffer, capacity, length)?, size_prefixed::read(file, "the file is null")?) };
+        // SAFETY: the caller vouches for the struct's strings.
+        let (mut file, expander) = unsafe {
+            let file = FileName::new(optional(given.name)).folder(optional(given.folder));
+            (file.extension(optional(given.extension)), expander(given.tag))
+        };
+        if given.has_mpi != 0 {
+            file = file.mpi(Mpi { size: given.mpi_size, rank: given.mpi_rank });
+        }
+        Ok(output.give_with(&mut |room| {
+            let path = if creates_folder { expander.compose(&file, room) } else { expander.compose_path(&file, room) };
+            path.map(<[u8]>::len)
+        })?)
+    })
+}
+
 /// Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
+/// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llmdump_compose_path(
+    file: *const llmdump_file_name,
+    buffer: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> llmdump_result {
+    // SAFETY: the caller vouches for every pointer.
+    unsafe { compose(file, (buffer, capacity, length), false) }
+}
+
+/// As `llmdump_compose_path`, and creates the file's folder.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_compose(
@@ -88,32 +117,14 @@ pub unsafe extern "C" fn llmdump_compose(
     capacity: usize,
     length: *mut usize,
 ) -> llmdump_result {
-    enter(|| {
-        // SAFETY: the caller vouches for every pointer.
-        let (output, given) =
-            unsafe { (Output::new(buffer, capacity, length)?, read_struct(file, "the file is null")?) };
-        if given.flags & !(LLMDUMP_COMPOSE_CREATE_FOLDER | LLMDUMP_COMPOSE_GIVEN_MPI) != 0 {
-            return Err(bad_argument("the file has an unknown flag").into());
-        }
-        // SAFETY: the caller vouches for the struct's strings.
-        let (mut file, expander) = unsafe {
-            let file = FileName::new(optional(given.name)).folder(optional(given.folder));
-            (file.extension(optional(given.extension)), expander(given.tag))
-        };
-        if given.flags & LLMDUMP_COMPOSE_GIVEN_MPI != 0 {
-            file = file.mpi(Mpi { size: given.mpi_size, rank: given.mpi_rank });
-        }
-        let create = given.flags & LLMDUMP_COMPOSE_CREATE_FOLDER != 0;
-        Ok(output.give_with(&mut |room| {
-            if create { expander.compose(&file, room) } else { expander.compose_path(&file, room) }.map(<[u8]>::len)
-        })?)
-    })
+    // SAFETY: the caller vouches for every pointer.
+    unsafe { compose(file, (buffer, capacity, length), true) }
 }
 
 /// Lists the keys of templates with their values, each of which must fit `scratch`. `tag` may be null.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_list_keys(
+pub unsafe extern "C" fn llmdump_for_each_key(
     tag: *const c_char,
     scratch: *mut c_char,
     scratch_bytes: usize,
@@ -134,35 +145,40 @@ pub unsafe extern "C" fn llmdump_list_keys(
     })
 }
 
-/// Demangles a symbol, cuts it down to the function's name, or both. What is not mangled is kept.
+/// Demangles a C++ symbol. What is not mangled is kept. It needs the full build.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn llmdump_format_symbol(
+pub unsafe extern "C" fn llmdump_demangle(
     symbol: *const c_char,
-    flags: u32,
     buffer: *mut c_char,
     capacity: usize,
     length: *mut usize,
 ) -> llmdump_result {
-    enter(|| {
-        // SAFETY: the caller vouches for every pointer.
-        let (output, symbol) =
-            unsafe { (Output::new(buffer, capacity, length)?, string(symbol, "the symbol is null")?) };
-        if flags & !(LLMDUMP_SYMBOL_DEMANGLE | LLMDUMP_SYMBOL_TRUNCATE) != 0 {
-            return Err(bad_argument("there is an unknown flag").into());
-        }
-        let demangled = (flags & LLMDUMP_SYMBOL_DEMANGLE != 0).then(|| demangle(symbol)).transpose()?;
-        let signature = demangled.as_ref().map_or(symbol, AsRef::as_ref);
-        Ok(output.give(&if flags & LLMDUMP_SYMBOL_TRUNCATE != 0 { function_name(signature) } else { signature })?)
+    #[cfg(feature = "full")]
+    use llmdump::template::demangle;
+    // Never called, as the minimal build leaves the body out.
+    #[cfg(not(feature = "full"))]
+    use core::convert::identity as demangle;
+
+    // SAFETY: the caller vouches for every pointer.
+    unsafe {
+        enter_full_with_output((buffer, capacity, length), |output| {
+            Ok(output.give(&demangle(string(symbol, "the symbol is null")?))?)
+        })
+    }
+}
+
+/// Cuts a demangled signature down to the function's name.
+/// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llmdump_function_name(
+    signature: *const c_char,
+    buffer: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> llmdump_result {
+    // SAFETY: the caller vouches for every pointer.
+    enter(|| unsafe {
+        Ok(Output::new(buffer, capacity, length)?.give(&function_name(string(signature, "the signature is null")?))?)
     })
-}
-
-#[cfg(feature = "full")]
-fn demangle(symbol: &str) -> Result<impl AsRef<str>, Error> {
-    Ok(llmdump::template::demangle(symbol))
-}
-
-#[cfg(not(feature = "full"))]
-fn demangle(_symbol: &str) -> Result<&str, Error> {
-    Err(crate::entry::NOT_IN_MINIMAL)
 }

@@ -1,10 +1,12 @@
 //! Tensors as C describes them.
 
 use core::ffi::c_void;
+use core::mem::offset_of;
 
 use llmdump::{Cause, DType, Error, MAX_RANK, Quantization, Tensor, TokenAxis};
 
-use crate::argument::{SizePrefixed, bad_argument, choose, read_struct, slice};
+use crate::argument::{bad_argument, choose, slice};
+use crate::size_prefixed::{self, SizePrefixed};
 
 /// The type of a tensor's elements: one of `LLMDUMP_DTYPE_*`.
 pub type llmdump_dtype = u32;
@@ -77,7 +79,9 @@ pub struct llmdump_tensor {
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
-unsafe impl SizePrefixed for llmdump_tensor {}
+unsafe impl SizePrefixed for llmdump_tensor {
+    const FIRST_SIZE: usize = offset_of!(Self, padding_after) + size_of::<usize>();
+}
 
 const PLAIN_DTYPES: &[(llmdump_dtype, DType)] = &[
     (LLMDUMP_DTYPE_F64, DType::F64),
@@ -117,7 +121,7 @@ pub(crate) unsafe fn flat<'a>(dtype: llmdump_dtype, data: *const c_void, count: 
 pub(crate) unsafe fn view<'a>(tensor: *const llmdump_tensor) -> Result<Tensor<'a>, Error> {
     // SAFETY: the caller vouches for the struct, and for what it points to.
     let (tensor, mut view, quantization) = unsafe {
-        let tensor = read_struct(tensor, "the tensor is null")?;
+        let tensor = size_prefixed::read(tensor, "the tensor is null")?;
         (tensor, tensor.elements()?, tensor.quantization()?)
     };
     if let Some(quantization) = quantization {

@@ -10,52 +10,56 @@
 #include <llama.h>
 #include <llmdump.h>
 
+// The state of one context's evaluation callback.
+typedef struct llmdump_llama_tap llmdump_llama_tap;
+
+#ifndef LLMDUMP_DISABLE
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#ifdef __GNUC__
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#endif
-
-// The state of one context's evaluation callback.
-typedef struct llmdump_llama_tap llmdump_llama_tap;
-
 // Makes the context that `params` will create dump. A callback that is already in `params` goes on seeing exactly
 // the tensors that it asks for. `model` is only read during this call, for the run's facts. `model_path` may be null,
 // and is then found from the model's memory mapping. Returns null, with `params` as it was, if memory runs out.
-LLMDUMP_API
-llmdump_llama_tap *llmdump_llama_attach(struct llama_context_params *params,
-                                        const struct llama_model *model,
-                                        const char *model_path)
-LLMDUMP_STUB_NULL;
+llmdump_llama_tap *llmdump_llama_attach(struct llama_context_params *params, const struct llama_model *model,
+                                        const char *model_path);
 
 // The same for the `cb_eval` and `cb_eval_user_data` of any other structure, such as `common_params`. With a null
 // `model`, the run lacks the numbers of layers and heads.
-LLMDUMP_API
-llmdump_llama_tap *llmdump_llama_attach_to(ggml_backend_sched_eval_callback *callback,
-                                           void **user_data,
-                                           const struct llama_model *model,
-                                           const char *model_path)
-LLMDUMP_STUB_NULL;
+llmdump_llama_tap *llmdump_llama_attach_to(ggml_backend_sched_eval_callback *callback, void **user_data,
+                                           const struct llama_model *model, const char *model_path);
 
 // Whether to dump every inner tensor too, from the next step on. It starts as `LLMDUMP_LLAMA_INNER` says.
-LLMDUMP_API void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner) LLMDUMP_STUB_VOID;
+void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner);
 
 // While paused, graphs are neither dumped nor counted as steps. It is for warming up.
-LLMDUMP_API void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused) LLMDUMP_STUB_VOID;
+void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused);
 
 // Call it after `llama_free`, or never if the context lasts as long as the process. The parameters that held the tap
 // must not be used again.
-LLMDUMP_API void llmdump_llama_free(llmdump_llama_tap *tap) LLMDUMP_STUB_VOID;
-
-#ifdef __GNUC__
-#pragma GCC diagnostic pop
-#endif
+void llmdump_llama_free(llmdump_llama_tap *tap);
 
 #ifdef __cplusplus
 }
 #endif
+
+#else
+
+static inline llmdump_llama_tap *llmdump_llama_attach(struct llama_context_params *params,
+                                                      const struct llama_model *model, const char *model_path) {
+    (void)params, (void)model, (void)model_path;
+    return NULL;
+}
+static inline llmdump_llama_tap *llmdump_llama_attach_to(ggml_backend_sched_eval_callback *callback, void **user_data,
+                                                         const struct llama_model *model, const char *model_path) {
+    (void)callback, (void)user_data, (void)model, (void)model_path;
+    return NULL;
+}
+static inline void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner) { (void)tap, (void)inner; }
+static inline void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused) { (void)tap, (void)paused; }
+static inline void llmdump_llama_free(llmdump_llama_tap *tap) { (void)tap; }
+
+#endif  // LLMDUMP_DISABLE
 
 #endif  // LLMDUMP_LLAMA_H

@@ -11,7 +11,7 @@ static C: LazyLock<Program> = LazyLock::new(|| program("libraries.c", "c99", Lin
 
 const METADATA: &str = r#"{"Requirements": {"TargetDeviceType": "GPU"}, "Model": {"Inputs": [{"shape": [null, 8]}]}}"#;
 
-fn folder_of_models() -> tempfile::TempDir {
+pub fn folder_of_models() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("model")).unwrap();
     for (file, content) in

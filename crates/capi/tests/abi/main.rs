@@ -5,8 +5,10 @@
 mod c;
 mod contexts;
 mod cpp;
+mod every_function;
 mod libraries;
 mod manual;
 mod mtk;
 mod outcome;
+mod released;
 mod toolchain;

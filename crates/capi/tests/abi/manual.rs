@@ -1,5 +1,7 @@
 //! The examples of docs/c-api.md.
 
+use std::path::Path;
+
 use crate::outcome::Outcome;
 use crate::toolchain::{Link, MANUAL, Program};
 
@@ -8,8 +10,7 @@ fn check_examples(language: &str, standard: &str) {
     let blocks: Vec<_> = MANUAL.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();
     let examples: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].0 == language).collect();
     assert!(!examples.is_empty());
-    let folder = tempfile::tempdir().unwrap();
-    let source = folder.path().join("example").with_extension(language);
+    let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example").with_extension(language);
     for index in examples {
         let code = blocks[index].1;
         std::fs::write(&source, code).unwrap();

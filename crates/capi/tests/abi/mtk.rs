@@ -55,6 +55,8 @@ fn each_thread_has_its_own_kind() {
 fn a_program_and_its_runtime_share_the_position_and_the_kind() {
     let source = source("mtk_runtime.cpp");
     let runtime = Program::compile(&source, "c++11", Link::Shared, &["-DBUILD_RUNTIME", "-shared", "-fPIC"]);
+    // A program that was built with an earlier release shares the kind only under this name.
+    assert!(holds(&std::fs::read(&runtime.path).unwrap(), "_ZZN7llmdump6detail10ThreadKind4typeEvE4last"));
     let program = Program::compile(&source, "c++11", Link::Shared, &[runtime.path.to_str().unwrap()]);
     Outcome::of(&program, "", "LEVEL=1")
         .assert_dumps(&[("inference/9/chunk_4/from_runtime.txt", "1"), ("inference/9/chunk_4/from_program.txt", "2")]);

@@ -1,7 +1,7 @@
 //! Builds the library, and C and C++ programs against it, as docs/c-api.md tells users to.
 //!
-//! `CC`, `CXX`, `CFLAGS` and `CXXFLAGS` choose the compilers. `LLMDUMP_TEST_BUILD=minimal` picks the
-//! minimal library, and `LLMDUMP_TEST_RUNNER` is put before each program, for valgrind.
+//! `CC`, `CXX`, `CFLAGS` and `CXXFLAGS` choose the compilers. `LLMDUMP_TEST_BUILD` picks the library
+//! (`debug`, `release` or `minimal`), and `LLMDUMP_TEST_RUNNER` is put before each program, for valgrind.
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 pub const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 pub const MANUAL: &str = include_str!("../../../../docs/c-api.md");
 
-const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror";
+pub const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror";
 
 #[derive(Clone, Copy, Hash)]
 pub enum Link {
@@ -22,8 +22,12 @@ pub enum Link {
     Disabled,
 }
 
+pub fn build() -> String {
+    std::env::var("LLMDUMP_TEST_BUILD").unwrap_or(if cfg!(debug_assertions) { "debug" } else { "release" }.into())
+}
+
 pub fn is_minimal() -> bool {
-    std::env::var("LLMDUMP_TEST_BUILD").is_ok_and(|build| build == "minimal")
+    build() == "minimal"
 }
 
 /// Runs a command that must succeed.
@@ -38,17 +42,18 @@ pub fn succeed(command: &mut Command) -> Output {
 pub fn library_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
-        let (arguments, folder) = match (is_minimal(), cfg!(debug_assertions)) {
-            (true, _) => ("--profile minimal --no-default-features", "minimal"),
-            (false, true) => ("", "debug"),
-            (false, false) => ("--release", "release"),
+        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        // The slow builds go where a user's would, to be made once. The debug one would disturb the outer cargo's.
+        let (arguments, target) = match &*build() {
+            "debug" => ("", scratch.join("capi")),
+            "release" => ("--release", scratch.parent().unwrap().into()),
+            "minimal" => ("--profile minimal --no-default-features", scratch.parent().unwrap().into()),
+            other => panic!("LLMDUMP_TEST_BUILD names no build: {other}"),
         };
-        // A folder of its own, since the outer cargo may be building for another target.
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "-p", "llmdump-capi", "--target-dir"]).arg(&target);
         succeed(cargo.args(arguments.split_whitespace()).current_dir(CRATE).env_remove("CARGO_BUILD_TARGET"));
-        target.join(folder)
+        target.join(build())
     })
 }
 
@@ -80,31 +85,60 @@ fn documented_flags(link: Link) -> Vec<String> {
         .collect()
 }
 
+/// The compiler and its options. C++ is built as the MediaTek SDK is.
+fn compiler(standard: &str) -> Vec<String> {
+    let (mut words, flags, own) = match standard.starts_with("c++") {
+        true => {
+            (words_of("CXX", "c++"), words_of("CXXFLAGS", ""), "-fno-exceptions -fno-rtti -fvisibility-inlines-hidden")
+        }
+        false => (words_of("CC", "cc"), words_of("CFLAGS", ""), ""),
+    };
+    words.extend(flags);
+    let options = format!("{own} {WARNINGS} -std={standard} -fvisibility=hidden -pthread");
+    words.extend(options.split_whitespace().map(String::from));
+    words
+}
+
+/// A folder in the tests' scratch space that depends only on `key`.
+fn place_for(key: impl Hash) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("capi/programs/{:x}", hasher.finish()));
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// Runs a compiler. Its output is renamed into place, since another test may be using the last one.
+fn make(output: &Path, compiler: &mut Command) {
+    let fresh = tempfile::NamedTempFile::new_in(output.parent().unwrap()).unwrap().into_temp_path();
+    succeed(compiler.arg("-o").arg(&fresh));
+    fresh.persist(output).unwrap();
+}
+
+/// Compiles `source`, unless a run against another build of the library has compiled the very same text.
+fn object(source: &Path, compiler: &[String]) -> PathBuf {
+    let text = succeed(command_of(compiler).arg("-E").arg(source)).stdout;
+    let object = place_for((text, compiler)).join("object.o");
+    if !object.exists() {
+        make(&object, command_of(compiler).arg("-c").arg(source));
+    }
+    object
+}
+
 /// A compiled program, or shared library.
 pub struct Program {
     pub path: PathBuf,
 }
 
 impl Program {
-    /// `standard` is such as `c99` or `c++11`. C++ is built as the MediaTek SDK is.
+    /// `standard` is such as `c99` or `c++11`.
     pub fn compile(source: &Path, standard: &str, link: Link, flags: &[&str]) -> Self {
-        // Named after how it is built, so that the next run replaces it.
-        let mut variant = DefaultHasher::new();
-        (source.file_name(), standard, link, flags).hash(&mut variant);
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("capi/programs/{:x}", variant.finish()));
-        std::fs::create_dir_all(&folder).unwrap();
-        let path = folder.join(source.file_stem().unwrap());
-        let is_cpp = standard.starts_with("c++");
-        let mut compiler = command_of(&if is_cpp { words_of("CXX", "c++") } else { words_of("CC", "cc") });
-        compiler.args(words_of(if is_cpp { "CXXFLAGS" } else { "CFLAGS" }, ""));
-        if is_cpp {
-            compiler.args(["-fno-exceptions", "-fno-rtti", "-fvisibility-inlines-hidden"]);
-        }
-        compiler.args(WARNINGS.split(' ')).args([&format!("-std={standard}"), "-fvisibility=hidden", "-pthread"]);
-        // Renamed into place, since another test process may be running the last build.
-        let fresh = tempfile::NamedTempFile::new_in(&folder).unwrap().into_temp_path();
-        succeed(compiler.arg("-o").arg(&fresh).arg(source).args(flags).args(documented_flags(link)));
-        fresh.persist(&path).unwrap();
+        let all_flags = Vec::from_iter(flags.iter().map(|&flag| flag.into()).chain(documented_flags(link)));
+        let for_compiling = |flag: &&String| ["-I", "-D", "-O", "-f"].iter().any(|start| flag.starts_with(start));
+        let mut compiling = compiler(standard);
+        compiling.extend(all_flags.iter().filter(for_compiling).cloned());
+        let path = place_for((source.file_name(), standard, link, flags, build())).join(source.file_stem().unwrap());
+        make(&path, command_of(&compiler(standard)).arg(object(source, &compiling)).args(all_flags));
         Self { path }
     }
 

@@ -9,16 +9,16 @@ static void dump_in_a_scope(void) {
 }
 
 static void scopes(void) {
-    CHECK_OK(llmdump_streamer_open("contexts.json", LLMDUMP_STREAM_JSON));
+    CHECK_OK(llmdump_streamer_open_file("contexts.json", LLMDUMP_STREAM_JSON));
     {
         LLMDUMP_SCOPE(outer, "outer", "runtime");
         const int16_t shape[] = {1, -576};
-        const llmdump_value entries[] = {
-            {.key = "shape", .value_type = LLMDUMP_VALUE_NUMBERS, .dtype = LLMDUMP_DTYPE_I16,
+        const llmdump_context_value entries[] = {
+            {.key = "shape", .value_type = LLMDUMP_CONTEXT_VALUE_NUMBERS, .dtype = LLMDUMP_DTYPE_I16,
              .data = shape, .count = 2},
-            {.key = "causal", .value_type = LLMDUMP_VALUE_BOOL, .integer = 1},
+            {.key = "causal", .value_type = LLMDUMP_CONTEXT_VALUE_BOOL, .integer = 1},
         };
-        const llmdump_value map = {.value_type = LLMDUMP_VALUE_MAP, .data = entries, .count = 2};
+        const llmdump_context_value map = {.value_type = LLMDUMP_CONTEXT_VALUE_MAP, .data = entries, .count = 2};
         CHECK_OK(llmdump_info_set(&outer, "mask", &map));
         CHECK_OK(llmdump_info_set_int(&outer, "heads", 9));
         CHECK_OK(llmdump_info_set_text(&outer, "piece", "a\xff"));
@@ -42,11 +42,11 @@ static void misuse(void) {
     CHECK_OK(llmdump_info_set_int(&first, "x", 1));
     CHECK_FAILS(LLMDUMP_BAD_NAME, "taken", llmdump_info_set_int(&first, "x", 2));
     CHECK_FAILS(LLMDUMP_BAD_NAME, "own", llmdump_info_set_int(&first, "id", 2));
-    llmdump_value value = {.value_type = 99};
+    llmdump_context_value value = {.value_type = 99};
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "type", llmdump_info_set(&first, "y", &value));
-    value = (llmdump_value){.value_type = LLMDUMP_VALUE_LIST, .data = &value, .count = 1};
+    value = (llmdump_context_value){.value_type = LLMDUMP_CONTEXT_VALUE_LIST, .data = &value, .count = 1};
     CHECK_FAILS(LLMDUMP_TOO_LONG, "nested", llmdump_info_set(&first, "y", &value));
-    value.value_type = LLMDUMP_VALUE_MAP;
+    value.value_type = LLMDUMP_CONTEXT_VALUE_MAP;
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "key is null", llmdump_info_set(&first, "y", &value));
     char storage[32];
     CHECK_OK(llmdump_info_use_storage(&first, storage, sizeof storage));
@@ -81,7 +81,7 @@ static void sink(void) {
     CHECK_OK(llmdump_streamer_open_sink(&output, LLMDUMP_STREAM_CBOR, table, sizeof table));
     { LLMDUMP_SCOPE(only, "only", "runtime"); }
     CHECK_OK(llmdump_streamer_open_sink(&output, LLMDUMP_STREAM_JSON, table, sizeof table));
-    CHECK_OK(llmdump_streamer_open("ignored.json", LLMDUMP_STREAM_JSON));
+    CHECK_OK(llmdump_streamer_open_file("ignored.json", LLMDUMP_STREAM_JSON));
     CHECK(llmdump_streamer_is_open());
     CHECK_OK(llmdump_streamer_close());
     printf("\n");

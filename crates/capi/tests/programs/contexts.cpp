@@ -15,7 +15,7 @@ using llmdump::Scope;
 using llmdump::Site;
 
 void scopes() {
-    CHECK_OK(llmdump_streamer_open("contexts.json", LLMDUMP_STREAM_JSON));
+    CHECK_OK(llmdump_streamer_open_file("contexts.json", LLMDUMP_STREAM_JSON));
     NameAndId queued;
     {
         Scope model("model");

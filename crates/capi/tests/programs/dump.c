@@ -119,12 +119,12 @@ static void bad_input(void) {
     site.flags = 64;
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "flag", llmdump_dump(&site, "x", 1, LLMDUMP_FORM_LIST, &good));
     site.flags = 0;
-    CHECK(llmdump_drops(LLMDUMP_BAD_ARGUMENT) == 14);
+    CHECK(llmdump_get_drops(LLMDUMP_BAD_ARGUMENT) == 14);
 
     CHECK_FAILS(LLMDUMP_BAD_NAME, "UTF-8", llmdump_dump_int(kind, "\xff", 1));
     CHECK(llmdump_dump_int(kind, "../x", 1) == LLMDUMP_BAD_NAME);
     CHECK(llmdump_dump(&site, "a\0b", 3, LLMDUMP_FORM_LIST, &good) == LLMDUMP_BAD_NAME);
-    CHECK(llmdump_drops(LLMDUMP_BAD_NAME) == 3);
+    CHECK(llmdump_get_drops(LLMDUMP_BAD_NAME) == 3);
 
     CHECK_REFUSED(LLMDUMP_BAD_TENSOR, "more bytes", bytes = 4);
     CHECK_REFUSED(LLMDUMP_BAD_TENSOR, "rank", rank = LLMDUMP_MAX_RANK + 1);

@@ -38,14 +38,17 @@ void tensors() {
     const std::size_t rows = 2;
     const float scales[] = {1, 2, 4};
     // A copy outlives the temporary that it was made from.
-    const Tensor kept = Tensor(six, {rows, 3}).quantized(0.5F, 3).tokens(1, 10, 0, 1);
+    const Tensor kept = Tensor(six, {rows, 3}).with_quantization(0.5F, 3).with_tokens(1, 10, 0, 1);
     CHECK_OK(llmdump::dump(Kind::Inputs, "quantized", kept));
-    LLMDUMP(Kind::Inputs, "transposed", Tensor(six, {3, 2}).strides({1, 3}).quantized_along(0, scales, nullptr, 3));
-    LLMDUMP(Kind::Inputs, "half", Tensor(LLMDUMP_DTYPE_GGML, six.data(), 12, std::vector<int>{6}).dtype_code(1));
+    LLMDUMP(Kind::Inputs, "transposed",
+            Tensor(six, {3, 2}).with_strides({1, 3}).with_quantization(0, scales, nullptr, 3));
+    LLMDUMP(Kind::Inputs, "half",
+            Tensor(LLMDUMP_DTYPE_GGML, six.data(), 12, std::vector<int>{6}).with_dtype_code(1));
     LLMDUMP(Kind::Inputs, "scalar", Tensor(six.data(), 1, {}));
 
     CHECK_FAILS(LLMDUMP_BAD_TENSOR, "more bytes", llmdump::dump(Kind::Inputs, "x", Tensor(six, {7})));
-    CHECK_FAILS(LLMDUMP_BAD_TENSOR, "strides", llmdump::dump(Kind::Inputs, "x", Tensor(six, {3, 2}).strides({1})));
+    CHECK_FAILS(LLMDUMP_BAD_TENSOR, "strides",
+                llmdump::dump(Kind::Inputs, "x", Tensor(six, {3, 2}).with_strides({1})));
     CHECK_FAILS(LLMDUMP_BAD_TENSOR, "over 8", llmdump::dump(Kind::Inputs, "x", Tensor(six, std::vector<int>(9, 1))));
     CHECK(llmdump::wants(Kind::Inputs, "x") && !llmdump::wants(Kind::Cache, "x"));
 }

@@ -74,20 +74,20 @@ static void templates(void) {
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "null", llmdump_expand(NULL, NULL, text, sizeof text, NULL));
 
     llmdump_file_name file = {.struct_size = sizeof file, .folder = "/out/%tag%", .name = "trace", .extension = "csv",
-                              .tag = "t", .flags = LLMDUMP_COMPOSE_GIVEN_MPI, .mpi_size = 4, .mpi_rank = 2};
-    CHECK_GIVES("/out/t/trace.2.csv", llmdump_compose, &file);
-    file.flags |= LLMDUMP_COMPOSE_CREATE_FOLDER;
+                              .tag = "t", .has_mpi = 1, .mpi_size = 4, .mpi_rank = 2};
+    CHECK_GIVES("/out/t/trace.2.csv", llmdump_compose_path, &file);
     file.folder = "not_made";
+    CHECK_OK(llmdump_compose_path(&file, text, sizeof text, NULL));
     CHECK(llmdump_compose(&file, text, 8, NULL) == LLMDUMP_TOO_LONG);
     file.folder = "made";
     CHECK_OK(llmdump_compose(&file, text, sizeof text, NULL));
 
     char scratch[1024];
     text[0] = 0;
-    CHECK_OK(llmdump_list_keys("listed", scratch, sizeof scratch, find_tag, text));
+    CHECK_OK(llmdump_for_each_key("listed", scratch, sizeof scratch, find_tag, text));
     CHECK_TEXT(text, "listed");
-    CHECK(llmdump_list_keys(NULL, scratch, 2, find_tag, text) == LLMDUMP_TOO_LONG);
-    CHECK_GIVES("run", llmdump_format_symbol, "void nn::Layer<float>::run(int) const", LLMDUMP_SYMBOL_TRUNCATE);
+    CHECK(llmdump_for_each_key(NULL, scratch, 2, find_tag, text) == LLMDUMP_TOO_LONG);
+    CHECK_GIVES("run", llmdump_function_name, "void nn::Layer<float>::run(int) const");
 }
 
 static void print_file(void *user, const char *name, uint64_t bytes) {
@@ -100,18 +100,19 @@ static void models(void) {
     CHECK_OK(llmdump_backend_of_files(files, 3, &backend));
     CHECK(backend == LLMDUMP_BACKEND_TVM);
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "file is null", llmdump_backend_of_files(files, 5, &backend));
-    const llmdump_element elements[] = {LLMDUMP_ELEMENT_METADATA, LLMDUMP_ELEMENT_RELAY_EXECUTABLE, 99};
+    const llmdump_model_element elements[] = {
+        LLMDUMP_MODEL_ELEMENT_METADATA, LLMDUMP_MODEL_ELEMENT_RELAY_EXECUTABLE, 99};
     CHECK_OK(llmdump_backend_of_elements(elements, 2, &backend));
     CHECK(backend == LLMDUMP_BACKEND_RELAYVM);
     CHECK_FAILS(LLMDUMP_BAD_ARGUMENT, "unknown", llmdump_backend_of_elements(elements, 3, &backend));
 
-    llmdump_roles roles = {.struct_size = sizeof roles};
+    llmdump_model_roles roles = {.struct_size = sizeof roles};
     CHECK_OK(llmdump_roles_of_files(files, 3, &roles));
     CHECK(roles.graph == files[0] && roles.parameters == files[1] && roles.library == NULL);
     CHECK_FAILS(LLMDUMP_BAD_MODEL, "model.params", llmdump_roles_of_files(files, 4, &roles));
     CHECK(last_error_has("other.params"));
 
-    llmdump_identity identity = {.struct_size = sizeof identity};
+    llmdump_model_identity identity = {.struct_size = sizeof identity};
     CHECK_OK(llmdump_model_identify("model", print_file, stdout, &identity));
     CHECK(identity.backend == LLMDUMP_BACKEND_TVM);
     printf("fingerprint %016llx\n", (unsigned long long)identity.fingerprint);
@@ -124,7 +125,7 @@ static void models(void) {
     CHECK(llmdump_device_from_name("npu", &device) == LLMDUMP_OK && device == LLMDUMP_DEVICE_OTHER);
     CHECK_GIVES("gpu", llmdump_device_name, LLMDUMP_DEVICE_GPU);
     CHECK_GIVES("b.so", llmdump_path_base_name, "C:\\a\\b.so");
-    CHECK_GIVES("C:\\a", llmdump_path_parent, "C:\\a\\b.so");
+    CHECK_GIVES("C:\\a", llmdump_path_parent_folder, "C:\\a\\b.so");
     CHECK_GIVES("\\a", llmdump_path_without_drive, "C:\\a");
     CHECK_GIVES("D:\\b", llmdump_path_list_entry, "/a::D:\\b", 1);
     CHECK(llmdump_path_list_entry("/a::D:\\b", 2, text, sizeof text, NULL) == LLMDUMP_NOT_FOUND);
@@ -137,9 +138,8 @@ static void backend_names(void) {
 }
 
 static void full_build(void) {
-    const char *const symbol = "_ZN2nn5Layer7forwardEv";
-    CHECK_GIVES("nn::Layer::forward()", llmdump_format_symbol, symbol, LLMDUMP_SYMBOL_DEMANGLE);
-    CHECK_GIVES("forward", llmdump_format_symbol, symbol, LLMDUMP_SYMBOL_DEMANGLE | LLMDUMP_SYMBOL_TRUNCATE);
+    CHECK_GIVES("nn::Layer::forward()", llmdump_demangle, "_ZN2nn5Layer7forwardEv");
+    CHECK_GIVES("main", llmdump_demangle, "main");
 
     llmdump_device device = 0;
     CHECK_OK(llmdump_model_device("model", &device));
@@ -161,7 +161,7 @@ static void full_build(void) {
 static void minimal_build(void) {
     llmdump_device device = 0;
     size_t rank = 0;
-    CHECK(llmdump_format_symbol("_Z1fv", LLMDUMP_SYMBOL_DEMANGLE, text, sizeof text, NULL) == LLMDUMP_UNSUPPORTED);
+    CHECK(llmdump_demangle("_Z1fv", text, sizeof text, NULL) == LLMDUMP_UNSUPPORTED);
     text[0] = 'x';
     CHECK(llmdump_print(LLMDUMP_FORM_TENSOR, NULL, NULL, text, sizeof text, NULL) == LLMDUMP_UNSUPPORTED && !text[0]);
     CHECK_FAILS(LLMDUMP_UNSUPPORTED, "minimal", llmdump_set_model("model"));

@@ -55,7 +55,7 @@ void runDump(Dump &dump, const std::string &verb, std::istream &op) {
     }
 }
 
-std::uint64_t refusals() { return status_now().drops - llmdump_drops(LLMDUMP_REPLACED); }
+std::uint64_t refusals() { return status_now().drops - llmdump_get_drops(LLMDUMP_REPLACED); }
 
 const char *run(std::istream &op) {
     std::string verb;

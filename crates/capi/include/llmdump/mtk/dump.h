@@ -37,12 +37,12 @@ enum class DumpType {
 };
 
 namespace llmdump {
-LLMDUMP_BEGIN_VARIANT
-namespace mtk {
+LLMDUMP_PRIVATE_BEGIN_VARIANT
+namespace detail {
 
 // The `from…` methods, for the kind that `Source::type()` gives. A failure is counted and logged.
 template <class Source>
-class Methods {
+class FromMethods {
   public:
     bool isEnabled() const { return enabled(kind()); }
 
@@ -85,14 +85,15 @@ class Methods {
 
 // What `DUMP(kind)` gives. The kind is in the type, so threads share nothing.
 template <DumpType Type>
-struct Fixed : Methods<Fixed<Type>> {
+struct FixedKind : FromMethods<FixedKind<Type>> {
     static constexpr DumpType type() { return Type; }
-    static Fixed &instance() {
-        static Fixed stateless;
+    static FixedKind &instance() {
+        static FixedKind stateless;
         return stateless;
     }
 };
 
+// Libraries that were built with different releases share `last` by its mangled name, which must therefore stay.
 struct ThreadKind {
     LLMDUMP_MTK_SHARED static DumpType &type() {
         static thread_local DumpType last = DumpType::INPUTS;
@@ -100,14 +101,14 @@ struct ThreadKind {
     }
 };
 
-}  // namespace mtk
-LLMDUMP_END_VARIANT
+}  // namespace detail
+LLMDUMP_PRIVATE_END_VARIANT
 }  // namespace llmdump
 
-LLMDUMP_BEGIN_VARIANT
+LLMDUMP_PRIVATE_BEGIN_VARIANT
 
 // Its `from…` methods use the kind that this thread last set, which is INPUTS at first.
-class DumpHandler : public llmdump::mtk::Methods<llmdump::mtk::ThreadKind> {
+class DumpHandler : public llmdump::detail::FromMethods<llmdump::detail::ThreadKind> {
   public:
     static DumpHandler &instance() {
         static DumpHandler stateless;
@@ -115,7 +116,7 @@ class DumpHandler : public llmdump::mtk::Methods<llmdump::mtk::ThreadKind> {
     }
 
     DumpHandler &setDumpType(DumpType type) {
-        llmdump::mtk::ThreadKind::type() = type;
+        llmdump::detail::ThreadKind::type() = type;
         return *this;
     }
     DumpHandler &setIndex(std::uint64_t step) {
@@ -128,10 +129,13 @@ class DumpHandler : public llmdump::mtk::Methods<llmdump::mtk::ThreadKind> {
     }
 };
 
-LLMDUMP_END_VARIANT
+LLMDUMP_PRIVATE_END_VARIANT
 
-#define DUMP(kind) (::llmdump::mtk::Fixed<::DumpType::kind>::instance())
-#define SHOULD_DUMP(kind) (::llmdump::mtk::Fixed<::DumpType::kind>::instance().isEnabled())
+#undef LLMDUMP_MTK_OUT_OF_LINE
+#undef LLMDUMP_MTK_SHARED
+
+#define DUMP(kind) (::llmdump::detail::FixedKind<::DumpType::kind>::instance())
+#define SHOULD_DUMP(kind) (::llmdump::detail::FixedKind<::DumpType::kind>::instance().isEnabled())
 #define SET_DUMP_INDEX(step) (::DumpHandler::instance().setIndex(step))
 #define SET_DUMP_CHUNK_INDEX(chunk) (::DumpHandler::instance().setChunkIndex(chunk))
 
