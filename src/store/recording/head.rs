@@ -131,17 +131,19 @@ mod decoding {
         for _ in 0..head.number::<u8>()? {
             let number = head.byte()?;
             // A later version's cause is still a drop.
-            let cause = Cause::ALL.iter().copied().find(|&cause| cause as u8 == number).unwrap_or(Cause::Unsupported);
+            let cause = Cause::ALL.iter().copied().find(|&cause| cause as u8 == number).unwrap_or(Cause::NewerVersion);
             drops.add(cause, head.number()?);
         }
         Some(drops)
     }
 
-    /// The spans of a cache are left for [`decode_span`].
+    /// `Some(None)` for a kind, form or storage from a later version. A cache's spans are left for [`decode_span`].
     #[inline(always)] // An entry is some 400 bytes, which each call that returns it copies.
-    pub fn decode_dump(mut head: Decoder<'_>) -> Option<(Entry<'_>, Storage<Decoder<'_>>)> {
+    pub fn decode_dump(mut head: Decoder<'_>) -> Option<Option<(Entry<'_>, Storage<Decoder<'_>>)>> {
         let [kind, form, flags, dtype] = head.array()?;
-        let (kind, form) = (*Kind::ALL.get(usize::from(kind))?, *Form::ALL.get(usize::from(form))?);
+        let (Some(&kind), Some(&form)) = (Kind::ALL.get(usize::from(kind)), Form::ALL.get(usize::from(form))) else {
+            return Some(None);
+        };
         let dtype = DType::from_wire(dtype, head.number()?);
         let position = Position { sequence: head.number()?, step: head.number()?, chunk: head.number()? };
         let name = head.text()?;
@@ -189,10 +191,11 @@ mod decoding {
         let storage = match head.byte()? {
             NO_DATA => Storage::NoData,
             WHOLE => Storage::Whole,
+            CHANGES if kind != Kind::Cache => return None,
             CHANGES => Storage::Changes(Geometry::new(head.number()?, head.number()?, head.number()?)?, head),
-            _ => return None,
+            _ => return Some(None),
         };
-        Some((entry, storage))
+        Some(Some((entry, storage)))
     }
 
     /// A span is never empty, and only points back, so following spans always ends.

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::head::{self, Storage};
 use super::layout::{CHECKSUM_BYTES, FRAME_BYTES, Frame, HEADER_BYTES, VERSION, header, record_type, tail};
-use super::rebuild::rebuild;
+use super::rebuild::Cache;
 use super::varint::Decoder;
 use crate::store::Record;
 use crate::value::{Cause, Error};
@@ -52,11 +52,13 @@ pub struct Damage {
     pub length: u64,
     /// The file ends in the middle of a record here, as when the process died while writing it.
     pub torn: bool,
+    /// They are a sound dump, but of a kind, form or storage that only a later version knows.
+    pub newer: bool,
 }
 
 /// A recording, with its tail if it has one.
 ///
-/// Only rebuilding a cache allocates: at most 1 GiB for its bytes, and 32 MiB more.
+/// Only rebuilding a cache allocates: at most 1 GiB for its bytes, and 40 MiB more.
 ///
 /// ```
 /// use llmdump::store::{Record, recording::Reader};
@@ -101,13 +103,20 @@ fn checked(section: &[u8]) -> Option<&[u8]> {
     (xxh3_64(bytes) == u64::from_le_bytes(*checksum)).then_some(bytes)
 }
 
+fn check_length(expected: Option<usize>, length: usize) -> Result<(), Error> {
+    if expected.is_none_or(|expected| expected == length) {
+        return Ok(());
+    }
+    Err(damaged("the dump's data does not fit its shape"))
+}
+
 impl<'a> Raw<'a> {
-    /// `Some(None)` for a type from a later version.
+    /// `Some(None)` for a type, or a sort of dump, from a later version.
     #[inline(always)] // As `decode_dump`.
     fn record(&self) -> Option<Option<Record<'a>>> {
         let head = Decoder(checked(self.head)?);
         let record = match self.frame.record_type {
-            record_type::DUMP => return Some(Some(Record::Dump(head::decode_dump(head)?.0))),
+            record_type::DUMP => return Some(head::decode_dump(head)?.map(|(entry, _)| Record::Dump(entry))),
             record_type::START => Some(Record::Start(head::decode_start(head)?)),
             record_type::FACT => Some(head::decode_fact(head).map(|(key, value)| Record::Fact { key, value })?),
             record_type::DROPS => Some(Record::Drops(head::decode_drops(head)?)),
@@ -120,7 +129,7 @@ impl<'a> Raw<'a> {
     /// How a dump is stored, and how many bytes its dtype and shape call for.
     pub fn storage(&self) -> Option<(Storage<Decoder<'a>>, Option<usize>)> {
         let head = checked(self.head).filter(|_| self.frame.record_type == record_type::DUMP)?;
-        head::decode_dump(Decoder(head)).map(|(entry, storage)| (storage, entry.info.byte_len()))
+        head::decode_dump(Decoder(head))?.map(|(entry, storage)| (storage, entry.info.byte_len()))
     }
 
     pub fn data(&self) -> Option<&'a [u8]> {
@@ -191,23 +200,35 @@ impl<'a> Reader<'a> {
     /// The dense row-major data of the dump at `offset`, once its checksums are found right.
     /// `None` if only a summary was stored.
     pub fn data(&self, offset: u64) -> Result<Option<Cow<'a, [u8]>>, Error> {
-        let found = self.raw(offset).and_then(|raw| Some((raw, raw.storage()?)));
-        let (raw, (storage, expected)) = found.ok_or(damaged("the dump's record is damaged"))?;
-        let check_length = |length| match expected {
-            Some(expected) if expected != length => Err(damaged("the dump's data does not fit its shape")),
-            _ => Ok(()),
-        };
-        match storage {
-            Storage::NoData => raw.data().map(|_| None).ok_or(damaged("the dump's record is damaged")),
-            Storage::Whole => {
-                let data = raw.data().ok_or(damaged("the dump's data fails its checksum"))?;
-                check_length(data.len()).map(|()| Some(Cow::Borrowed(data)))
-            }
-            Storage::Changes(geometry, _) => {
-                check_length(geometry.positions * geometry.position_bytes())?;
-                rebuild(self, offset, geometry).map(|data| Some(Cow::Owned(data)))
-            }
+        let (raw, storage, expected) = self.dump_at(offset)?;
+        if matches!(storage, Storage::Changes(..)) {
+            return self.cache(offset)?.map(|cache| cache.to_vec().map(Cow::Owned)).transpose();
         }
+        let data = raw.data().ok_or(damaged("the dump's data fails its checksum"))?;
+        match storage {
+            Storage::NoData => Ok(None),
+            _ => check_length(expected, data.len()).map(|()| Some(Cow::Borrowed(data))),
+        }
+    }
+
+    /// The dump at `offset`, checked, if it is a cache that is stored by its changes: for a caller
+    /// that has a better place to rebuild it in than the heap.
+    #[doc(hidden)]
+    pub fn cache(&self, offset: u64) -> Result<Option<Cache<'a>>, Error> {
+        let (_, Storage::Changes(geometry, _), expected) = self.dump_at(offset)? else { return Ok(None) };
+        check_length(expected, geometry.positions * geometry.position_bytes())?;
+        Cache::gather(self, offset, geometry).map(Some)
+    }
+
+    /// Whether [`data`](Self::data) would give `Ok(None)`, without the cost of reading any that there is.
+    #[doc(hidden)]
+    pub fn has_no_data(&self, offset: u64) -> bool {
+        matches!(self.dump_at(offset), Ok((raw, Storage::NoData, _)) if raw.data().is_some())
+    }
+
+    fn dump_at(&self, offset: u64) -> Result<(Raw<'a>, Storage<Decoder<'a>>, Option<usize>), Error> {
+        let found = self.raw(offset).and_then(|raw| raw.storage().map(|(storage, length)| (raw, storage, length)));
+        found.ok_or(damaged("the dump's record is damaged"))
     }
 
     /// The bytes that the record at `offset` itself holds (of a cache, only the new positions),
@@ -265,6 +286,7 @@ impl<'a> Iterator for Records<'a> {
         let reader = self.reader;
         while self.offset < reader.end() {
             let offset = self.offset;
+            let mut newer = false;
             let (next, torn) = if offset == 0 {
                 self.offset = HEADER_BYTES as u64;
                 if reader.file.starts_with(&header(VERSION)) {
@@ -275,21 +297,24 @@ impl<'a> Iterator for Records<'a> {
                 self.offset += raw.frame.record_len();
                 match raw.record() {
                     Some(Some(record)) => return Some(Ok((offset, record))),
-                    Some(None) => continue,
-                    None => (self.offset, false),
+                    Some(None) if raw.frame.record_type != record_type::DUMP => continue,
+                    // A dump is never passed over in silence.
+                    unreadable => newer = unreadable.is_some(),
                 }
+                (self.offset, false)
             } else if reader.frame_at(offset).is_some() || reader.bytes_at(offset).len() < FRAME_BYTES {
                 (reader.segment_end(offset), true)
             } else {
                 (reader.resynchronize(offset), false)
             };
             self.offset = next;
-            return Some(Err(Damage { offset, length: next - offset, torn }));
+            return Some(Err(Damage { offset, length: next - offset, torn, newer }));
         }
         core::mem::take(&mut self.reader.has_bad_tail).then_some(Err(Damage {
             offset: reader.end(),
             length: 0,
             torn: false,
+            newer: false,
         }))
     }
 }

@@ -76,7 +76,8 @@ impl<'a> Decoder<'a> {
         let mut number = 0u64;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
+            let bits = u64::from(byte & 0x7f);
+            number |= Some(bits << shift).filter(|shifted| shifted >> shift == bits)?;
             if byte < 0x80 {
                 return number.try_into().ok();
             }

@@ -1,6 +1,5 @@
 //! The TOML file that says what raw `.bin` dumps hold.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,10 +8,9 @@ use llmdump::{DType, Kind};
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use super::Dump;
 use super::details::Scales;
-use super::{Dump, files};
-
-const MAX_BYTES: u64 = 4 << 20;
+use super::toml_file::{self, fields, keyword};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,36 +75,14 @@ pub struct Rule {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Rule>> {
-    let (mut file, length) = files::open(path)?;
-    ensure!(length <= MAX_BYTES, "it is over the limit of 4 MiB");
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let table = text.parse::<Table>().map_err(|error| {
-        let line = 1 + text.bytes().take(error.span().unwrap_or(0..0).start).filter(|&byte| byte == b'\n').count();
-        anyhow::anyhow!("line {line}: {}", error.message())
-    })?;
-    let Document { tensor: tables } = fields(table).context("each rule starts with a line `[[tensor]]`")?;
+    let Document { tensor: tables } =
+        fields(toml_file::read(path)?).context("each rule starts with a line `[[tensor]]`")?;
     ensure!(!tables.is_empty(), "it has no `[[tensor]]` table");
     let rules = (1..).zip(tables).map(|(number, table)| {
         let label = format!("[[tensor]] {number} of {}", path.display());
         fields(table).and_then(|fields| Rule::new(fields, label)).with_context(|| format!("[[tensor]] {number}"))
     });
     rules.collect()
-}
-
-/// Keys may be in any letter case.
-fn fields<T: serde::de::DeserializeOwned>(table: Table) -> Result<T> {
-    let mut folded = Table::new();
-    for (key, value) in table {
-        let earlier = folded.insert(keyword(&key), value);
-        ensure!(earlier.is_none(), "`{key}` is also spelled in another letter case");
-    }
-    folded.try_into().map_err(|error| anyhow::anyhow!("{}", error.to_string().trim().replace('\n', " ")))
-}
-
-fn keyword(text: &str) -> String {
-    text.trim().to_lowercase().replace(['-', ' '], "_")
 }
 
 impl Rule {

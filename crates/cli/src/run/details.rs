@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Read};
 use std::ops::Deref;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use llmdump::store::Entry;
 use llmdump::{DType, Form, Origin, Quantization, Summary, Tensor, TensorInfo};
 use memmap2::{Mmap, MmapMut};
@@ -153,7 +153,8 @@ impl Bytes<'_> {
             fill(&mut bytes)?;
             return Ok(Self::Owned(bytes));
         }
-        let mut file = tempfile::tempfile()?;
+        let mut file =
+            tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a folder with room")?;
         // Written, not just sized, so that a full disk is an error here and not a signal later.
         io::copy(&mut io::repeat(0).take(length as u64), &mut BufWriter::with_capacity(1 << 20, &mut file))?;
         ensure!(file.metadata()?.len() == length as u64, "the folder for temporary files is full");

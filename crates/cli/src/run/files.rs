@@ -81,6 +81,7 @@ pub fn read(path: &Path) -> Result<Bytes<'static>> {
         return Ok(Bytes::Owned(bytes));
     }
     // SAFETY: a run's writer only appends to a file or replaces it by renaming, so the mapped bytes do not change.
+    // Its one cut, of a write that failed, can at worst end this process with SIGBUS, as anyone's truncation can.
     Ok(Bytes::Mapped(unsafe { Mmap::map(&file) }?))
 }
 

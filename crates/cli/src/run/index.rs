@@ -1,10 +1,12 @@
 //! The lines of a tree's index. An exported safetensors file holds the same lines.
 
+use std::mem;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::{Catalog, Dump, Ending, Format, Identity, Stored};
@@ -26,20 +28,26 @@ pub struct StartLine {
     pub identity: Identity,
 }
 
-/// Any later line that is not a dump's.
+/// All that every version's first line has in common.
 #[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+/// Any further line that is not a dump's. A later version's lines may use these keys with other types.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct OtherLine {
     dump: Option<IgnoredAny>,
-    fact: Option<String>,
-    value: Option<String>,
-    #[serde(default)]
-    end: bool,
+    fact: Value,
+    value: Value,
+    end: Value,
 }
 
 /// A dump's locator is the offset of its line.
 pub struct Index {
     text: Bytes<'static>,
-    /// The hash of each committed file's name with its dump's number, sorted.
+    /// The hash of each committed file's name with its dump's number, sorted. An unknown dump has `usize::MAX`.
     files: Vec<(u64, usize)>,
 }
 
@@ -58,7 +66,7 @@ impl Index {
             } else if number == 1 {
                 read_start(line, name, catalog)?;
             } else if let Err(error) = read_line(line, start, catalog, &mut files) {
-                catalog.problems.add(format_args!("{name}, line {number}"), format_args!("it is damaged: {error}"));
+                catalog.problems.add(format_args!("{name}, line {number}"), error);
             }
             start = end + 1;
         }
@@ -67,7 +75,7 @@ impl Index {
         }
         files.sort_unstable();
         for pair in files.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-            catalog.dumps[pair[0].1].stored = Stored::Replaced;
+            catalog.dumps.get_mut(pair[0].1).into_iter().for_each(|dump| dump.stored = Stored::Replaced);
         }
         Ok(Self { text, files })
     }
@@ -88,12 +96,15 @@ pub(super) fn identity(first_bytes: &[u8]) -> Option<Identity> {
 }
 
 fn read_start(line: &[u8], name: &str, catalog: &mut Catalog) -> Result<()> {
-    let Ok(StartLine { version, identity, .. }) = serde_json::from_slice(line) else {
-        catalog.problems.add(format_args!("{name}, line 1"), "it does not describe the run");
-        return Ok(());
-    };
-    ensure!(version <= VERSION, "it has format version {version}, and this llmdump reads up to {VERSION}: update it");
-    catalog.identity = identity;
+    let version = serde_json::from_slice(line).map_or(0, |Versioned { version }| version);
+    ensure!(
+        version <= VERSION.into(),
+        "it has format version {version}, and this llmdump reads up to {VERSION}: update it"
+    );
+    match identity(line) {
+        Some(identity) => catalog.identity = identity,
+        None => catalog.problems.add(format_args!("{name}, line 1"), "it does not describe the run"),
+    }
     Ok(())
 }
 
@@ -101,20 +112,25 @@ fn read_line(line: &[u8], offset: usize, catalog: &mut Catalog, files: &mut Vec<
     if line.trim_ascii().is_empty() {
         return Ok(());
     }
-    catalog.ending = Ending::Unclosed;
+    let ending = mem::replace(&mut catalog.ending, Ending::Unclosed);
+    let damaged = |error| anyhow!("it is damaged: {error}");
     match serde_json::from_slice::<DumpLine>(line) {
         Ok(dump) => {
-            let (Some(kind), Some(form)) = (dump.kind(), dump.form()) else { return Ok(()) };
+            let known = dump.kind().and_then(|kind| Ok((kind, dump.form()?)));
+            let number = if known.is_ok() { catalog.dumps.len() } else { usize::MAX };
+            files.extend(dump.file.as_ref().map(|file| (xxh3_64(file.as_bytes()), number)));
+            let (kind, form) = known?;
             let stored = if dump.file.is_some() { Stored::Data } else { Stored::Summary };
-            files.extend(dump.file.as_ref().map(|file| (xxh3_64(file.as_bytes()), catalog.dumps.len())));
             catalog.bytes = catalog.bytes.saturating_add(dump.bytes.unwrap_or(0));
             catalog.add(kind, dump.position(), &dump.dump, form, stored, offset as u64);
         }
-        Err(error) => match serde_json::from_slice(line)? {
-            OtherLine { dump: Some(_), .. } => return Err(error.into()),
-            OtherLine { fact: Some(key), value: Some(value), .. } => drop(catalog.facts.insert(key, value)),
-            OtherLine { end: true, .. } => catalog.ending = Ending::Clean,
-            _ => {}
+        Err(error) => match serde_json::from_slice(line).map_err(damaged)? {
+            OtherLine { dump: Some(_), .. } => return Err(damaged(error)),
+            OtherLine { fact: Value::String(key), value: Value::String(value), .. } => {
+                drop(catalog.facts.insert(key, value))
+            }
+            OtherLine { end: Value::Bool(true), .. } => catalog.ending = Ending::Clean,
+            _ => catalog.ending = ending,
         },
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result, anyhow};
 use llmdump::{Form, Kind, Position, Summary, TensorInfo, TokenAxis};
 use serde::{Deserialize, Serialize};
 
@@ -90,13 +90,12 @@ impl<'a> DumpLine<'a> {
         }
     }
 
-    /// `None` for a kind from a later version.
-    pub(super) fn kind(&self) -> Option<Kind> {
-        Kind::ALL.iter().copied().find(|kind| kind.name() == self.kind)
+    pub(super) fn kind(&self) -> Result<Kind> {
+        Kind::ALL.iter().copied().find(|kind| kind.name() == self.kind).ok_or_else(|| unknown("kind", &self.kind))
     }
 
-    pub(super) fn form(&self) -> Option<Form> {
-        Form::ALL.iter().copied().find(|form| form.name() == self.form)
+    pub(super) fn form(&self) -> Result<Form> {
+        Form::ALL.iter().copied().find(|form| form.name() == self.form).ok_or_else(|| unknown("form", &self.form))
     }
 
     pub(super) fn position(&self) -> Position {
@@ -104,17 +103,21 @@ impl<'a> DumpLine<'a> {
     }
 
     pub(super) fn into_details(self) -> Result<Details> {
-        let dtype = self.dtype.parse().with_context(|| format!("dtype {}", self.dtype))?;
+        let dtype = self.dtype.parse().map_err(|_| unknown("dtype", &self.dtype))?;
         let mut layout = TensorInfo::new(dtype, &self.shape)?;
         if let Some(Tokens { axis, first_position, padding_before, padding_after }) = self.tokens {
             layout = layout.with_tokens(TokenAxis::new(axis, first_position).padded(padding_before, padding_after))?;
         }
-        let form = self.form().context("its form is not known")?;
-        let mut details = Details::new(form, layout).with_scales(self.quantization)?;
+        let mut details = Details::new(self.form()?, layout).with_scales(self.quantization)?;
         details.context = self.context;
         details.summary = self.summary.map(SummaryFields::into_summary).transpose()?;
         Ok(details)
     }
+}
+
+/// An index has no checksums, so damage and a later version look alike.
+fn unknown(key: &str, value: &str) -> Error {
+    anyhow!("its {key}, `{value:.80}`, is not known; if a later version wrote it, update llmdump")
 }
 
 impl SummaryFields {

@@ -3,6 +3,7 @@
 //! A [`Run`] keeps a small [`Dump`] for each dump, so that a million fit in memory. The rest stays in the files until
 //! [`Run::describe`] or [`Run::load`] asks for it. A run is `Sync`, and all of its text is untrusted.
 
+mod address;
 mod catalog;
 mod described;
 mod description;
@@ -19,18 +20,20 @@ pub mod safetensors;
 mod scan;
 mod screen;
 mod sequence;
+pub mod toml_file;
 mod tree;
 mod workers;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use llmdump::Kind;
+use anyhow::{Context as _, Result, bail};
 pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 
 use crate::terminal;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
 use described::Described;
+#[allow(unused_imports)]
+pub use details::Context;
 pub use details::{Bytes, Details, Loaded};
 pub use files::{read as read_file, stays_inside};
 use locate::Location;
@@ -89,7 +92,7 @@ impl Run {
 
     fn open_with(path: &Path, description: Option<&Path>, screens: bool) -> Result<Self> {
         let own = path.join(OWN_DESCRIPTION);
-        let rules = match description.or(own.exists().then_some(&own)) {
+        let rules = match description.or(own.is_file().then_some(&own)) {
             Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
             None => Vec::new(),
         };
@@ -120,37 +123,6 @@ impl Run {
 
     pub fn fact(&self, key: &str) -> Option<&str> {
         self.catalog.facts.get(key).map(String::as_str)
-    }
-
-    /// The dump's path in a tree, without an extension: `inference/3/chunk_7/output`.
-    pub fn address(&self, dump: &Dump) -> String {
-        let (step, chunk, name) = (dump.step, dump.chunk, self.name(dump));
-        match dump.kind {
-            Kind::Prompt => format!("prompt/{name}"),
-            Kind::ChunkOutput => format!("inference/{step}/chunk_{chunk}/{name}"),
-            Kind::Cache => format!("inference/{step}/chunk_{chunk}/cache_outputs/{name}"),
-            Kind::Response => format!("inference/{step}/response/{name}"),
-            _ => format!("inference/{step}/{name}"),
-        }
-    }
-
-    /// Whether `end` is the dump's address, or whole parts at its end.
-    pub fn address_ends_in(&self, dump: &Dump, end: &str) -> bool {
-        // Not through `address`, which is too slow for a million dumps.
-        let Some(folders) = end.strip_suffix(self.name(dump)) else { return false };
-        let Some(folders) = folders.strip_suffix('/') else { return folders.is_empty() };
-        let is_step = |part: &str| part.parse() == Ok(dump.step);
-        let is_chunk = |part: &str| part.strip_prefix("chunk_").is_some_and(|chunk| chunk.parse() == Ok(dump.chunk));
-        let is_inference = |part: &str| part == "inference";
-        let tests: &[&dyn Fn(&str) -> bool] = match dump.kind {
-            Kind::Prompt => &[&|part| part == "prompt"],
-            Kind::ChunkOutput => &[&is_chunk, &is_step, &is_inference],
-            Kind::Cache => &[&|part| part == "cache_outputs", &is_chunk, &is_step, &is_inference],
-            Kind::Response => &[&|part| part == "response", &is_step, &is_inference],
-            _ => &[&is_step, &is_inference],
-        };
-        let mut tests = tests.iter();
-        folders.rsplit('/').all(|part| tests.next().is_some_and(|test| test(part)))
     }
 
     /// The dump's form, `TensorInfo`, context and stored summary, without its data.

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use llmdump::{DType, Form, Kind, Position, TensorInfo};
+use llmdump::{DType, Form, TensorInfo};
 
 use super::catalog::{Catalog, Dump, Ending, Format, Stored};
 use super::details::{Bytes, Details, Loaded};
 use super::files::Folder;
-use super::{Source, npy, numbers};
+use super::{Source, address, npy, numbers};
 
 /// A dump's locator is the offset of its path in `paths`, where each ends in a NUL.
 pub struct PlainTree {
@@ -27,7 +27,7 @@ pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
             }
             return;
         };
-        let Some((kind, position, name)) = parse_address(address) else { return };
+        let Some((kind, position, name)) = address::parse(address) else { return };
         let form = match extension.to_ascii_lowercase().as_str() {
             // macOS leaves a `._name` beside each file that it copies.
             _ if file.contains("/._") => return,
@@ -43,31 +43,8 @@ pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
     folder.walk("prompt", &mut visit)?;
     folder.walk("inference", &mut visit)?;
 
-    let tree = PlainTree { folder, paths };
     catalog.sort_as_made();
-    Ok((catalog, tree))
-}
-
-/// The inverse of [`Run::address`](super::Run::address).
-fn parse_address(address: &str) -> Option<(Kind, Position, &str)> {
-    let mut position = Position::default();
-    if let Some(name) = address.strip_prefix("prompt/") {
-        return Some((Kind::Prompt, position, name));
-    }
-    let (step, rest) = address.strip_prefix("inference/")?.split_once('/')?;
-    position.step = step.parse().ok()?;
-    if let Some(name) = rest.strip_prefix("response/") {
-        return Some((Kind::Response, position, name));
-    }
-    let in_chunk = rest.strip_prefix("chunk_").and_then(|rest| rest.split_once('/'));
-    let Some((Ok(chunk), rest)) = in_chunk.map(|(chunk, rest)| (chunk.parse(), rest)) else {
-        return Some((Kind::Inputs, position, rest));
-    };
-    position.chunk = chunk;
-    Some(match rest.strip_prefix("cache_outputs/") {
-        Some(name) => (Kind::Cache, position, name),
-        None => (Kind::ChunkOutput, position, rest),
-    })
+    Ok((catalog, PlainTree { folder, paths }))
 }
 
 impl PlainTree {

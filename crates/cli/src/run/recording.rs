@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use llmdump::Kind;
 use llmdump::store::recording::Reader;
 use llmdump::store::{Record, RunInfo};
 
@@ -79,10 +80,20 @@ impl Source for Recording {
     }
 
     fn load(&self, dump: &Dump) -> Result<Loaded<'_>> {
-        let bytes = match self.borrow_dependent().data(dump.locator)?.context("it has no data")? {
+        let (reader, details) = (self.borrow_dependent(), self.describe(dump)?);
+        if dump.kind == Kind::Cache
+            && let Some(cache) = reader.cache(dump.locator)?
+        {
+            let rebuilt = Bytes::build(cache.byte_len(), |out| {
+                cache.copy_to(out);
+                Ok(())
+            });
+            return Loaded::new(details, rebuilt?, 0);
+        }
+        let bytes = match reader.data(dump.locator)?.context("it has no data")? {
             Cow::Borrowed(bytes) => Bytes::Borrowed(bytes),
             Cow::Owned(bytes) => Bytes::Owned(bytes),
         };
-        Loaded::new(self.describe(dump)?, bytes, 0)
+        Loaded::new(details, bytes, 0)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use llmdump::Kind;
-use llmdump::store::recording::Reader;
+use llmdump::store::recording::{Damage, Reader};
 use llmdump::store::{Entry, Record};
 use rayon::prelude::*;
 
@@ -78,7 +78,12 @@ fn scan(reader: &Reader<'_>, start: u64, end: u64, screens: bool) -> Share {
             }
             Err(damage) => {
                 let place = format_args!("bytes {offset} to {}", offset.saturating_add(damage.length));
-                catalog.problems.add(place, if damage.torn { "a record is torn" } else { "the records are damaged" });
+                let what = match damage {
+                    Damage { newer: true, .. } => "a later version wrote this dump: update llmdump",
+                    Damage { torn: true, .. } => "a record is torn",
+                    _ => "the records are damaged",
+                };
+                catalog.problems.add(place, what);
                 continue;
             }
         };
@@ -97,8 +102,7 @@ fn scan(reader: &Reader<'_>, start: u64, end: u64, screens: bool) -> Share {
 }
 
 fn add_dump(reader: &Reader<'_>, offset: u64, entry: &Entry<'_>, screens: bool, catalog: &mut Catalog) {
-    let has_data = entry.summary.is_none() || !matches!(reader.data(offset), Ok(None));
-    let stored = if has_data { Stored::Data } else { Stored::Summary };
+    let stored = if entry.summary.is_some() && reader.has_no_data(offset) { Stored::Summary } else { Stored::Data };
     // Of a cache, a record holds only what is new. The rest was screened with the record that brought it.
     let is_finite = screens && screen::is_finite(entry, || reader.unchecked_bytes(offset));
     catalog.add(entry.kind, entry.position, entry.name, entry.form, stored, offset).is_finite = is_finite;

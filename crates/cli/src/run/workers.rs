@@ -30,7 +30,8 @@ impl Run {
         };
         let bytes = |dump: &&Dump| self.source.describe(dump).ok()?.info().byte_len();
         let largest = dumps.par_iter().filter(|dump| is_rebuilt(dump)).filter_map(bytes).max().unwrap_or(0);
-        (HEAP_BYTES / largest.saturating_add(MAX_BUILT_ON_HEAP)).max(1)
+        // A thread may hold a rebuilt cache, and its conversion.
+        HEAP_BYTES / (largest.min(MAX_BUILT_ON_HEAP) + MAX_BUILT_ON_HEAP)
     }
 
     /// Does `work` on several threads, and hands the results to `take` in order.

@@ -1,13 +1,14 @@
-//! Runs that are torn or damaged.
+//! Runs that are torn, damaged, or from a later version.
 
 use std::fs;
 
 use llmdump::store::Record;
 use llmdump::store::recording::Reader;
-use llmdump::{Kind, Tensor};
+use llmdump::{Kind, Tensor, TokenAxis};
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::support::{Desk, dumper, paths, sample};
+use crate::support::{Desk, Outcome, dumper, paths, sample};
 
 /// What `verify` finds, which must be damage.
 #[track_caller]
@@ -122,4 +123,84 @@ fn a_recording_that_threads_share_reads_as_one() {
         [&listing["first_nan"]["path"], &listing["facts"]["phase"], &listing["ending"]],
         ["inference/450/x6", "late", "clean"]
     );
+}
+
+/// Changes the head of the sample recording's first dump, and makes its checksum right again.
+fn forge_first_dump(desk: &Desk, change: impl FnOnce(&mut [u8])) {
+    let mut bytes = fs::read(desk.path("run/recording.llmdump")).unwrap();
+    let mut records = Reader::new(&bytes, None).unwrap().records().flatten();
+    let offset = records.find(|found| matches!(found.1, Record::Dump(_))).unwrap().0 as usize;
+    let length = usize::from(bytes[offset + 4]);
+    let (head, checksum) = bytes[offset + 20..].split_at_mut(length);
+    change(head);
+    checksum[..8].copy_from_slice(&xxh3_64(head).to_le_bytes());
+    desk.write("run/recording.llmdump", bytes);
+}
+
+fn edit_index(desk: &Desk, edit: impl FnOnce(String) -> String) {
+    desk.write("run/meta/index.jsonl", edit(fs::read_to_string(desk.path("run/meta/index.jsonl")).unwrap()));
+}
+
+#[test]
+fn a_dump_that_only_a_later_version_knows_is_named_and_costs_no_other() {
+    let check = |desk: &Desk| {
+        let found = damage(desk, "run");
+        assert_eq!([&found["readable_count"], &found["problems"]["count"]], [12, 1], "{found}");
+        assert!(found["problems"]["listed"][0]["what"].as_str().unwrap().contains("update llmdump"), "{found}");
+    };
+    for (known, later) in
+        [("kind\":\"prompt", "kind\":\"draft"), ("\"text\",\"dtype", "\"image\",\"dtype"), ("u8", "f4")]
+    {
+        let desk = Desk::with_sample("tree");
+        edit_index(&desk, |index| index.replacen(known, later, 1));
+        check(&desk);
+    }
+    // The kind, the form and the storage.
+    for at in [0, 1, usize::MAX] {
+        let desk = Desk::with_sample("recording");
+        forge_first_dump(&desk, |head| head[at.min(head.len() - 1)] = 99);
+        check(&desk);
+    }
+}
+
+#[test]
+fn later_keys_lines_and_flags_are_passed_over() {
+    let desk = Desk::with_sample("tree");
+    let before = desk.json("ls run -l")["dumps"].take();
+    let later = "{\"mark\":\"x\",\"value\":3,\"end\":[1]}\n{\"fact\":\"k\",\"value\":{}}\n";
+    edit_index(&desk, |index| index.replace('}', ",\"later\":[{}]}") + later);
+    assert_eq!(desk.json("ls run -l")["dumps"], before);
+    desk.run("verify run").prints(&["whole: 13 dumps"]);
+    assert_eq!(desk.json("ls run")["ending"], "clean");
+
+    let desk = Desk::with_sample("recording");
+    forge_first_dump(&desk, |head| head[2] |= 0xf0);
+    desk.run("verify run").prints(&["whole: 13 dumps"]);
+}
+
+#[test]
+fn a_later_version_is_refused_whatever_else_its_start_says() {
+    let desk = Desk::new();
+    desk.write("tree/meta/index.jsonl", "{\"llmdump\":\"tree\",\"version\":2,\"pid\":[1,2]}\n");
+    desk.write("recording", [&b"\x89LLMDUMP"[..], &2u32.to_le_bytes(), &(!2u32).to_le_bytes(), b"anything"].concat());
+    for run in ["tree", "recording"] {
+        desk.run(&format!("verify {run}")).fails(&["format version 2", "update"]);
+    }
+}
+
+#[test]
+fn a_cache_too_large_for_the_heap_is_rebuilt_in_a_temporary_file() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "recording");
+    let mut bytes = vec![0u8; 17 << 20];
+    bytes[(9 << 20) + 1] = 7;
+    dumper
+        .dump(Kind::Cache, "k", Tensor::new(&bytes, &[17, 1 << 20]).unwrap().with_tokens(TokenAxis::new(0, 0)))
+        .unwrap();
+    dumper.close().unwrap();
+    desk.run("export run --to tree --out copy").prints(&["1 dump"]);
+    assert!(fs::read(desk.path("copy/inference/0/chunk_0/cache_outputs/k.npy")).unwrap().ends_with(&bytes));
+    if cfg!(unix) {
+        Outcome::of(desk.command("show run k").env("TMPDIR", desk.path("missing"))).fails(&["temporary file"]);
+    }
 }
