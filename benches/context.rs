@@ -60,7 +60,7 @@ fn streaming() {
         let before = proc_number("status", "VmRSS:");
         match to_file {
             true => streamer.open_file(file.to_str().unwrap(), format).unwrap(),
-            false => streamer.open(&mut sink, format, None).unwrap(),
+            false => streamer.open_sink(&mut sink, format, None).unwrap(),
         };
         let elapsed = time(|| {
             for (index, name) in names[..distinct].iter().cycle().take(MILLION).enumerate() {

@@ -38,7 +38,7 @@ fn a_million_contexts_need_only_the_room_of_their_distinct_strings() {
     let (mut sink, mut table) = (Discard, [0; 320]);
     let before = allocations::count();
     let streamer = Streamer::new();
-    streamer.open(&mut sink, Format::Cbor, Some(&mut table)).unwrap();
+    streamer.open_sink(&mut sink, Format::Cbor, Some(&mut table)).unwrap();
     for name in ["q", "k", "v"].iter().cycle().take(1_000_000) {
         drop(streamer.info(context!(name), "test"));
     }

@@ -60,7 +60,7 @@ impl<'a> Streamer<'a> {
     ///
     /// The string table stays within `storage`, which must have 64 bytes or more. With `None` it
     /// grows as needed, which needs the `os` feature.
-    pub fn open(
+    pub fn open_sink(
         &self,
         sink: &'a mut (dyn Sink + Send),
         format: Format,

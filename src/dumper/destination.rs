@@ -29,7 +29,7 @@ impl Destination<'_> {
         path.clear();
         if self.confined {
             let no_cache =
-                Error::new(Cause::Folder, "this app's cache folder is not known: the program must set dumpdir");
+                Error::new(Cause::BadFolder, "this app's cache folder is not known: the program must set dumpdir");
             confine(self.template, cache.as_deref().ok_or(no_cache)?, path, warn)?;
         } else if !self.template.is_empty() {
             template::expand_dump_dir(self.template, path, warn)?;

@@ -60,7 +60,7 @@ impl Run {
                 })
             })
         });
-        opened.map_err(|error| if error.cause() == Cause::Io { error.because(Cause::Folder) } else { error })
+        opened.map_err(|error| if error.cause() == Cause::Io { error.because(Cause::BadFolder) } else { error })
     }
 
     fn start_in(folder: Dir, info: &RunInfo<'_>, settings: &Settings, scratch: &mut [u8]) -> Result<Self, Error> {

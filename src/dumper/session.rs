@@ -206,7 +206,7 @@ impl Session {
 
     /// Stores a dump in the run that [`open`](Self::open) made sure of.
     pub fn store(&mut self, entry: &mut Entry<'_>, tensor: &Tensor<'_>, settings: &Settings) -> Result<(), Error> {
-        const NOT_OPEN: Error = Error::new(Cause::Folder, "no run is open");
+        const NOT_OPEN: Error = Error::new(Cause::BadFolder, "no run is open");
         let run = self.run.as_mut().ok_or(NOT_OPEN)?;
         run.room.check_open()?;
         let mut data = Some(tensor);

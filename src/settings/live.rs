@@ -5,8 +5,9 @@ use core::fmt::{self, Write};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::key::{KEY_COUNT, PROPERTIES};
-use super::{Key, Settings, bad_setting, read_properties};
-use crate::platform::{self, File, MAX_PATH, Properties};
+use super::watched_file::WatchedFile;
+use super::{Key, Settings, bad_setting};
+use crate::platform::{self, MAX_PATH, Properties};
 use crate::text::Warn;
 use crate::text::json::Quoted;
 use crate::value::Error;
@@ -65,8 +66,7 @@ pub(crate) struct Live {
     resolved: Resolved,
     environment_is_read: bool,
     properties: Properties<KEY_COUNT>,
-    file_path: heapless::String<MAX_PATH>,
-    file_error: Option<Error>,
+    file: WatchedFile,
     source: Option<&'static dyn Source>,
     source_serial: Option<u32>,
 }
@@ -82,8 +82,7 @@ impl Live {
             },
             environment_is_read: false,
             properties: Properties::new(),
-            file_path: heapless::String::new(),
-            file_error: None,
+            file: WatchedFile::new(),
             source: None,
             source_serial: None,
         }
@@ -133,8 +132,8 @@ impl Live {
         }
         if let Some(source) = self.source {
             self.poll_source(source, warn);
-        } else if platform::PROPERTY_FILE_VARIABLE.is_some() && !self.file_path.is_empty() {
-            self.poll_file(warn);
+        } else if self.file.is_named() {
+            self.file.poll(warn, &mut |key, text, warn| self.resolved.offer(Setter::Property, key, text, warn));
         } else {
             let resolved = &mut self.resolved;
             self.properties
@@ -148,12 +147,7 @@ impl Live {
         for &key in Key::ALL {
             platform::env(key.variable(), |text| self.resolved.offer(Setter::Environment, key, text, warn));
         }
-        self.file_path.clear();
-        let Some(variable) = platform::PROPERTY_FILE_VARIABLE else { return };
-        let keep = |path: &[u8]| str::from_utf8(path).is_ok_and(|path| self.file_path.push_str(path).is_ok());
-        if platform::env(variable, keep) == Some(false) {
-            warn(format_args!("{variable} is ignored: it is not UTF-8, or is longer than {MAX_PATH} bytes"));
-        }
+        self.file.find(warn);
     }
 
     #[inline(never)] // Keeps its buffer off the stack of callers that have no source.
@@ -175,48 +169,4 @@ impl Live {
             self.resolved.offer(Setter::Property, key, text.as_bytes(), warn);
         }
     }
-
-    /// Reads the file every time, because its timestamp misses edits made within one clock tick.
-    #[inline(never)]
-    fn poll_file(&mut self, warn: Warn<'_>) {
-        // The last line for a key wins. The first pass finds it, and the second applies it.
-        let mut last_line = [0usize; KEY_COUNT];
-        let result = File::open(&self.file_path).and_then(|file| {
-            read_file(&file, &mut |line, key, _| last_line[key as usize] = line)?;
-            read_file(&file, &mut |line, key, text| {
-                if line == last_line[key as usize] {
-                    self.resolved.offer(Setter::Property, key, text, warn);
-                }
-            })
-        });
-        for &key in Key::ALL {
-            if result.is_err() || last_line[key as usize] == 0 {
-                self.resolved.offer(Setter::Property, key, b"", warn);
-            }
-        }
-        if let Err(error) = result
-            && self.file_error != Some(error)
-        {
-            warn(format_args!("cannot read the settings in {}: {error}", Quoted(&self.file_path)));
-        }
-        self.file_error = result.err();
-    }
-}
-
-/// Calls `found` with each setting in `file`, numbered from 1.
-fn read_file(file: &File, found: &mut dyn FnMut(usize, Key, &[u8])) -> Result<(), Error> {
-    let (mut buffer, mut unread, mut offset, mut failure) = ([0; 512], 0..0, 0, Ok(()));
-    let mut bytes = core::iter::from_fn(|| {
-        if unread.is_empty() {
-            unread = 0..file.read_at(offset, &mut buffer).map_err(|error| failure = Err(error)).ok()?;
-            offset += unread.end as u64;
-        }
-        unread.next().map(|index| buffer[index])
-    });
-    let mut line = 0;
-    read_properties(&mut bytes, &mut |key, text| {
-        line += 1;
-        found(line, key, text);
-    })?;
-    failure
 }

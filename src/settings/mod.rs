@@ -7,11 +7,11 @@ mod key;
 mod live;
 pub(crate) mod properties_file;
 mod values;
+mod watched_file;
 
 pub use key::Key;
 pub(crate) use live::Live;
 pub use live::Source;
-use properties_file::read_properties;
 pub(crate) use values::{Data, Format, RawCacheLayout, Settings};
 
 use crate::value::{Cause, Error};

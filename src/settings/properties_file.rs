@@ -9,9 +9,15 @@ const MAX_FILE: usize = 1 << 20;
 
 /// Reads lines as in `build.prop`, and calls `found` for each that names a [`Key`], in order.
 ///
-/// The text is UTF-8, or UTF-16 with a byte order mark, with any line endings. Spaces and quotes
-/// around a value, `#` comments and other programs' keys are passed over. The limit is 1 MiB.
+/// The text is UTF-8, or UTF-16 with a byte order mark, with any line endings. A line may also be typed as for
+/// `export` or `setprop`, or with a colon. Spaces and quotes around a value, `#` comments and other programs' keys are
+/// passed over. The limit is 1 MiB.
 pub fn read_properties(bytes: &mut dyn Iterator<Item = u8>, found: &mut dyn FnMut(Key, &[u8])) -> Result<(), Error> {
+    read_lines(bytes, &mut |name, value| Key::from_name(name).into_iter().for_each(|key| found(key, value)))
+}
+
+/// Calls `found` with the name and the value of every line.
+pub(super) fn read_lines(bytes: &mut dyn Iterator<Item = u8>, found: &mut dyn FnMut(&str, &[u8])) -> Result<(), Error> {
     let mut limited = bytes.take(MAX_FILE);
     let mut lines = Lines { line: heapless::Vec::new(), found };
     match [limited.next(), limited.next()] {
@@ -31,7 +37,7 @@ pub fn read_properties(bytes: &mut dyn Iterator<Item = u8>, found: &mut dyn FnMu
 
 struct Lines<'a> {
     line: heapless::Vec<u8, MAX_LINE>,
-    found: &'a mut dyn FnMut(Key, &[u8]),
+    found: &'a mut dyn FnMut(&str, &[u8]),
 }
 
 impl Lines<'_> {
@@ -41,23 +47,26 @@ impl Lines<'_> {
             let _ = self.line.push(byte);
             return;
         }
-        if let Some((key, value)) = parse_line(&self.line) {
-            (self.found)(key, value);
+        if let Some((name, value)) = parse_line(&self.line) {
+            (self.found)(name, value);
         }
         self.line.clear();
     }
 }
 
-fn parse_line(line: &[u8]) -> Option<(Key, &[u8])> {
-    let (name, value) = line.split_at(line.iter().position(|&byte| byte == b'=')?);
-    let name = str::from_utf8(name).ok()?.trim_start_matches('\u{feff}').trim();
-    let key = Key::from_name(name)?;
-    let value = value[1..].trim_ascii();
+fn parse_line(line: &[u8]) -> Option<(&str, &[u8])> {
+    // Only the value may be anything but UTF-8.
+    let text = line.utf8_chunks().next()?.valid();
+    let start = text.trim_start_matches('\u{feff}').trim_start();
+    let start = ["export ", "setprop "].iter().find_map(|verb| start.strip_prefix(verb)).unwrap_or(start).trim_start();
+    let (name, rest) = start.split_at(start.find(|next: char| next.is_whitespace() || matches!(next, '=' | ':'))?);
+    let rest = rest.trim_start();
+    let value = line[text.len() - rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start().len()..].trim_ascii();
     if let [quote @ (b'"' | b'\''), rest @ ..] = value
         && let Some(end) = rest.iter().position(|byte| byte == quote)
     {
-        return Some((key, &rest[..end]));
+        return Some((name, &rest[..end]));
     }
     let comment = value.windows(2).position(|pair| pair[0].is_ascii_whitespace() && pair[1] == b'#');
-    Some((key, value[..comment.unwrap_or(value.len())].trim_ascii()))
+    Some((name, value[..comment.unwrap_or(value.len())].trim_ascii()))
 }

@@ -66,5 +66,5 @@ fn folder_under_runs(dump_dir: &Dir, id: &RunId, may_reuse: &dyn Fn(&Dir) -> boo
             return Ok((folder, name));
         }
     }
-    Err(Error::new(Cause::Folder, "too many runs have the same id"))
+    Err(Error::new(Cause::BadFolder, "too many runs have the same id"))
 }

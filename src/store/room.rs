@@ -9,7 +9,7 @@ const RESERVE: u64 = 2048;
 /// Other processes write too, so free space is measured again after this many bytes.
 const MEASURE_EVERY: u64 = 16 << 20;
 
-const SPENT: Error = Error::new(Cause::Budget, "the run's budget is spent (debug.llm.dumpbudget)");
+const SPENT: Error = Error::new(Cause::BudgetSpent, "the run's budget is spent (debug.llm.dumpbudget)");
 
 pub(crate) struct Room {
     /// The run's folder. `None` when the run is not on a disk of ours to watch.

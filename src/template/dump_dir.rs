@@ -38,7 +38,7 @@ fn expand_for(
         warn(format_args!("in the dump folder's template, {before}{subject}{after}"));
     })?;
     if path.is_empty() {
-        return Err(Error::new(Cause::Folder, "the dump folder's template expands to nothing"));
+        return Err(Error::new(Cause::BadFolder, "the dump folder's template expands to nothing"));
     }
     out.push_str(str::from_utf8(path).map_err(|_| NOT_UTF8)?).map_err(|_| super::output::DOES_NOT_FIT)
 }
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn an_unusable_folder_is_an_error() {
         assert_eq!(expand("%arg1%").0, Err(Cause::BadName));
-        assert_eq!(expand("%arg7%/").0, Err(Cause::Folder));
+        assert_eq!(expand("%arg7%/").0, Err(Cause::BadFolder));
         assert_eq!(expand(&"x".repeat(MAX_PATH + 1)).0, Err(Cause::TooLong));
         assert_eq!(expand(&"x".repeat(MAX_PATH)).0.map(|path| path.len()), Ok(MAX_PATH));
     }

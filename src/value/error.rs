@@ -36,11 +36,11 @@ causes! {
     /// A setting's value is not understood.
     BadSetting = 5, "bad_setting";
     /// The dump folder cannot be used.
-    Folder = 6, "folder";
+    BadFolder = 6, "bad_folder";
     /// The disk is full, or its free space is below the floor.
     DiskFull = 7, "disk_full";
     /// The run's budget is spent.
-    Budget = 8, "budget";
+    BudgetSpent = 8, "budget_spent";
     /// Any other failure of the file system or the sink.
     Io = 9, "io";
     /// The call interrupted another one on the same thread.

@@ -116,7 +116,7 @@ fn a_full_table_loses_new_names_and_says_so() {
 fn a_failed_open_leaves_it_closed() {
     let (mut bytes, mut storage) = (Vec::new(), [0; 63]);
     let streamer = Streamer::new();
-    assert_eq!(cause(streamer.open(&mut bytes, Format::Cbor, Some(&mut storage))), Some(Cause::BadArgument));
+    assert_eq!(cause(streamer.open_sink(&mut bytes, Format::Cbor, Some(&mut storage))), Some(Cause::BadArgument));
     assert_eq!(cause(streamer.open_file("no/such/folder/contexts.cbor", Format::Cbor)), Some(Cause::Io));
     assert!(!streamer.is_open());
 }
@@ -137,7 +137,7 @@ fn nothing_follows_a_failed_write() {
         if calls == 30 { Err(Error::new(Cause::DiskFull, "full")) } else { Ok(1) }
     });
     let streamer = Streamer::new();
-    streamer.open(&mut one_byte_at_a_time, Format::Json, None).unwrap();
+    streamer.open_sink(&mut one_byte_at_a_time, Format::Json, None).unwrap();
     let end = || streamer.info(context!(), "test").finish();
     assert_eq!([end(), end(), streamer.close()].map(cause), [Some(Cause::DiskFull); 3]);
     drop(streamer);
@@ -148,7 +148,7 @@ fn nothing_follows_a_failed_write() {
 fn a_sink_that_panics_is_not_called_while_that_unwinds() {
     let mut sink = Calls(|bytes: &[u8]| if bytes.ends_with(b"[\n") { Ok(bytes.len()) } else { panic!("on purpose") });
     let streamer = Streamer::new();
-    streamer.open(&mut sink, Format::Json, None).unwrap();
+    streamer.open_sink(&mut sink, Format::Json, None).unwrap();
     let two = || drop([streamer.info(context!(), "test"), streamer.info(context!(), "test")]);
     assert!(catch_unwind(AssertUnwindSafe(two)).is_err());
     assert_eq!(cause(streamer.close()), Some(Cause::Io));
@@ -161,7 +161,7 @@ fn a_sink_that_calls_back_loses_that_record_and_does_not_deadlock() {
         drop(STREAMER.info(context!("inner"), "test"));
         Ok(bytes.len())
     })));
-    STREAMER.open(sink, Format::Cbor, None).unwrap();
+    STREAMER.open_sink(sink, Format::Cbor, None).unwrap();
     STREAMER.info(context!("outer"), "test").finish().unwrap();
     assert_eq!(cause(STREAMER.close()), Some(Cause::Reentered));
 }

@@ -52,12 +52,12 @@ fn only_infos_that_end_while_it_is_open_are_recorded() {
         drop(streamer.info(context!("before"), "test"));
         let mut early = streamer.info(context!("early"), "test");
         early.set("kept", true).unwrap();
-        assert_eq!(streamer.open(&mut first, Format::Json, None), Ok(true));
-        assert_eq!(streamer.open(&mut ignored, Format::Cbor, None), Ok(false));
+        assert_eq!(streamer.open_sink(&mut first, Format::Json, None), Ok(true));
+        assert_eq!(streamer.open_sink(&mut ignored, Format::Cbor, None), Ok(false));
         early.finish().unwrap();
         assert_eq!((streamer.close(), streamer.close(), streamer.is_open()), (Ok(()), Ok(()), false));
         drop(streamer.info(context!("between"), "test"));
-        assert_eq!(streamer.open(&mut second, Format::Cbor, None), Ok(true));
+        assert_eq!(streamer.open_sink(&mut second, Format::Cbor, None), Ok(true));
         drop(streamer.info(context!("closed by drop"), "test"));
     }
     let first = resolve(Format::Json, &first);

@@ -16,7 +16,7 @@ const FORMATS: [Format; 2] = [Format::Cbor, Format::Json];
 fn stream(format: Format, storage: Option<usize>, work: impl FnOnce(&Streamer)) -> (Vec<u8>, Result<(), Error>) {
     let (mut bytes, mut storage) = (Vec::new(), storage.map(|length| vec![0xff; length]));
     let streamer = Streamer::new();
-    assert_eq!(streamer.open(&mut bytes, format, storage.as_deref_mut()), Ok(true));
+    assert_eq!(streamer.open_sink(&mut bytes, format, storage.as_deref_mut()), Ok(true));
     work(&streamer);
     let closed = streamer.close();
     drop(streamer);

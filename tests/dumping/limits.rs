@@ -35,14 +35,14 @@ fn an_unusable_folder_is_named_once_and_its_drops_reach_the_run_that_opens_later
         std::fs::write(&fixture.folder, "in the way").unwrap();
         for step in 0..3 {
             fixture.dumper.set_step(step);
-            assert_eq!(fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap_err().cause(), Cause::Folder);
+            assert_eq!(fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap_err().cause(), Cause::BadFolder);
         }
         let warnings = take_warnings();
         assert!(matches!(&warnings[..], [only] if only.contains(fixture.folder.to_str().unwrap())), "{warnings:?}");
         std::fs::remove_file(&fixture.folder).unwrap();
         fixture.dumper.set_step(3);
         fixture.dumper.dump(Kind::Inputs, "x", 1).unwrap();
-        assert_eq!(fixture.run().drops(), [(Cause::Folder, 3)]);
+        assert_eq!(fixture.run().drops(), [(Cause::BadFolder, 3)]);
     }
 }
 
@@ -57,13 +57,13 @@ fn a_long_run_stays_under_its_budget_and_says_what_it_dropped() {
                 fixture.dumper.dump(Kind::ChunkOutput, "output", Value::bytes(&data)).is_ok()
             })
             .count();
-        assert_eq!(fixture.dumper.dump(Kind::Inputs, "small", 1).unwrap_err().cause(), Cause::Budget);
+        assert_eq!(fixture.dumper.dump(Kind::Inputs, "small", 1).unwrap_err().cause(), Cause::BudgetSpent);
         for closed in [false, true] {
             let (run, size) = (fixture.run(), size_of_files(&fixture.folder));
             assert!((800 << 10..=1 << 20).contains(&size), "{size}");
             assert_eq!(
                 (run.dumps.len(), run.drops(), run.ended),
-                (stored, vec![(Cause::Budget, 4801 - stored as u64)], closed)
+                (stored, vec![(Cause::BudgetSpent, 4801 - stored as u64)], closed)
             );
             fixture.dumper.close().unwrap();
         }
@@ -77,7 +77,7 @@ fn raising_the_budget_resumes_the_run() {
     assert!(fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])).is_err());
     fixture.dumper.pin(Key::Budget, "0").unwrap();
     fixture.dumper.dump(Kind::Inputs, "y", Value::bytes(&[0; 5000])).unwrap();
-    assert_eq!((fixture.run().paths(), fixture.run().drops()), (vec!["inference/0/y"], vec![(Cause::Budget, 1)]));
+    assert_eq!((fixture.run().paths(), fixture.run().drops()), (vec!["inference/0/y"], vec![(Cause::BudgetSpent, 1)]));
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_recording_without_a_tail_counts_its_drops_though_it_is_never_closed() {
     let (dumper, bytes) = on_sink(0, Ok);
     dumper.pin(Key::Budget, "4K").unwrap();
     (0..1000).for_each(|_| _ = dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])));
-    let counted = Run::of_recording(&bytes.lock().unwrap(), None).drops.get(Cause::Budget);
+    let counted = Run::of_recording(&bytes.lock().unwrap(), None).drops.get(Cause::BudgetSpent);
     assert!(counted >= 500, "{counted} of 1000");
 }
 

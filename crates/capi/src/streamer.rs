@@ -53,7 +53,7 @@ pub unsafe extern "C" fn llmdump_streamer_open_sink(
             llmdump_sink::read(sink)?;
             (&mut *sink, slice_mut(storage.cast(), storage_bytes, "the storage is null")?)
         };
-        streamer().open(sink, read_format(format)?, (!storage.is_null()).then(|| zeroed(table)))?;
+        streamer().open_sink(sink, read_format(format)?, (!storage.is_null()).then(|| zeroed(table)))?;
         Ok(())
     })
 }

@@ -37,8 +37,9 @@ pub(super) struct StagedFile {
 
 impl StagedFile {
     pub fn create(folder: Dir) -> Result<Self, Error> {
-        let file =
-            folder.create_file(FILE_NAME)?.ok_or(Error::new(Cause::Folder, "the folder already holds a recording"))?;
+        let file = folder
+            .create_file(FILE_NAME)?
+            .ok_or(Error::new(Cause::BadFolder, "the folder already holds a recording"))?;
         let mut this =
             Self { folder, file, drained: 0, reserved: 0, spare: 0, has_debris: false, tail: None, staged: 0 };
         let header = header(VERSION);

@@ -32,7 +32,7 @@ const DROPS_BYTES: usize = 512;
 const FILE_OVERHEAD: u64 = 8 << 10;
 const RESERVE_BLOCKS_FROM: u64 = 64 << 10;
 
-const OCCUPIED: Error = Error::new(Cause::Folder, "the folder already holds a run");
+const OCCUPIED: Error = Error::new(Cause::BadFolder, "the folder already holds a run");
 
 /// Writes a run as a tree.
 #[allow(missing_debug_implementations)] // Only the tool sees it.
