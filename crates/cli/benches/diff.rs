@@ -54,10 +54,10 @@ fn against_numpy(label: &str, shape: Shape) {
 }
 
 fn assert_same_figures(ours: &Value, numpy: &Value) {
-    for (list, keys) in [("pairs", &["cosine", "sqnr_db", "max_error"][..]), ("tensors", &["error", "update_error"])] {
-        let (ours, numpy) = (ours[list].as_array().unwrap(), numpy[list].as_array().unwrap());
-        assert_eq!(ours.len(), numpy.len());
-        for ((ours, numpy), key) in ours.iter().zip(numpy).flat_map(|both| keys.iter().map(move |key| (both, key))) {
+    let (ours, numpy) = (ours["pairs"].as_array().unwrap(), numpy["pairs"].as_array().unwrap());
+    assert_eq!(ours.len(), numpy.len());
+    for (ours, numpy) in ours.iter().zip(numpy) {
+        for key in ["cosine", "sqnr_db", "max_error"] {
             let ratio = ours[key].as_f64().unwrap() / numpy[key].as_f64().unwrap();
             assert!((ratio - 1.0).abs() < 1e-3, "{key}: {ours} against {numpy}");
         }

@@ -7,6 +7,7 @@ use llmdump::Kind;
 use super::chunks::{self, Ends, misfit, sample_error};
 use super::limits::HINT;
 use super::mapping::{Alias, LLAMA_CPP, Mapping, Source, source_of};
+use super::remark::{Code, Remark};
 use super::rows::{Reorder, Track};
 use super::side::{EARLIER_TOKENS, EMBEDDINGS, Key, LOGITS, OUTPUT, Side, TOKENS};
 use crate::run::Format;
@@ -65,7 +66,7 @@ pub struct Alignment<'a> {
     pub head_dim: Option<u32>,
     /// Whether either run recorded the order of its dumps.
     pub is_ordered: bool,
-    pub notes: Vec<String>,
+    pub notes: Vec<Remark>,
 }
 
 /// By the reference's key.
@@ -90,7 +91,8 @@ pub fn align<'a>(
     if let Some(split) = &split {
         let ends: Vec<String> = split.iter().map(|(ours, theirs)| format!("{ours}→{theirs}")).collect();
         let how = if mapping.layers_per_chunk.is_some() { "the mapping" } else { "their values" };
-        matcher.notes.push(format!("by {how}, the run's chunks end where the reference's do at {}", ends.join(", ")));
+        let text = format!("by {how}, the run's chunks end where the reference's do at {}", ends.join(", "));
+        matcher.notes.push(Code::ChunksGrouped.with(text));
     }
     let matches = matcher.match_all(split.as_ref());
     let baseline_matches = baseline.map(|ours| {
@@ -139,7 +141,7 @@ struct Matcher<'a, 'm> {
     mapping: &'m Mapping,
     end: u64,
     head_dim: Option<u32>,
-    notes: Vec<String>,
+    notes: Vec<Remark>,
 }
 
 impl<'a> Matcher<'a, '_> {
@@ -155,7 +157,8 @@ impl<'a> Matcher<'a, '_> {
             if self.mapping.interleaved.iter().any(|name| name == track.name()) {
                 track.reorder = self.head_dim_of(track).map(|head_dim| Reorder::Split { head_dim });
                 if track.reorder.is_none() {
-                    self.notes.push(format!("`{}` was not reordered: the mapping needs a `head_dim`", track.name()));
+                    let text = format!("`{}` was not reordered: the mapping needs a `head_dim`", track.name());
+                    self.notes.push(Code::NotReordered.with(text));
                 }
             }
             if self.reference.series.contains_key(&key) {
@@ -167,6 +170,7 @@ impl<'a> Matcher<'a, '_> {
                 self.match_alias(alias, &mut matches);
             }
         }
+        self.notes.sort();
         self.notes.dedup();
         // The timelines have compared the tokens, however the steps split them.
         let both_have_tokens = !self.ours.timeline.tokens.is_empty() && !self.reference.timeline.tokens.is_empty();
@@ -177,9 +181,10 @@ impl<'a> Matcher<'a, '_> {
             if is_rotated(self.ours) != is_rotated(self.reference) {
                 matches.retain(|key, _| (key.kind, key.name) != (Kind::Cache, name));
             }
-            self.notes.extend(
-                (matches.len() < count).then(|| format!("cache `{name}` was left out: only one run rotates it")),
-            );
+            if matches.len() < count {
+                self.notes
+                    .push(Code::RotatedCache.with(format!("cache `{name}` was left out: only one run rotates it")));
+            }
         }
         matches
     }
@@ -226,7 +231,8 @@ impl<'a> Matcher<'a, '_> {
         }
         let Some((_, reading)) = best else { return };
         if let Some(track) = reading.values().find(|track| track.reorder.is_some()) {
-            self.notes.push(format!("each head of `{}` was put into the reference's rotary order", track.name()));
+            let text = format!("each head of `{}` was put into the reference's rotary order", track.name());
+            self.notes.push(Code::Reordered.with(text));
         }
         matches.extend(reading);
     }

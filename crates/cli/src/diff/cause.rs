@@ -17,9 +17,10 @@ use super::signs::{Finding, Sign};
 const MAX_VALUES: usize = 1 << 21;
 const F16_MAX: f32 = 65504.0;
 
+/// Scripts depend on these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CauseKind {
+pub enum CauseCode {
     Nan,
     Overflow,
     Zeros,
@@ -36,12 +37,12 @@ pub enum CauseKind {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Cause {
-    pub kind: CauseKind,
+    pub code: CauseCode,
     pub text: String,
 }
 
-fn cause(kind: CauseKind, text: impl Into<String>) -> Option<Cause> {
-    Some(Cause { kind, text: text.into() })
+fn cause(code: CauseCode, text: impl Into<String>) -> Option<Cause> {
+    Some(Cause { code, text: text.into() })
 }
 
 /// The wrong cells one after the other, and what they should have been.
@@ -60,9 +61,9 @@ struct Sample {
 pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, location: &Location) -> Option<Cause> {
     if let Some(whole) = location.whole {
         return match (whole.more_infinities, whole.more_nans) {
-            (true, _) => cause(CauseKind::Overflow, "an overflow: it holds infinities"),
-            (_, true) => cause(CauseKind::Nan, "it holds NaN"),
-            _ => whole.statistics.filter(|[ours, _]| ours.rms == 0.0).and(cause(CauseKind::Zeros, "it is all zeros")),
+            (true, _) => cause(CauseCode::Overflow, "an overflow: it holds infinities"),
+            (_, true) => cause(CauseCode::Nan, "it holds NaN"),
+            _ => whole.statistics.filter(|[ours, _]| ours.rms == 0.0).and(cause(CauseCode::Zeros, "it is all zeros")),
         };
     }
     let sample = Sample::read(alignment, pair, finding, location).filter(|sample| !sample.ours.is_empty())?;
@@ -80,12 +81,12 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, l
         .or_else(|| {
             let Range { start, end } = location.channels.clone()?;
             cause(
-                CauseKind::Channels,
+                CauseCode::Channels,
                 format!("the error is in channels {start}-{}: look at a kernel's last tile or a cut weight", end - 1),
             )
         })
         .or_else(|| sample.partial_scale())
-        .or_else(|| cause(CauseKind::Attention, attention).filter(|_| finding.sign == Sign::Attention || spares_first))
+        .or_else(|| cause(CauseCode::Attention, attention).filter(|_| finding.sign == Sign::Attention || spares_first))
 }
 
 impl Sample {
@@ -149,9 +150,9 @@ impl Sample {
         };
         match (infinities, nans) {
             (0, 0) => None,
-            (0, _) => cause(CauseKind::Nan, format!("NaN in {nans} of {} values{beyond}", self.ours.len())),
+            (0, _) => cause(CauseCode::Nan, format!("NaN in {nans} of {} values{beyond}", self.ours.len())),
             _ => cause(
-                CauseKind::Overflow,
+                CauseCode::Overflow,
                 format!("an overflow: infinity in {infinities} of {} values{beyond}", self.ours.len()),
             ),
         }
@@ -168,7 +169,7 @@ impl Sample {
             _ if self.permutation().is_some() => return None,
             _ => format!("zeros in {count} of {} values", self.ours.len()),
         };
-        cause(CauseKind::Zeros, text)
+        cause(CauseCode::Zeros, text)
     }
 
     fn saturation(&self) -> Option<Cause> {
@@ -179,23 +180,23 @@ impl Sample {
             || count == 2
                 && (high == -low || self.ours.iter().filter(|value| value.abs() == self.largest()).count() > 1);
         let text = format!("saturation: {count} of {} values stop at ±{}", self.ours.len(), self.largest());
-        cause(CauseKind::Saturation, text).filter(|_| is_flat || self.is_at_limit)
+        cause(CauseCode::Saturation, text).filter(|_| is_flat || self.is_at_limit)
     }
 
     fn permutation(&self) -> Option<Cause> {
         let rows = self.ours.chunks(self.width).zip(self.right.chunks(self.width));
         let permuted = rows.clone().filter(|(ours, right)| is_permutation(ours, right)).count();
         if permuted * 2 >= rows.len() {
-            cause(CauseKind::Permutation, "the values are permuted: each row holds the right ones in another order")
+            cause(CauseCode::Permutation, "the values are permuted: each row holds the right ones in another order")
         } else {
-            cause(CauseKind::Permutation, "the values are permuted among the tokens or heads")
+            cause(CauseCode::Permutation, "the values are permuted among the tokens or heads")
                 .filter(|_| is_permutation(&self.ours, &self.right))
         }
     }
 
     fn skipped(&self) -> Option<Cause> {
         let is_skipped = norm(&self.our_update) * WIDE_MARGIN * WIDE_MARGIN < norm(&self.update);
-        cause(CauseKind::Skipped, "the layer passed its input on unchanged").filter(|_| is_skipped)
+        cause(CauseCode::Skipped, "the layer passed its input on unchanged").filter(|_| is_skipped)
     }
 
     /// The median row's gain, and the share of its error that the gain leaves.
@@ -215,7 +216,7 @@ impl Sample {
         ];
         let fits = fits.into_iter().filter_map(|(what, fit)| Some((what, fit?)));
         let (what, (gain, left)) = fits.min_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
-        cause(CauseKind::Scale, format!("a scale: the {what} {gain:.3} times the right size"))
+        cause(CauseCode::Scale, format!("a scale: the {what} {gain:.3} times the right size"))
             .filter(|_| left < 1.0 / MARGIN)
     }
 
@@ -226,7 +227,7 @@ impl Sample {
         let (gain, left) = self.gain(&self.our_update, &self.update)?;
         let is_scale = stretch.abs() > ALIGNED / 2.0 && left * left < 1.0 - ALIGNED * ALIGNED;
         cause(
-            CauseKind::Scale,
+            CauseCode::Scale,
             format!("a scale in part of the layer: its update is about {gain:.2} times the right size"),
         )
         .filter(|_| is_scale)
@@ -240,13 +241,13 @@ impl Sample {
         let (energy, rows) = (dot(&errors, &errors), errors.len() / self.width);
         let mean = errors.iter().sum::<f32>() / errors.len() as f32;
         if mean * mean * errors.len() as f32 > energy / 2.0 {
-            return cause(CauseKind::Offset, format!("an offset of {mean:.4}, as from a wrong zero point"));
+            return cause(CauseCode::Offset, format!("an offset of {mean:.4}, as from a wrong zero point"));
         }
         let channel_sum = |channel: usize| errors.iter().skip(channel).step_by(self.width).sum::<f32>();
         let shared: f32 = (0..self.width).map(|channel| channel_sum(channel).powi(2) / rows as f32).sum();
         // Rows of very different sizes would let the largest stand for all.
         let is_shared = rows >= FEW_TOKENS && shared > energy * (1.0 - 1.0 / WIDE_MARGIN);
-        cause(CauseKind::Offset, "an offset that is the same for every token, as from a wrong bias")
+        cause(CauseCode::Offset, "an offset that is the same for every token, as from a wrong bias")
             .filter(|_| is_shared)
     }
 }
@@ -288,7 +289,7 @@ fn misplaced(pair: &Pair<'_>, location: &Location) -> Option<Cause> {
         indices.map(|at| error(at).powi(2)).sum::<f32>().sqrt() < allowed
     };
     if is_transposed(tokens, head_width) || is_transposed(head_width, tokens) {
-        return cause(CauseKind::Transpose, "a transpose: the token and channel axes are swapped");
+        return cause(CauseCode::Transpose, "a transpose: the token and channel axes are swapped");
     }
     let rest = (tokens - 1) * width;
     let shifts = [
@@ -298,5 +299,5 @@ fn misplaced(pair: &Pair<'_>, location: &Location) -> Option<Cause> {
     let (side, ..) = shifts
         .into_iter()
         .find(|(_, ours, shifted, right)| distance(ours, shifted) * WIDE_MARGIN < distance(ours, right))?;
-    cause(CauseKind::Shift, format!("a shift: each position holds the values of the one {side} it"))
+    cause(CauseCode::Shift, format!("a shift: each position holds the values of the one {side} it"))
 }

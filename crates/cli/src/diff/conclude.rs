@@ -7,6 +7,7 @@ use super::limits::MARGIN;
 use super::locate::locate;
 use super::mapping::Mapping;
 use super::math::median;
+use super::remark::{Code, Remark};
 use super::report::{
     Compared, First, Fork, NoiseFloor, Report, TensorSummary, Unmatched, Verdict, merge_unmatched, place,
 };
@@ -14,7 +15,7 @@ use super::rows::Track;
 use super::side::TOKENS;
 use super::signs::{Group, Sign};
 use super::tolerance::Tolerance;
-use super::{Sides, cause, doubts, evidence};
+use super::{Sides, cause, doubts, evidence, warnings};
 use crate::terminal::counted;
 
 pub struct Case<'a, 'p> {
@@ -28,7 +29,7 @@ impl<'a> Case<'a, '_> {
     pub fn report(&self, mapping: &Mapping) -> Report<'a> {
         let Self { sides, alignment, judge, tolerance } = self;
         let fork = doubts::fork(sides, alignment.end);
-        let mut warnings = doubts::warnings(sides, alignment, judge, mapping);
+        let mut warnings = warnings::all(sides, alignment, judge, mapping);
         let faults = match tolerance {
             Some(tolerance) => judge.first_violation(*tolerance).into_iter().collect(),
             None => {
@@ -36,7 +37,7 @@ impl<'a> Case<'a, '_> {
             }
         };
         let mut wrong = faults.iter().map(|fault| self.describe(fault));
-        let forked = fork.filter(|fork| tolerance.is_some() && !fork.in_prompt).map(|fork| self.forked(fork));
+        let forked = fork.filter(|fork| tolerance.is_some() && !fork.in_prompt).and_then(|fork| self.forked(fork));
         let first = wrong.next().or(forked);
         let mut reasons = doubts::reasons(sides, judge, fork.as_ref(), *tolerance);
 
@@ -60,16 +61,12 @@ impl<'a> Case<'a, '_> {
             tolerance: *tolerance,
             compared: self.compared(),
             unmatched: self.unmatched(),
-            tensors: self.all().map(|(pair, assessment)| summarise(pair, assessment)).collect(),
+            tensors: self.judge.all().map(|(pair, assessment)| summarise(pair, assessment)).collect(),
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = (&Pair<'a>, &Assessment)> + Clone {
-        self.judge.pairs.iter().zip(&self.judge.assessments)
-    }
-
     /// The lowest layer, since a fault never reaches down. A second, clear fault in an earlier step comes before it.
-    fn first_fault(&self, warnings: &mut Vec<String>) -> Option<Fault> {
+    fn first_fault(&self, warnings: &mut Vec<Remark>) -> Option<Fault> {
         let step_of = |fault: &Fault| locate(self.alignment, fault, None).step;
         let mut alarms = self.judge.alarms();
         let mut first = alarms.next()?;
@@ -80,7 +77,8 @@ impl<'a> Case<'a, '_> {
                 clear.iter().find(|other| other.finding.group == Group::All || other.finding.sign == Sign::NonFinite);
             if let Some(other) = widespread.filter(|_| !locate(self.alignment, &first, None).positions.contains(&0)) {
                 let (pair, sign) = (&self.judge.pairs[first.pair], first.finding);
-                warnings.push(format!("{} is doubtful too: {}", place(pair, None), evidence::describe(pair, &sign)));
+                let text = format!("{} is doubtful too: {}", place(pair, None), evidence::describe(pair, &sign));
+                warnings.push(Code::DoubtfulToken.with(text));
                 first = *other;
             }
         }
@@ -116,47 +114,34 @@ impl<'a> Case<'a, '_> {
             let later = &self.judge.pairs[later];
             evidence.push(format!("{} confirms it: {}", place(later, None), evidence::describe(later, &finding)));
         }
-        let dump = run.series.pieces.iter().map(|piece| piece.dump).find(|dump| dump.step == location.step);
-        let tokens = location.positions.iter().filter_map(|position| run.side.timeline.tokens.get(position).copied());
+        let dump = run.dump_at(location.step);
+        let tokens = location.positions.iter().map(|position| run.side.timeline.tokens.get(position).copied());
         First {
-            step: location.step,
-            chunk: run.chunk(),
-            name: run.name(),
-            kind: run.series.first.kind.name(),
             layers: pair.layers,
-            tokens: tokens.collect(),
-            context: dump.and_then(|dump| run.side.run.describe(dump).ok()?.origin().map(Into::into)),
-            sign: fault.finding.sign,
+            token_ids: tokens.collect(),
             evidence,
             cause: cause::find(self.alignment, pair, &fault.finding, &location),
             tensor: Some(fault.pair),
             positions: location.positions,
             heads: location.heads,
+            ..First::at(run.side.run, dump)
         }
     }
 
     /// Under a fixed tolerance, choosing another token is itself the divergence.
-    fn forked(&self, fork: Fork) -> First<'a> {
-        let series = self.sides.run.series.values().find(|series| series.key.name == TOKENS);
-        First {
-            step: fork.step,
-            chunk: None,
-            name: series.map_or(TOKENS, |series| self.sides.run.run.name(series.first)),
-            kind: llmdump::Kind::Inputs.name(),
-            layers: None,
+    fn forked(&self, fork: Fork) -> Option<First<'a>> {
+        let run = self.sides.run;
+        let series = run.series.values().find(|series| series.key.name == TOKENS)?;
+        Some(First {
             positions: vec![fork.position],
-            tokens: vec![fork.run_token],
-            heads: Vec::new(),
-            context: None,
-            sign: Sign::Tolerance,
-            evidence: vec![format!("the reference has token {} here", fork.reference_token)],
-            cause: None,
-            tensor: None,
-        }
+            token_ids: vec![Some(fork.run_token_id)],
+            evidence: vec![format!("the reference has token {} here", fork.reference_token_id)],
+            ..First::at(run.run, Track::new(run, series).dump_at(fork.step))
+        })
     }
 
     fn noise_floor(&self) -> Option<NoiseFloor> {
-        let layers = self.all().filter(|(pair, found)| pair.role == Role::Layer && found.has_rows());
+        let layers = self.judge.all().filter(|(pair, found)| pair.role == Role::Layer && found.has_rows());
         let floors = layers.map(|(pair, found)| (pair.tracks.run.chunk(), found.noise_floor()));
         let (worst_chunk, worst) = floors.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
         Some(NoiseFloor { typical: median(floors.map(|floor| floor.1))?, worst, worst_chunk })
@@ -164,35 +149,37 @@ impl<'a> Case<'a, '_> {
 
     fn compared(&self) -> Compared {
         let mut compared = Compared::default();
-        for (pair, found) in self.all() {
+        for (pair, found) in self.judge.all() {
             let counts =
                 found.totals.iter().map(|totals| totals.tokens).chain(found.wholes.iter().map(|whole| whole.tokens));
             let counts = counts.map(|count| count as usize);
             // Each dump of a cache repeats the tokens before it.
             let tokens = if pair.role == Role::Cache { counts.max().unwrap_or(0) } else { counts.sum() };
-            compared.dumps += found.totals.len() + found.wholes.len();
-            compared.layers += usize::from(pair.role == Role::Layer && tokens > 0);
-            compared.tokens = compared.tokens.max(tokens);
+            compared.dump_count += found.totals.len() + found.wholes.len();
+            compared.layer_count += usize::from(pair.role == Role::Layer && tokens > 0);
+            compared.token_count = compared.token_count.max(tokens);
         }
         compared
     }
 
     fn unmatched(&self) -> Vec<Unmatched<'a>> {
-        let entry = |track: &Track<'a>, reason: String| Unmatched {
+        let entry = |track: &Track<'a>, reason: Remark| Unmatched {
             side: track.side.label,
             kind: track.series.first.kind.name(),
             name: track.name(),
             chunks: track.chunk().into_iter().collect(),
             reason,
         };
-        let alone =
-            self.alignment.unmatched.iter().map(|track| entry(track, format!("only in the {}", track.side.label)));
-        let partly = self.all().flat_map(|(pair, found)| {
+        let only_in = |track: &Track<'_>| Code::NoCounterpart.with(format!("only in the {}", track.side.label));
+        let alone = self.alignment.unmatched.iter().map(|track| entry(track, only_in(track)));
+        let partly = self.judge.all().flat_map(|(pair, found)| {
             let omissions = &found.omissions;
             let missing = |rows: u64, side: &str| {
-                (rows > 0).then(|| format!("{} with no counterpart in the {side}", counted(rows as usize, "row")))
+                let text = format!("{} with no counterpart in the {side}", counted(rows as usize, "row"));
+                (rows > 0).then_some(Code::MissingRows.with(text))
             };
-            let ours = omissions.misfit.clone().into_iter().chain(missing(omissions.missing_rows, "reference"));
+            let ours = omissions.misfit.iter().map(|text| Code::ShapeMismatch.with(text));
+            let ours = ours.chain(missing(omissions.missing_rows, "reference"));
             let theirs = missing(omissions.unused_rows, "run").filter(|_| omissions.misfit.is_none());
             ours.map(|reason| entry(&pair.tracks.run, reason))
                 .chain(theirs.map(|reason| entry(&pair.tracks.reference, reason)))

@@ -1,17 +1,37 @@
 //! The report as one page that needs no network.
 
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use super::heat::{Columns, Spot};
-use super::report::Report;
+use super::report::{Report, TensorSummary};
 use super::{Sides, text};
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/page.css");
 const SCRIPT: &str = include_str!("page/page.js");
+
+/// Every version's page has this near its start.
+const MARK: &[u8] = b"<title>llmdump diff</title>";
+
+/// Comparing again replaces the page, but a slip of the hand must not cost another file.
+pub fn check_target(path: &Path) -> Result<()> {
+    let Ok(existing) = path.symlink_metadata() else { return Ok(()) };
+    let mut start = Vec::new();
+    let was_read =
+        existing.is_file() && File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start)).is_ok();
+    ensure!(
+        was_read && (start.is_empty() || memchr::memmem::find(&start, MARK).is_some()),
+        "{} exists and is not a page of `llmdump diff`; choose another --html",
+        path.display()
+    );
+    Ok(())
+}
 
 pub fn write(
     path: &Path,
@@ -23,20 +43,31 @@ pub fn write(
     #[derive(serde::Serialize)]
     struct Data<'a> {
         report: &'a Report<'a>,
+        tensors: &'a [TensorSummary<'a>],
+        first_tensor: Option<usize>,
         text: serde_json::Value,
         columns: Columns,
         spots: &'a [Vec<Option<Spot>>],
     }
-    let runs = [sides.run, sides.reference].into_iter().chain(sides.baseline);
-    let runs: Vec<_> = runs.map(|side| (side.label, side.run.path().to_string_lossy())).collect();
+    let runs: Vec<_> = sides.all().map(|side| (side.label, side.run.path().to_string_lossy())).collect();
     let text = json!({
         "headline": text::headline(report),
         "details": text::details(report),
         "unmatched": text::unmatched(report, usize::MAX),
         "runs": runs,
     });
+    let first_tensor = report.first.as_ref().and_then(|first| first.tensor);
+    let data = Data { report, tensors: &report.tensors, first_tensor, text, columns, spots };
     // Nothing can end or confuse a script element without a `<`, and JSON has that only inside strings.
-    let data = serde_json::to_string(&Data { report, text, columns, spots })?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
     let page = PAGE.replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", SCRIPT).replace("/*DATA*/", &data);
-    std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))
+    replace_privately(path, &page).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The page holds the prompt's tokens, and a temporary file is for its owner only.
+fn replace_privately(path: &Path, page: &str) -> Result<()> {
+    let mut file = NamedTempFile::with_prefix_in(".llmdump-partial-", path.parent().unwrap_or(path))?;
+    file.write_all(page.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
 }

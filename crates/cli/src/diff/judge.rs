@@ -52,6 +52,10 @@ impl<'a, 'p> Judge<'a, 'p> {
         judge
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&Pair<'a>, &Assessment)> + Clone {
+        self.pairs.iter().zip(&self.assessments)
+    }
+
     /// Two healthy runs drift apart as their roundings start to differ, and stay apart. After a fault, later layers
     /// only pass on a part of it.
     fn spikes(&self, index: usize, later: &[usize]) -> Vec<Finding> {

@@ -7,7 +7,8 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use llmdump::settings::Names;
+use serde::{Deserialize, Deserializer};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -18,7 +19,8 @@ pub struct Mapping {
     pub head_dim: Option<NonZeroU32>,
     /// Tensors whose heads hold rotary pairs side by side, where the reference has them half a head apart.
     pub interleaved: Vec<String>,
-    ignore: Vec<String>,
+    #[serde(deserialize_with = "globs")]
+    ignore: Option<Names>,
     /// From the run's name to the reference's.
     names: BTreeMap<String, String>,
 }
@@ -28,6 +30,23 @@ pub struct Mapping {
 pub enum LayersPerChunk {
     Same(NonZeroU16),
     Each(Vec<NonZeroU16>),
+}
+
+/// As `--names` takes them, in one string or in several.
+fn globs<'de, D: Deserializer<'de>>(toml: D) -> Result<Option<Names>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected globs in quotes, or a list of them")]
+    enum Globs {
+        One(String),
+        Many(Vec<String>),
+    }
+    let text = match Globs::deserialize(toml)? {
+        Globs::One(text) => text,
+        Globs::Many(items) => items.join(","),
+    };
+    // An empty filter would take in every name.
+    let is_empty = text.split(',').all(|glob| glob.trim().is_empty());
+    (!is_empty).then(|| Names::parse(&text).map_err(serde::de::Error::custom)).transpose()
 }
 
 impl Mapping {
@@ -61,7 +80,7 @@ impl Mapping {
     }
 
     pub fn ignores(&self, name: &str) -> bool {
-        self.ignore.iter().any(|rule| rule.strip_suffix('*').map_or(rule == name, |prefix| name.starts_with(prefix)))
+        self.ignore.as_ref().is_some_and(|ignored| ignored.contains(name))
     }
 
     /// The names that the file expects the reference to have.

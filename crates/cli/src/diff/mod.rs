@@ -2,7 +2,7 @@
 //!
 //! The runs are arranged (`side`, `timeline`, `piece`, `rows`) and paired (`align`, `chunks`, `mapping`). Each pair is
 //! read (`measure`, `gap`, `whole`) and tested (`signs`, `assess`). Then `judge` picks the first wrong one, `locate` and
-//! `cause` look closer at it, and `conclude` makes the report.
+//! `cause` look closer at it, and `conclude` makes the report, with its `doubts` and `warnings`.
 
 mod align;
 mod assess;
@@ -21,6 +21,7 @@ mod mapping;
 mod math;
 mod measure;
 mod piece;
+mod remark;
 mod report;
 mod rows;
 mod side;
@@ -28,6 +29,7 @@ mod signs;
 mod text;
 mod timeline;
 mod tolerance;
+mod warnings;
 mod whole;
 
 use std::path::PathBuf;
@@ -81,10 +83,10 @@ pub struct Args {
     /// See --atol; the one not given is 0
     #[arg(long, value_parser = tolerance::parse, allow_negative_numbers = true)]
     rtol: Option<f64>,
-    /// Print JSON, with cosine, SQNR and largest error for each pair of dumps
+    /// Report in JSON, with cosine, SQNR and largest error for each pair of dumps
     #[arg(long)]
     json: bool,
-    /// Also write a self-contained page
+    /// Also write a self-contained page. It may replace an earlier page, but no other file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
@@ -98,6 +100,12 @@ struct Sides<'a> {
     baseline: Option<&'a Side<'a>>,
 }
 
+impl<'a> Sides<'a> {
+    fn all(&self) -> impl Iterator<Item = &'a Side<'a>> {
+        [self.run, self.reference].into_iter().chain(self.baseline)
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let verdict = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| compare(&args))?;
@@ -109,6 +117,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn compare(args: &Args) -> Result<Verdict> {
+    args.html.as_deref().map_or(Ok(()), html::check_target)?;
     let mapping = args.map.as_deref().map(Mapping::read).transpose()?.unwrap_or_default();
     let tolerance = (args.exact || args.atol.or(args.rtol).is_some())
         .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
@@ -161,7 +170,7 @@ fn assess_all<'a>(
     columns: Option<Columns>,
 ) -> (Vec<Assessment>, Vec<Vec<Option<Spot>>>) {
     let dumps: usize = alignment.pairs.iter().map(|pair| pair.tracks.run.series.pieces.len()).sum();
-    let progress = terminal::progress("comparing", dumps as u64);
+    let progress = terminal::progress("Comparing", dumps as u64);
     let assess = |pair: &Pair<'a>| {
         let measured = measure::measure(alignment, pair, tolerance, &|| progress.inc(1));
         let timeline = &pair.tracks.run.side.timeline;

@@ -8,9 +8,11 @@ use super::align::{Pair, Role};
 use super::cause::Cause;
 use super::judge::Judge;
 use super::measure::Totals;
+use super::remark::Remark;
 use super::signs::Sign;
 use super::tolerance::Tolerance;
 use super::whole::Whole;
+use crate::run::{Details, Dump, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,20 +29,24 @@ pub struct Report<'a> {
     /// The other tensors of the same chunk that show the fault.
     pub also: Vec<First<'a>>,
     /// Why it cannot tell.
-    pub reasons: Vec<String>,
-    pub warnings: Vec<String>,
+    pub reasons: Vec<Remark>,
+    pub warnings: Vec<Remark>,
     /// How the runs were aligned.
-    pub notes: Vec<String>,
+    pub notes: Vec<Remark>,
     pub fork: Option<Fork>,
     pub noise_floor: Option<NoiseFloor>,
     pub tolerance: Option<Tolerance>,
     pub compared: Compared,
     pub unmatched: Vec<Unmatched<'a>>,
+    /// For the page alone: the method must stay free to change.
+    #[serde(skip)]
     pub tensors: Vec<TensorSummary<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct First<'a> {
+    pub path: String,
+    pub sequence: u32,
     pub step: u64,
     pub chunk: Option<u64>,
     pub name: &'a str,
@@ -48,37 +54,44 @@ pub struct First<'a> {
     /// The first and last layer in which the fault may lie.
     pub layers: Option<(u64, u64)>,
     pub positions: Vec<u64>,
-    pub tokens: Vec<i64>,
+    /// One for each position, where the run has it.
+    pub token_ids: Vec<Option<i64>>,
     pub heads: Vec<u32>,
-    pub context: Option<Context>,
-    pub sign: Sign,
+    #[serde(rename = "context", serialize_with = "context_of")]
+    pub details: Option<Details>,
     pub evidence: Vec<String>,
     pub cause: Option<Cause>,
     /// The index in `tensors`.
+    #[serde(skip)]
     pub tensor: Option<usize>,
 }
 
-/// Where in the source the dump was made.
-#[derive(Serialize)]
-pub struct Context {
-    pub path: String,
-    pub file: String,
-    pub function: String,
-    pub line: u32,
+impl<'a> First<'a> {
+    /// Names the dump, and says nothing yet of what is wrong with it.
+    pub fn at(run: &'a Run, dump: &Dump) -> Self {
+        Self {
+            path: run.address(dump),
+            sequence: dump.sequence,
+            step: dump.step,
+            chunk: dump.kind.has_chunk().then_some(dump.chunk),
+            name: run.name(dump),
+            kind: dump.kind.name(),
+            details: run.describe(dump).ok(),
+            ..Self::default()
+        }
+    }
 }
 
-impl From<llmdump::Origin<'_>> for Context {
-    fn from(at: llmdump::Origin<'_>) -> Self {
-        Self { path: at.path.into(), file: at.file.into(), function: at.function.into(), line: at.line }
-    }
+fn context_of<S: Serializer>(details: &Option<Details>, serializer: S) -> Result<S::Ok, S::Error> {
+    details.as_ref().and_then(|details| details.context.as_ref()).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Fork {
     pub position: u64,
     pub step: u64,
-    pub run_token: i64,
-    pub reference_token: i64,
+    pub run_token_id: i64,
+    pub reference_token_id: i64,
     pub in_prompt: bool,
 }
 
@@ -92,9 +105,9 @@ pub struct NoiseFloor {
 
 #[derive(Default, Serialize)]
 pub struct Compared {
-    pub dumps: usize,
-    pub layers: usize,
-    pub tokens: usize,
+    pub dump_count: usize,
+    pub layer_count: usize,
+    pub token_count: usize,
 }
 
 #[derive(Serialize)]
@@ -103,7 +116,7 @@ pub struct Unmatched<'a> {
     pub kind: &'static str,
     pub name: &'a str,
     pub chunks: Vec<u64>,
-    pub reason: String,
+    pub reason: Remark,
 }
 
 /// One name of one chunk, over all steps. The errors are those of the median token.
@@ -129,11 +142,13 @@ pub struct Pairs<'a, 'p>(pub &'p Judge<'a, 'p>);
 
 #[derive(Default, Serialize)]
 pub struct PairMetrics<'a> {
-    step: u64,
+    path: String,
+    sequence: u32,
+    step: Option<u64>,
     chunk: Option<u64>,
     name: &'a str,
     kind: &'static str,
-    tokens: u32,
+    token_count: u32,
     identical: bool,
     cosine: Option<f64>,
     sqnr_db: Option<f64>,
@@ -141,14 +156,16 @@ pub struct PairMetrics<'a> {
 }
 
 impl<'a> PairMetrics<'a> {
-    fn new(pair: &Pair<'a>, step: u64, tokens: u32) -> Self {
-        let run = pair.tracks.run;
+    fn new(pair: &Pair<'a>, dump: &Dump, token_count: u32) -> Self {
+        let run = pair.tracks.run.side.run;
         Self {
-            step,
-            chunk: run.chunk(),
-            name: run.name(),
-            kind: run.series.first.kind.name(),
-            tokens,
+            path: run.address(dump),
+            sequence: dump.sequence,
+            step: dump.kind.has_step().then_some(dump.step),
+            chunk: dump.kind.has_chunk().then_some(dump.chunk),
+            name: run.name(dump),
+            kind: dump.kind.name(),
+            token_count,
             ..Self::default()
         }
     }
@@ -164,17 +181,17 @@ impl<'a> PairMetrics<'a> {
                 .filter(|_| identical || ours * right > 0.0),
             sqnr_db: Some(10.0 * (totals.reference_energy / totals.error_energy).log10()),
             max_error: totals.error_energy.is_finite().then_some(totals.largest_error),
-            ..Self::new(pair, totals.step, totals.tokens)
+            ..Self::new(pair, pair.tracks.run.dump_at(totals.step), totals.tokens)
         }
     }
 }
 
 impl Serialize for Pairs<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.pairs.iter().zip(&self.0.assessments).flat_map(|(pair, assessment)| {
+        serializer.collect_seq(self.0.all().flat_map(|(pair, assessment)| {
             let of_whole = |whole: &Whole| PairMetrics {
                 identical: whole.is_identical,
-                ..PairMetrics::new(pair, whole.step, whole.tokens)
+                ..PairMetrics::new(pair, pair.tracks.run.dump_at(whole.step), whole.tokens)
             };
             assessment
                 .totals

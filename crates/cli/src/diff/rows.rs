@@ -7,7 +7,7 @@ use llmdump::{DType, Tensor};
 
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
-use crate::run::Loaded;
+use crate::run::{Dump, Loaded};
 
 /// How to put each head of a row into the reference's order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +54,11 @@ impl<'a> Track<'a> {
     /// The name that it was dumped under.
     pub fn name(&self) -> &'a str {
         self.side.run.name(self.series.first)
+    }
+
+    /// The dump of `step`, or the first if there is none.
+    pub fn dump_at(&self, step: u64) -> &'a Dump {
+        self.series.of_step(step).last().map_or(self.series.first, |piece| piece.dump)
     }
 
     pub fn chunk(&self) -> Option<u64> {

@@ -46,6 +46,14 @@ pub struct Series<'a> {
     pub damage: Option<String>,
 }
 
+impl<'a> Series<'a> {
+    /// There are several where a name was dumped in several forms.
+    pub fn of_step(&self, step: u64) -> &[Piece<'a>] {
+        let later = &self.pieces[self.pieces.partition_point(|piece| piece.dump.step < step)..];
+        &later[..later.iter().take_while(|piece| piece.dump.step == step).count()]
+    }
+}
+
 pub struct Side<'a> {
     pub run: &'a Run,
     /// `run`, `reference` or `baseline`.

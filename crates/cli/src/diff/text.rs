@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::report::{First, Report, Verdict, percent, ranges};
+use crate::run::Details;
 use crate::terminal::{BAD, Escaped, FAINT, GOOD, STRONG, WARNING, counted};
 
 /// Of lines, and of names in a line. The page and the JSON have them all.
@@ -13,7 +14,9 @@ pub fn headline(report: &Report<'_>) -> (&'static str, String) {
     match (&report.first, report.verdict) {
         (Some(first), _) => ("Diverged", format!(" at {}", place(first))),
         (None, Verdict::Match) => ("Match", ": no fault found".to_owned()),
-        (None, _) => ("Cannot tell", report.reasons.first().map(|reason| format!(": {reason}")).unwrap_or_default()),
+        (None, _) => {
+            ("Cannot tell", report.reasons.first().map(|reason| format!(": {}", reason.text)).unwrap_or_default())
+        }
     }
 }
 
@@ -44,7 +47,11 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         add("where", extent(first));
         add(
             "source",
-            first.context.as_ref().map(|at| format!("{}:{} in {} ({})", at.file, at.line, at.function, at.path)),
+            first
+                .details
+                .as_ref()
+                .and_then(Details::origin)
+                .map(|at| format!("{}:{} in {} ({})", at.file, at.line, at.function, at.path)),
         );
         add("likely cause", first.cause.as_ref().map(|cause| cause.text.clone()));
         first.evidence.iter().for_each(|line| add("evidence", Some(line.clone())));
@@ -53,7 +60,7 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         let names: Vec<String> = alike.iter().map(|other| format!("`{}`", other.name)).collect();
         add("then", Some(names.join(", ") + &extent(&alike[0]).map(|at| format!(" at {at}")).unwrap_or_default()));
     }
-    report.reasons.iter().skip(1).for_each(|reason| add("also", Some(reason.clone())));
+    report.reasons.iter().skip(1).for_each(|reason| add("also", Some(reason.text.clone())));
     add(
         "noise floor",
         report.noise_floor.as_ref().map(|floor| {
@@ -79,9 +86,9 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         "compared",
         Some(format!(
             "{} over {} and {}",
-            counted(compared.dumps, "dump"),
-            counted(compared.layers, "layer output"),
-            counted(compared.tokens, "token")
+            counted(compared.dump_count, "dump"),
+            counted(compared.layer_count, "layer output"),
+            counted(compared.token_count, "token")
         )),
     );
     add(
@@ -89,12 +96,12 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         report.fork.map(|fork| {
             format!(
                 "at position {} (step {}), where the tokens fork: {} in the run, {} in the reference",
-                fork.position, fork.step, fork.run_token, fork.reference_token
+                fork.position, fork.step, fork.run_token_id, fork.reference_token_id
             )
         }),
     );
-    report.notes.iter().for_each(|note| add("aligned", Some(note.clone())));
-    report.warnings.iter().for_each(|warning| add("warning", Some(warning.clone())));
+    report.notes.iter().for_each(|note| add("aligned", Some(note.text.clone())));
+    report.warnings.iter().for_each(|warning| add("warning", Some(warning.text.clone())));
     lines
 }
 
@@ -107,10 +114,10 @@ pub fn unmatched(report: &Report<'_>, most_names: usize) -> Vec<String> {
             .iter_mut()
             .rev()
             .take(MAX_UNMATCHED * MAX_UNMATCHED)
-            .find(|group| group.0 == chunks && group.1 == entry.reason)
+            .find(|group| group.0 == chunks && group.1 == entry.reason.text)
         {
             Some(group) => group.2.push(name),
-            None => groups.push((chunks, &entry.reason, vec![name])),
+            None => groups.push((chunks, &entry.reason.text, vec![name])),
         }
     }
     let line = |(chunks, reason, mut names): (Option<String>, &str, Vec<String>)| {

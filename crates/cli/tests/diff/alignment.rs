@@ -27,7 +27,7 @@ fn steps_that_were_not_dumped_shift_nothing() {
         std::fs::remove_dir_all(desk.path(&format!("run/inference/{step}"))).unwrap();
     }
     let report = diff(&desk, "run reference", "match");
-    assert_eq!(report["compared"]["tokens"], 1);
+    assert_eq!(report["compared"]["token_count"], 1);
     mentions(&report["unmatched"], "9 rows with no counterpart in the run");
 }
 
@@ -99,7 +99,7 @@ fn nothing_after_a_fork_is_compared() {
     run.stages.iter_mut().for_each(|stage| stage[9 * WIDTH..].reverse());
     let desk = desk_with(&run);
     let report = diff(&desk, "run reference", "match");
-    assert_eq!((&report["fork"]["step"], &report["compared"]["tokens"]), (&json!(2), &json!(9)));
+    assert_eq!((&report["fork"]["step"], &report["compared"]["token_count"]), (&json!(2), &json!(9)));
     desk.run("diff run reference").prints(&["position 9 (step 2), where the tokens fork"]);
 }
 

@@ -55,7 +55,7 @@ fn each_kind_of_fault_is_placed_and_explained() {
         trace(if cause == "permutation" { EXACT } else { EIGHT_BITS }, layer, fault).save(&desk, cause);
         let report = diff(&desk, &format!("{cause} reference"), "diverged");
         assert_eq!(first(&report), (0, Some(layer as u64), "output"), "{cause}");
-        assert_eq!(report["first"]["cause"]["kind"], cause, "{}", report["first"]);
+        assert_eq!(report["first"]["cause"]["code"], cause, "{}", report["first"]);
     }
 }
 
@@ -64,7 +64,7 @@ fn a_fault_in_one_token_counts_and_has_its_step_and_source() {
     let desk = desk_with(&trace(EIGHT_BITS, 3, |_, update| update[8 * WIDTH..9 * WIDTH].reverse()));
     let report = diff(&desk, "run reference", "diverged");
     assert_eq!(first(&report), (1, Some(3), "output"));
-    assert_eq!((&report["first"]["positions"], &report["first"]["tokens"]), (&json!([8]), &json!([108])));
+    assert_eq!((&report["first"]["positions"], &report["first"]["token_ids"]), (&json!([8]), &json!([108])));
     let text = desk.run("diff run reference").stdout;
     assert!(text.contains("Diverged at step 1, chunk 3, `output`") && text.contains("model.cc:42"), "{text}");
 }

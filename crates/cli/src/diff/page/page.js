@@ -1,8 +1,9 @@
 "use strict";
 // Everything from a run goes in through text nodes, never as markup.
-const { report, text, columns, spots } = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(document.getElementById("data").textContent);
+const { report, text, columns, spots } = data;
 const byId = (id) => document.getElementById(id);
-const tensors = report.tensors.map((tensor, index) => ({ ...tensor, spots: spots[index], isFirst: index === report.first?.tensor }));
+const tensors = data.tensors.map((tensor, index) => ({ ...tensor, spots: spots[index], isFirst: index === data.first_tensor }));
 const isStage = (tensor) => ["embeddings", "layer", "logits"].includes(tensor.role);
 const figure = (value) => String(Number(value.toPrecision(2)));
 const percent = (share) => (share === null ? "–" : `${figure(share * 100)}%`);
