@@ -16,8 +16,11 @@ python=$scratch/venv/bin/python
 cp -r integrations/pytorch "$scratch/source"
 "$python" -m pip wheel -q --no-deps --wheel-dir "$scratch" "$scratch/source"
 "$python" -m pip install -q "$scratch"/llmdump_torch-*.whl
-ls "$scratch"/venv/lib/python3.*/site-packages/llmdump_torch/py.typed >/dev/null
-"$scratch/venv/bin/llmdump-reference" --help >/dev/null
+site=$(echo "$scratch"/venv/lib/python3.*/site-packages)
+ls "$site"/llmdump_torch/py.typed >/dev/null
+for licence in LICENSE-*; do cmp "$licence" "$site"/llmdump_torch-*.dist-info/licenses/"$licence"; done
+# The package and the tool are released together.
+diff <("$scratch/venv/bin/llmdump-reference" --version | cut -d' ' -f2) <("$LLMDUMP_BUILD/llmdump" --version | cut -d' ' -f2)
 
 cd integrations/pytorch
 "$python" -m mypy --cache-dir "$TOOLS/mypy-cache"

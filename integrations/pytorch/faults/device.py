@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 from transformers.pytorch_utils import Conv1D
 
-from llmdump_torch.hooks import find_layers
+from llmdump_torch._hooks import find_layers
 
 Kernel = Literal["plain", "flash"]
 BLOCK = 32

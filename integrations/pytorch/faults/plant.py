@@ -20,9 +20,10 @@ from transformers import AutoTokenizer
 import npu
 from catalogue import FAULTS, Fault, Site
 from device import F16, Q4_0, Q8_0, W8A16, Device, Kernel, Precision
-from llmdump_torch import LlmdumpError, Step, capture, load_model, write_reference
-from llmdump_torch.reference import Session
-from llmdump_torch.tree import require_unused
+from llmdump_torch import LlmdumpError, Step, load_model, write_reference
+from llmdump_torch._hooks import attach
+from llmdump_torch._reference import Session
+from llmdump_torch._tree import require_unused
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,9 @@ def split_into_steps(tokens: list[int]) -> list[Step]:
 def run_device(device: Device, steps: list[Step], folder: Path, kernel: Kernel, planted: Planted | None = None) -> None:
     device.reset_attention(kernel)
     layers = device.layers
-    with torch.inference_mode(), capture(device.model, folder) as run, ExitStack() as undo:
-        run.tree.set_fact("runtime", "simulated device")
-        run.tree.set_fact("model.path", device.model.name_or_path)
+    with torch.inference_mode(), attach(device.model, folder) as run, ExitStack() as undo:
+        run.set_fact("runtime", "simulated device")
+        run.set_fact("model.path", device.model.name_or_path)
         if planted:
             for index in range(len(layers)) if planted.fault.every_layer else [planted.layer]:
                 neighbour = layers[(index + 1) % len(layers)]

@@ -4,7 +4,8 @@ import torch
 from conftest import Written
 from torch import nn
 
-from llmdump_torch import LlmdumpError, Tree, capture, read_steps
+from llmdump_torch import LlmdumpError, capture, read_steps
+from llmdump_torch._tree import Tree
 
 
 def test_any_module(tmp_path):
@@ -71,7 +72,30 @@ def test_tensors_are_dense_in_their_own_dtype_and_private(tmp_path):
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
 
-@pytest.mark.parametrize("name", ["", "../x", "/x", "a//b"])
+@pytest.mark.parametrize("name", ["", "../x", "/x", "a//b", "a\0"])
 def test_a_name_stays_in_its_folder(name, tmp_path):
     with Tree(tmp_path) as tree, pytest.raises(LlmdumpError, match="leave its folder"):
         tree.dump("inputs", name, torch.zeros(1), step=0)
+
+
+def test_a_dump_of_ones_own_is_kept_or_refused(tmp_path):
+    model, x = nn.Sequential(nn.Linear(4, 4)), torch.zeros(1, 3, 4)
+    with capture(model, tmp_path) as run:
+        with pytest.raises(LlmdumpError, match="belongs to no step"):
+            run.dump("inputs", "mask", x)
+        model[0](x)
+        run.set_fact("model.head_dim", 2)
+        with model[0].register_forward_hook(lambda *_: run.dump("cache", "k", x)):
+            model(x)
+        run.step = 0
+        with pytest.raises(LlmdumpError, match="a step of its own"):
+            model(x)
+    tree = Written(tmp_path)
+    assert [line["dump"] for line in tree.find()] == ["embeddings", "output", "k", "logits"]
+    assert tree.facts["model.head_dim"] == "2"
+
+
+@pytest.mark.parametrize(("kind", "chunk", "message"), [("output", 0, "not one of"), ("cache", -1, "from 0")])
+def test_a_place_that_the_tool_could_not_read_is_refused(kind, chunk, message, tmp_path):
+    with Tree(tmp_path) as tree, pytest.raises(LlmdumpError, match=message):
+        tree.dump(kind, "x", torch.zeros(1), step=0, chunk=chunk)

@@ -7,7 +7,7 @@ from conftest import ARCHITECTURES, Written, plain_tree, tiny_model
 from safetensors.torch import load_file, save_file
 
 from llmdump_torch import LlmdumpError, Step, load_model, read_steps, write_reference
-from llmdump_torch.cli import main
+from llmdump_torch._cli import _glob_filter, main
 
 TOKENS = (3, 14, 15, 9, 26, 5, 35)
 # Step 0 has as many tokens as the models have heads.
@@ -139,3 +139,21 @@ def test_the_command_names_what_is_wrong_and_overwrites_nothing(llama_folder, tm
         assert message in capsys.readouterr().err
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tokens]
     assert tokens.read_text() == "{1, 2}"
+
+
+@pytest.mark.parametrize(
+    ("globs", "accepted"),
+    [(["a.*"], "a.q a.o"), (["a.*, -*.o", "b[0]"], "a.q b[0]"), (["-a.?"], "b[0]"), (["-*,a.o"], "a.o")],
+)
+def test_globs_are_those_of_the_tool(globs, accepted):
+    assert list(filter(_glob_filter(globs), ["a.q", "a.o", "b[0]"])) == accepted.split()
+
+
+def test_any_failure_exits_2_and_cannot_steer_the_terminal(llama_folder, tmp_path, capsys, monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("out of \x1b[2Jmemory")
+
+    monkeypatch.setattr("llmdump_torch._cli.write_reference", fail)
+    for run in [tmp_path / "\x1b[2Jmemory", plain_tree(tmp_path / "run", {0: "{1}"})]:
+        assert main([str(llama_folder), str(run), "--out", str(tmp_path / "out")]) == 2
+        assert r"\x1b[2Jmemory" in capsys.readouterr().err

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -108,6 +109,17 @@ def test_earlier_tokens_must_reach_the_first_position(run):
 def test_steps_after_a_gap_are_left_out(run, positions, caplog):
     assert run.add(0, [5, 6], positions[0]).add(5, [7], positions[1]).steps() == [(0, 0, 5, 6)]
     assert "missing" in caplog.text
+
+
+def test_a_long_index_is_not_held_in_memory(run):
+    run.add(0, [5]).add(0, np.zeros((1, 8)), 0, name="output")
+    head, tokens, other = run.index.read_text().splitlines(keepends=True)
+    run.index.write_text(head + tokens + other * 2000)
+    tracemalloc.start()
+    steps, peak = run.steps(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert steps == [(0, 0, 5)]
+    assert peak < run.index.stat().st_size / 4
 
 
 def test_a_torn_line_is_no_dump(run):

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not BUILD, reason="LLMDUMP_BUILD is not set")
 
 
 def steps_of(run, **options):
-    return [(step.number, step.position, *step.tokens) for step in read_steps(run, tool=TOOL, **options)]
+    return [(step.number, step.position, *step.tokens) for step in read_steps(run, llmdump=TOOL, **options)]
 
 
 def tool(*arguments):
@@ -68,7 +68,7 @@ def test_a_recording_keeps_a_step_that_was_set_twice(dump):
     recording = dump("recording", "0:0:5 0:1:6 1:2:7") / "recording.llmdump"
     assert steps_of(recording) == [(0, 0, 5), (1, 1, 6), (2, 2, 7)]
     with pytest.raises(LlmdumpError, match="--llmdump PATH"):
-        read_steps(recording, tool=f"{BUILD}/missing")
+        read_steps(recording, llmdump=f"{BUILD}/missing")
 
 
 def test_a_file_that_is_no_recording(tmp_path):
@@ -83,7 +83,7 @@ def test_raw_tokens_need_a_description(tmp_path):
     with pytest.raises(LlmdumpError, match="--describe"):
         steps_of(tmp_path / "run")
     (tmp_path / "raw.toml").write_text('[[tensor]]\nname = "input_tokens"\ndtype = "i32"\n')
-    assert steps_of(tmp_path / "run", description=tmp_path / "raw.toml") == [(0, 0, 5, 6)]
+    assert steps_of(tmp_path / "run", describe=tmp_path / "raw.toml") == [(0, 0, 5, 6)]
 
 
 def test_a_description_marks_padding_in_a_list_and_hides_no_late_start(tmp_path):
@@ -112,7 +112,7 @@ def test_an_npu_run_reads_back_as_the_reference(tmp_path):
         plant.run_device(device, STEPS, tmp_path / "tree", "plain")
     chip.store(tmp_path / "tree", tmp_path / "npu")
 
-    assert read_steps(tmp_path / "npu", tool=TOOL) == STEPS
+    assert read_steps(tmp_path / "npu", llmdump=TOOL) == STEPS
     shown = json.loads(tool("show", tmp_path / "npu", "inference/0/chunk_1/output", "--json").stdout)
     assert (shown["dtype"], shown["shape"], shown["tokens"]["padding_before"]) == ("i16", [1, 32, 32], 23)
     rows = np.reshape(shown["values"], (32, 32))[23:]

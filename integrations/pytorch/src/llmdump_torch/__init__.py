@@ -1,17 +1,16 @@
 """PyTorch runs as llmdump trees: a reference for a device's run, or a capture of any module."""
 
-from .errors import LlmdumpError
-from .hooks import Capture, capture
-from .reference import load_model, write_reference
-from .steps import Step, read_steps
-from .tree import TokenAxis, Tree
+from ._errors import LlmdumpError
+from ._hooks import Capture, capture
+from ._reference import load_model, write_reference
+from ._steps import Step, read_steps
+from ._version import __version__
 
 __all__ = [
     "Capture",
     "LlmdumpError",
     "Step",
-    "TokenAxis",
-    "Tree",
+    "__version__",
     "capture",
     "load_model",
     "read_steps",

@@ -3,14 +3,16 @@
 import argparse
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .errors import LlmdumpError
-from .reference import load_model, write_reference
-from .steps import Step, read_steps
-from .tree import require_unused
+from ._errors import LlmdumpError
+from ._reference import load_model, write_reference
+from ._steps import Step, read_steps
+from ._tree import require_unused
+from ._version import __version__
 
 PROGRAM = "llmdump-reference"
 
@@ -22,21 +24,41 @@ def _token_list(text: str) -> list[int]:
         raise argparse.ArgumentTypeError("expected token ids, such as 504,3575,282") from None
 
 
+def _glob_filter(lists: Sequence[str]) -> Callable[[str], bool]:
+    """As the tool's `--names`: the last glob that matches decides, and `-` excludes."""
+    globs = [glob.strip().replace("[", "[[]") for glob in ",".join(lists).split(",") if glob.strip()]
+
+    def accepts(path: str) -> bool:
+        verdicts = (not glob.startswith("-") for glob in reversed(globs) if fnmatchcase(path, glob.removeprefix("-")))
+        return next(verdicts, not globs or globs[0].startswith("-"))
+
+    return accepts
+
+
+def _inert(text: str) -> str:
+    """Spells out what would steer a terminal. Messages quote runs and models that others made."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog=PROGRAM, description="Feeds a run's own tokens to a model in f32, and writes a reference for llmdump diff."
+        prog=PROGRAM,
+        description="Feeds a run's own tokens to a model in f32, and writes a reference for llmdump diff.",
+        # A script that shortened a flag would break when another is added.
+        allow_abbrev=False,
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a Hugging Face model: its name or its folder")
     add("run", metavar="RUN", type=Path, help="a dump folder or a recording")
     add("--out", metavar="DIR", type=Path, required=True, help="a new or empty folder for the reference")
     add("--inner", action="store_true", help="also write the output of every module inside a layer")
-    add("--inner-only", metavar="GLOB", action="append", help="only of these, such as 'self_attn.*'; can be repeated")
+    add("--inner-only", metavar="GLOBS", action="append", help="only of these, as in 'self_attn.*,-*.o_proj'")
     add("--caches", action="store_true", help="also write each layer's keys and values")
     add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
     add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
     add("--describe", metavar="FILE", help="the TOML file for the run's raw dumps (default: its describe.toml)")
     add("--llmdump", metavar="PATH", default="llmdump", help="the tool that reads recordings (default: from PATH)")
+    add("--version", action="version", version=f"{PROGRAM} {__version__}")
     return parser
 
 
@@ -54,20 +76,19 @@ def _run(arguments: argparse.Namespace) -> None:
         arguments.run,
         sequence=arguments.sequence,
         earlier_tokens=arguments.earlier_tokens,
-        description=arguments.describe,
-        tool=arguments.llmdump,
+        describe=arguments.describe,
+        llmdump=arguments.llmdump,
     )
-    globs = arguments.inner_only
     write_reference(
         load_model(arguments.model),
         steps,
         arguments.out,
-        inner=(lambda path: any(fnmatchcase(path, glob) for glob in globs)) if globs else arguments.inner,
+        inner=_glob_filter(arguments.inner_only) if arguments.inner_only else arguments.inner,
         caches=arguments.caches,
         progress=_show_progress if sys.stderr.isatty() else iter,
     )
     lengths = [len(step.tokens) for step in steps if step.number is not None]
-    print(f"Wrote {arguments.out} (steps: {len(lengths)}, tokens: {sum(lengths)})")
+    print(_inert(f"Wrote {arguments.out} (steps: {len(lengths)}, tokens: {sum(lengths)})"))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,7 +97,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(arguments)
     except (LlmdumpError, OSError) as error:
-        print(f"{PROGRAM}: {error}", file=sys.stderr)
+        print(_inert(f"{PROGRAM}: {error}"), file=sys.stderr)
+        return 2
+    except Exception:
+        # A model can fail in any way, and Python's own exit code, 1, is a verdict in llmdump.
+        print(_inert(traceback.format_exc()), end="", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

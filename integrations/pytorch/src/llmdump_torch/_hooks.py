@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import nn
 
-from .errors import LlmdumpError
-from .tree import DTYPES, Kind, StrPath, TokenAxis, Tree
+from ._errors import LlmdumpError
+from ._tree import DTYPES, Kind, StrPath, TokenAxis, Tree
 
 
 def find_layers(model: nn.Module) -> list[nn.Module]:
@@ -35,12 +35,28 @@ def _is_token_ids(tensor: torch.Tensor) -> bool:
     return tensor.dtype in (torch.int32, torch.int64) and tensor.ndim in (1, 2)
 
 
-class Capture:
-    """The hooks on one model; `capture` makes one.
+class Capture(Protocol):
+    """The run that `capture` is writing.
 
     `step` and `position` are those of the call in progress, or of the next one. Each call advances them, and they can
     be set between calls. A call's `position_ids` argument, where it has one, sets `position`.
     """
+
+    step: int
+    position: int
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Calls in this block are not dumped and take no step. They still advance the position."""
+
+    def dump(self, kind: Kind, name: str, tensor: torch.Tensor, *, chunk: int = 0) -> None:
+        """Dumps a tensor from inside a call, and finds its token axis. A repeated name gets `#2`, `#3`..."""
+
+    def set_fact(self, key: str, value: str | int) -> None:
+        """Says something about the whole run, such as `model.head_dim`."""
+
+
+class Hooks:
+    """A `Capture`, with what the package itself needs of one."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -55,7 +71,6 @@ class Capture:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Calls in this block are not dumped and take no step. They still advance the position."""
         before, self._paused = self._paused, True
         try:
             yield
@@ -66,10 +81,12 @@ class Capture:
         """Leaves earlier tokens out of later dumps, for a model with no cache, which is given them again and again."""
         self._first_wanted_position = position
 
+    def set_fact(self, key: str, value: str | int) -> None:
+        self.tree.set_fact(key, value)
+
     def dump(self, kind: Kind, name: str, tensor: torch.Tensor, *, chunk: int = 0) -> None:
-        """Dumps a tensor from inside a forward call, and finds its token axis. A repeated name gets `#2`, `#3`..."""
         if not self._in_call:
-            return
+            raise LlmdumpError(f"{name} belongs to no step: dump it during a call of the model, as from a hook")
         self._occurrences[kind, chunk, name] += 1
         if (occurrence := self._occurrences[kind, chunk, name]) > 1:
             name = f"{name}#{occurrence}"
@@ -111,20 +128,20 @@ class Capture:
 
     def _begin_first_layer(self, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         embeddings = _first_tensor((kwargs.get("hidden_states"), args, kwargs))
-        if embeddings is not None:
+        if self._in_call and embeddings is not None:
             if self._token_count is None and embeddings.ndim >= 2:
                 self._token_count = embeddings.shape[-2]
             self.dump("inputs", "embeddings", embeddings)
 
     def _end_module(self, name: str, chunk: int, _: nn.Module, args: object, output: object) -> None:
         tensor = _first_tensor(output)
-        if tensor is not None and tensor.dtype in DTYPES:
+        if self._in_call and tensor is not None and tensor.dtype in DTYPES:
             self.dump("chunk_output", name, tensor, chunk=chunk)
 
     def _end_call(self, _: nn.Module, args: object, output: object) -> None:
         # PyTorch passes None for a call that raised. It takes its step too, so that its files stay.
         logits = _first_tensor((getattr(output, "logits", None), output))
-        if logits is not None and logits.dtype in DTYPES:
+        if self._in_call and logits is not None and logits.dtype in DTYPES:
             self.dump("response", "logits", logits)
         self._in_call = False
         self.step += not self._paused
@@ -138,26 +155,35 @@ def _inner_modules(layer: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             yield "output.module" if path == "output" else path, module
 
 
-@contextmanager
 def capture(
     model: nn.Module,
     folder: StrPath,
     *,
     layers: Sequence[nn.Module] | nn.ModuleList | None = None,
     inner: bool | Callable[[str], bool] = False,
-) -> Iterator[Capture]:
+) -> AbstractContextManager[Capture]:
     """Writes each call of `model` in this block as one step of a new tree.
 
     `layers` become the chunks; the default is the model's largest list of modules. `inner` adds the output of each
     module inside a layer, or of those whose path it accepts.
     """
+    return attach(model, folder, layers, inner)
+
+
+@contextmanager
+def attach(
+    model: nn.Module,
+    folder: StrPath,
+    layers: Sequence[nn.Module] | nn.ModuleList | None = None,
+    inner: bool | Callable[[str], bool] = False,
+) -> Iterator[Hooks]:
     chunks = find_layers(model) if layers is None else list(layers)
     if not chunks or len(set(chunks)) < len(chunks):
         raise LlmdumpError("the layers must be one or more distinct modules")
     with Tree(folder) as tree, ExitStack() as hooks:
         tree.set_fact("runtime", "pytorch")
         tree.set_fact("model.layers", len(chunks))
-        run = Capture(tree)
+        run = Hooks(tree)
         hooks.enter_context(model.register_forward_pre_hook(run._begin_call, with_kwargs=True))
         hooks.enter_context(chunks[0].register_forward_pre_hook(run._begin_first_layer, with_kwargs=True))
         for chunk, layer in enumerate(chunks):

@@ -1,6 +1,7 @@
 """Feeds a run's tokens to a Hugging Face model."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,21 +10,22 @@ from typing import Any
 import torch
 from torch import nn
 
-from .errors import LlmdumpError
-from .hooks import Capture, capture
-from .steps import Step
-from .tree import StrPath, TokenAxis, Tree
+from ._errors import LlmdumpError
+from ._hooks import Hooks, attach
+from ._steps import Step
+from ._tree import StrPath, TokenAxis, Tree
 
 log = logging.getLogger(__package__)
 
-# No model has this many heads, so a call with this many tokens shows which axis of each inner tensor is theirs.
+# Hardly a model has this many heads, so a call with this many tokens shows which axis of each inner tensor is theirs.
 _PROBE_TOKENS = 11
 
 
-def load_model(name: str) -> nn.Module:
+def load_model(name: StrPath) -> nn.Module:
     """Loads a causal language model in f32, from the Hugging Face hub or a folder. It runs no code of the model's."""
     from transformers import AutoModelForCausalLM  # Takes seconds, and the hooks alone don't need it.
 
+    name = os.fspath(name)
     if Path(name).is_file():
         raise LlmdumpError(f"{name} is a file; give the Hugging Face name or folder of the model it was made from")
     if name.startswith((".", "/")) and not Path(name).is_dir():
@@ -43,7 +45,7 @@ def load_model(name: str) -> nn.Module:
 class Session:
     """A model and its cache, which can go back to an earlier position."""
 
-    def __init__(self, model: nn.Module, run: Capture) -> None:
+    def __init__(self, model: nn.Module, run: Hooks) -> None:
         self._model = model
         self._run = run
         self._tokens: list[int] = []
@@ -128,7 +130,7 @@ def write_reference(
 ) -> None:
     """Runs a Hugging Face causal language model over `steps`, as it is, and writes a tree."""
     _check_steps(model, steps)
-    with torch.inference_mode(), capture(model, folder, inner=inner) as run, ExitStack() as hooks:
+    with torch.inference_mode(), attach(model, folder, inner=inner) as run, ExitStack() as hooks:
         _set_model_facts(run.tree, model)
         session = Session(model, run)
         if inner:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .errors import LlmdumpError
-from .token_dumps import (
+from ._errors import LlmdumpError
+from ._token_dumps import (
     EARLIER,
     NAME,
     REPLACED,
@@ -76,7 +76,7 @@ def _export(tool: _Tool, wanted: int | None) -> TokenDumps:
         # The sequence before may have no dumps.
         with suppress(LlmdumpError):
             earlier = tool("ls", sequence - 1, f"--names={NAME}")["dumps"]
-            continued_step = earlier[-1].get("step", -1) + 1 if earlier else 0
+            continued_step = next((line["step"] + 1 for line in reversed(earlier) if line.get("kind") == "inputs"), 0)
     dumps = _with_repeats(tool, sequence, listing["dumps"], found.dumps)
     return TokenDumps(dumps, sequence, count, continued_step)
 
@@ -88,7 +88,7 @@ def _with_repeats(tool: _Tool, sequence: int, listed: list[Line], exported: list
     totals, seen, dumps = Counter(line["path"] for line in lines), Counter[str](), []
     for line in lines:
         path, axis = line["path"], token_axis(line)
-        dump = TokenDump(line["step"], axis.first_position if axis else None, None, REPLACED, line["dump"])
+        dump = TokenDump(line["step"], axis.first_position if axis else None, None, REPLACED, path.rpartition("/")[2])
         seen[path] += 1
         if seen[path] == totals[path]:
             dump = last.get((dump.step, dump.name)) or replace(dump, loss="they are damaged")

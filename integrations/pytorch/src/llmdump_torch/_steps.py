@@ -1,14 +1,15 @@
 """Works out which tokens a run's model saw, and at which positions."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .errors import LlmdumpError
-from .runs import read_token_dumps
-from .token_dumps import EARLIER, NAME, TokenDump, TokenDumps
-from .tree import StrPath
+from ._errors import LlmdumpError
+from ._runs import read_token_dumps
+from ._token_dumps import EARLIER, NAME, TokenDump, TokenDumps
+from ._tree import StrPath
 
 log = logging.getLogger(__package__)
 
@@ -27,15 +28,15 @@ def read_steps(
     *,
     sequence: int | None = None,
     earlier_tokens: Sequence[int] | None = None,
-    description: StrPath | None = None,
-    tool: str = "llmdump",
+    describe: StrPath | None = None,
+    llmdump: StrPath = "llmdump",
 ) -> list[Step]:
     """The steps of one sequence of a run, by default the last.
 
-    `earlier_tokens` are those before the run's first dump. `description` is the TOML file for its raw dumps.
-    `tool` is the program that reads those, and recordings.
+    `earlier_tokens` are those before the run's first dump. `describe` is the TOML file for its raw dumps.
+    `llmdump` is the program that reads those, and recordings.
     """
-    found = read_token_dumps(Path(run), sequence, Path(description) if description else None, tool)
+    found = read_token_dumps(Path(run), sequence, Path(describe) if describe else None, os.fspath(llmdump))
     if found.sequence_count > 1 and sequence is None:
         log.warning("the run has %d sequences; using the last (see --sequence)", found.sequence_count)
     if not any(dump.name == NAME for dump in found.dumps):

@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .errors import LlmdumpError
-from .tree import TREE_VERSION, TokenAxis
+from ._errors import LlmdumpError
+from ._tree import TREE_VERSION, TokenAxis
 
 NAME = "input_tokens"
 # All the tokens before its step, from a runtime that knows that it skipped some steps.
@@ -89,21 +90,35 @@ def _read_plain_tree(run: Path) -> TokenDumps:
     return TokenDumps(dumps)
 
 
+def _whole_lines(file: Path) -> Iterator[Line]:
+    with file.open("rb") as stream:
+        for text in stream:
+            try:
+                line = json.loads(text)
+            except (ValueError, RecursionError):
+                continue
+            # What follows the last newline is torn.
+            if isinstance(line, dict) and text.endswith(b"\n"):
+                yield line
+
+
 def _read_index(file: Path) -> list[Line]:
-    lines = []
-    # What follows the last newline is torn.
-    for text in file.read_bytes().split(b"\n")[:-1]:
-        try:
-            line = json.loads(text)
-        except ValueError:
-            continue
-        if isinstance(line, dict):
-            lines.append(line)
-    if not lines or lines[0].get("llmdump") != "tree":
+    """The dumps that tell of tokens. A run may have millions of others, which repeat their step's shapes."""
+    lines = _whole_lines(file)
+    head = next(lines, {})
+    if head.get("llmdump") != "tree":
         raise LlmdumpError(f"{file} is empty, or is not the index of a tree")
-    if lines[0].get("version") != TREE_VERSION:
-        raise LlmdumpError(f"{file} has version {lines[0].get('version')}; this package reads {TREE_VERSION}")
-    return [line for line in lines if "dump" in line]
+    if head.get("version") != TREE_VERSION:
+        raise LlmdumpError(f"{file} has version {head.get('version')}; this package reads {TREE_VERSION}")
+    kept, seen, place = [], set[str](), None
+    for line in (line for line in lines if "dump" in line):
+        if line["dump"] in (NAME, EARLIER) or place != (line.get("sequence"), line.get("step")):
+            place = line.get("sequence"), line.get("step")
+            seen.clear()
+        if (layout := repr([line.get(key) for key in ("kind", "shape", "tokens")])) not in seen:
+            kept.append(line)
+            seen.add(layout)
+    return kept
 
 
 def token_axis(line: Line) -> TokenAxis | None:

@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 import torch
 
-from .errors import LlmdumpError
+from ._errors import LlmdumpError
 
 TREE_VERSION = 1
 
@@ -96,12 +96,19 @@ class Tree:
         self, kind: Kind, name: str, tensor: torch.Tensor, *, step: int, chunk: int = 0, tokens: TokenAxis | None = None
     ) -> None:
         """Stores a tensor in its own dtype. A name can be used once in each place."""
+        if kind not in _FOLDERS:
+            raise LlmdumpError(f"the kind {kind!r} is not one of {', '.join(_FOLDERS)}")
+        numbers = step, chunk, tokens.first_position if tokens else 0
+        if not all(isinstance(number, int) and number >= 0 for number in numbers):
+            raise LlmdumpError(f"the step, chunk and position of {name} must be integers from 0")
         if tensor.dtype not in DTYPES:
             raise LlmdumpError(f"{name} is {tensor.dtype}, which a tree cannot hold")
-        if {"", ".", ".."} & set(name.split("/")) or "\\" in name:
+        if {"", ".", ".."} & set(name.split("/")) or {"\\", "\0"} & set(name):
             raise LlmdumpError(f"the name {name!r} is empty or would leave its folder")
         is_raw = tensor.dtype in _RAW_DTYPES
         file = f"{_FOLDERS[kind].format(step=step, chunk=chunk)}/{name}.{'bin' if is_raw else 'npy'}"
+        if (self.folder / file).exists():
+            raise LlmdumpError(f"{file} was dumped already; each call needs a step of its own")
         for parent in reversed(Path(file).parents):
             (self.folder / parent).mkdir(mode=0o700, exist_ok=True)
 
