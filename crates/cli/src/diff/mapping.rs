@@ -7,7 +7,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use llmdump::settings::Names;
+use llmdump::__private::Names;
 use serde::{Deserialize, Deserializer};
 
 const MAX_BYTES: u64 = 1 << 20;
