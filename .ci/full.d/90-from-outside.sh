@@ -1,0 +1,161 @@
+#!/usr/bin/env bash
+# Installs each part as a new user would, outside the repository, and has it do its main job. The commands and
+# programs are taken from the manual's own code blocks.
+# shellcheck source=.ci/tools.sh
+source "$(dirname "$0")/../tools.sh"
+need_apt cmake pkg-config
+need_python
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+SRC=$scratch/clone
+
+# One unoptimized build serves every part, and the user's own Cargo folder stays as it was.
+mkdir "$scratch/cargo"
+user_config=${CARGO_HOME:-$HOME/.cargo}/config.toml
+[[ ! -f $user_config ]] || cp "$user_config" "$scratch/cargo/"
+export CARGO_HOME=$scratch/cargo CARGO_TARGET_DIR=$scratch/target CARGO_TERM_QUIET=true CARGO_INCREMENTAL=0
+export CARGO_PROFILE_DEV_DEBUG=false CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+export PIP_QUIET=1 HF_HUB_DISABLE_PROGRESS_BARS=1
+unset CARGO_INSTALL_ROOT "${!LLMDUMP_@}"
+PATH=$CARGO_HOME/bin:$PATH
+cargo() { if [[ $1 == install ]]; then command cargo "$@" --debug; else command cargo "$@"; fi; }
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# part NAME: goes to a fresh folder.
+part() {
+  echo "--- $1, at $SECONDS s"
+  mkdir "$scratch/$1" && cd "$scratch/$1"
+}
+
+# block PAGE HEADING N: the Nth code block under that heading.
+block() {
+  awk -v heading="$2" -v wanted="$3" '
+    /^```/ { inside = !inside; count += inside; next }
+    !inside && sub(/^#+ /, "") { here = $0 == heading; count = 0 }
+    inside && here && count == wanted { print; found = 1 }
+    END { exit !found }' "$SRC/$1" || fail "$1 has no code block $3 under '$2'"
+}
+
+# follow PAGE HEADING N: runs it in this shell.
+follow() {
+  local commands
+  commands=$(block "$@")
+  eval "$commands"
+}
+
+# same RUN RUN: both are whole, and equal.
+same() { llmdump verify "$1" && llmdump verify "$2" && llmdump diff --exact "$1" "$2"; }
+
+# dumps_nothing PROGRAM...
+dumps_nothing() {
+  LLMDUMP_LEVEL=2 LLMDUMP_DIR=nothing "$@"
+  [[ ! -e nothing ]] || fail "$* dumped"
+}
+
+# The work tree as it is, so that a change can be tried before it is committed.
+make_clone() {
+  git init --quiet "$SRC"
+  git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$SRC"
+  git -C "$SRC" add --all --force
+  git -C "$SRC" -c user.name=llmdump -c user.email= -c commit.gpgsign=false commit --quiet --message "The work tree"
+}
+
+tool_from_git() {
+  part tool
+  follow README.md "The tool" 1
+  [[ $(command -v llmdump) == "$CARGO_HOME/bin/llmdump" ]]
+}
+
+# The installed tool must give the verdict that the page shows.
+finds_the_toy_fault() {
+  local session status=0
+  session=$(block docs/getting-started.md "Dump, and compare" 2)
+  (cd "$scratch/std/toy" && eval "$(sed -n 's/^\$ //p' <<<"$session")") >report || status=$?
+  diff <(sed 1d <<<"$session") <(head -n 3 report)
+  ((status == 1))
+}
+
+rust_with_std() {
+  part std
+  follow docs/getting-started.md "Add dump sites" 1
+  block docs/getting-started.md "Add dump sites" 2 >src/main.rs
+  follow docs/getting-started.md "Dump, and compare" 1
+  finds_the_toy_fault
+
+  block docs/settings.md "Properties on a host" 1 >dump.props
+  LLMDUMP_PROPS=dump.props cargo run
+  same llm_dump original
+}
+
+tool_from_packages() {
+  part packages
+  cargo uninstall llmdump-cli
+  follow README.md "The tool" 2
+  finds_the_toy_fault
+}
+
+rust_without_std() {
+  part no_std
+  cargo init --name no_std_user
+  eval "$(block README.md "The Rust library" 1) --no-default-features"
+  cp "$SRC/.ci/outside/no_std.rs" src/main.rs
+  CARGO_PROFILE_DEV_PANIC=abort cargo build
+  "$CARGO_TARGET_DIR/debug/no_std_user" >recording.llmdump
+  llmdump verify recording.llmdump
+  llmdump export recording.llmdump --to tree --out tree
+  [[ $(<tree/inference/0/input_tokens.txt) == '{1, 15043}' ]]
+
+  echo "With the feature os, the same program writes files"
+  CARGO_PROFILE_DEV_PANIC=abort cargo build --features llmdump/os
+  "$CARGO_TARGET_DIR/debug/no_std_user" files
+  same llm_dump recording.llmdump
+}
+
+c_library() {
+  part c
+  follow README.md "The C library" 1
+  block docs/c-api.md "Dumping from C" 1 >main.c
+  printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(runtime C)' 'add_executable(runtime main.c)' >CMakeLists.txt
+  block README.md "The C library" 2 >>CMakeLists.txt
+  cmake -B build -Dllmdump_DIR="$PWD/llmdump" >/dev/null
+  cmake --build build >/dev/null
+  LLMDUMP_LEVEL=1 LLMDUMP_DIR=cmake build/runtime
+  follow README.md "The C library" 3
+  LLMDUMP_LEVEL=1 LLMDUMP_DIR=pkg-config ./runtime
+  same cmake pkg-config
+}
+
+compiled_away() {
+  part disabled
+  cp -r "$scratch"/std/toy/{Cargo.*,src} "$scratch/c/main.c" .
+  follow docs/privacy.md "In a build that ships" 1
+  dumps_nothing "$CARGO_TARGET_DIR/debug/toy"
+  dumps_nothing ./a.out
+}
+
+reference_from_a_wheel() {
+  part reference
+  "$TOOLS/python/bin/python" -m venv --system-site-packages venv
+  PATH=$PWD/venv/bin:$PATH
+  follow README.md "The PyTorch reference" 1
+  # The toy's tokens are SmolLM2's for "The capital of France is Paris.", so their reference is a run of that model.
+  llmdump-reference HuggingFaceTB/SmolLM2-135M-Instruct "$scratch/std/toy/run" --out run
+  follow docs/getting-started.md "With a real model" 1
+  python -c 'import numpy, sys
+logits = numpy.load("reference/inference/0/response/logits.npy")
+sys.exit(None if logits[0, 4].argmax() == 7042 else "the reference did not answer Paris")'
+}
+
+make_clone
+tool_from_git
+rust_with_std
+tool_from_packages
+rust_without_std
+c_library
+compiled_away
+reference_from_a_wheel
