@@ -7,6 +7,7 @@ mod ls;
 mod model;
 mod output;
 mod pull;
+mod report;
 mod run;
 mod select;
 mod settings;
@@ -71,7 +72,10 @@ enum Command {
     Model(model::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(llmdump completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -88,9 +92,6 @@ fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {
-        if terminal::is_closed_pipe(&error) {
-            return ExitCode::SUCCESS;
-        }
         terminal::error(format_args!("{error:#}"));
         ExitCode::from(exit::ERROR)
     })
@@ -100,6 +101,6 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // The generator panics if its output fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "llmdump", &mut script);
-    std::io::stdout().write_all(&script)?;
+    terminal::ignore_closed_pipe(std::io::stdout().write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,14 +1,15 @@
 //! `llmdump model`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
 use llmdump::model::{Input, Model, ModelError};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::report::ReportArgs;
 use crate::terminal::{self, Escaped, FAINT};
 
 #[derive(clap::Args)]
@@ -21,9 +22,8 @@ Examples:
 pub struct Args {
     /// A model's folder, or its one file
     path: PathBuf,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -34,29 +34,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(ModelError::NoMetadata | ModelError::NoDeviceType) => None,
         name => Some(name?),
     };
-    let printed = if args.json { print_json(&model, device, &inputs) } else { print(&model, device, &inputs) };
-    terminal::ignore_closed_pipe(printed)?;
+    args.report.print(&json(&model, device, &inputs), |out| write(out, &model, device, &inputs))?;
     // Last, so that a faulty model is still described.
     model.check()?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_json(model: &Model, device: Option<&str>, inputs: &[Input]) -> io::Result<()> {
+fn json(model: &Model, device: Option<&str>, inputs: &[Input]) -> Value {
     let files = model.files().iter();
     let files =
         files.map(|file| json!({"name": file.name, "bytes": file.size, "role": file.role.map(|role| role.name())}));
-    let inputs = inputs.iter().map(|input| json!({"name": input.name, "dtype": input.dtype, "shape": input.shape}));
-    terminal::print_json(&json!({
+    let inputs = inputs.iter().map(|input| {
+        let [name, dtype] = [&input.name, &input.dtype].map(|text| Some(text).filter(|text| !text.is_empty()));
+        json!({"name": name, "dtype": dtype, "shape": input.shape})
+    });
+    json!({
         "backend": model.backend().name(),
         "fingerprint": model.fingerprint().to_string(),
         "device": device,
         "files": files.collect::<Vec<_>>(),
         "inputs": inputs.collect::<Vec<_>>(),
-    }))
+    })
 }
 
-fn print(model: &Model, device: Option<&str>, inputs: &[Input]) -> io::Result<()> {
-    let mut out = terminal::stdout();
+fn write(out: &mut dyn Write, model: &Model, device: Option<&str>, inputs: &[Input]) -> Result<()> {
     writeln!(out, "{FAINT}backend{FAINT:#}      {}", model.backend().name())?;
     writeln!(out, "{FAINT}fingerprint{FAINT:#}  {}", model.fingerprint())?;
     if let Some(device) = device {
@@ -66,11 +67,11 @@ fn print(model: &Model, device: Option<&str>, inputs: &[Input]) -> io::Result<()
     let files = model.files().iter().map(|file| {
         [file.name.clone(), HumanBytes(file.size).to_string(), file.role.map_or("", |role| role.name()).to_owned()]
     });
-    terminal::write_table(&mut out, &files.collect::<Vec<_>>())?;
+    terminal::write_table(out, &files.collect::<Vec<_>>())?;
     if !inputs.is_empty() {
         writeln!(out, "{FAINT}inputs{FAINT:#}")?;
         let inputs = inputs.iter().map(|input| [input.name.clone(), input.dtype.clone(), format!("{:?}", input.shape)]);
-        terminal::write_table(&mut out, &inputs.collect::<Vec<_>>())?;
+        terminal::write_table(out, &inputs.collect::<Vec<_>>())?;
     }
-    out.flush()
+    Ok(())
 }

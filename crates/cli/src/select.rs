@@ -1,23 +1,45 @@
-//! Picking dumps out of a run.
+//! Naming a run, and picking dumps out of it.
+
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use llmdump::__private::{Names, Ranges};
 use llmdump::Form;
 
-use crate::run::{Dump, Run};
+use crate::run::{Dump, ReadArgs, Run};
+
+/// The arguments of a command that reads one run.
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// A dump folder, a recording, or an exported safetensors file
+    #[arg(value_name = "RUN")]
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub read: ReadArgs,
+}
+
+impl RunArgs {
+    pub fn open(&self) -> Result<Run> {
+        self.read.open(&self.path)
+    }
+}
 
 /// The same filters as the settings of those names.
 #[derive(clap::Args)]
 pub struct Filter {
     /// Only these steps, as in 0,5-9,100-
-    #[arg(long, alias = "step", value_name = "RANGES", value_parser = |text: &str| Ranges::parse(text.trim()))]
+    #[arg(long, visible_alias = "step", value_name = "RANGES", value_parser = parse_ranges)]
     steps: Option<Ranges>,
     /// Only these chunks, written as the steps are
-    #[arg(long, alias = "chunk", value_name = "RANGES", value_parser = |text: &str| Ranges::parse(text.trim()))]
+    #[arg(long, visible_alias = "chunk", value_name = "RANGES", value_parser = parse_ranges)]
     chunks: Option<Ranges>,
     /// Only these names, as in '*,-cache_*'
-    #[arg(long, alias = "name", value_name = "GLOBS", value_parser = Names::parse, allow_hyphen_values = true)]
+    #[arg(long, visible_alias = "name", value_name = "GLOBS", value_parser = Names::parse, allow_hyphen_values = true)]
     names: Option<Names>,
+}
+
+fn parse_ranges(text: &str) -> Result<Ranges, llmdump::Error> {
+    Ranges::parse(text.trim())
 }
 
 impl Filter {

@@ -1,8 +1,7 @@
 //! `llmdump verify`.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -10,25 +9,24 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::exit;
-use crate::run::{Dump, Ending, Format, Problems, ReadArgs, Run, Stored};
+use crate::report::ReportArgs;
+use crate::run::{Dump, Ending, Format, Problems, Run, Stored};
+use crate::select::RunArgs;
 use crate::terminal::{self, BAD, Escaped, GOOD, counted};
 
 #[derive(clap::Args)]
+#[command(mut_arg("sequence", |arg| arg.help("Which prompt of the process to check, from 0 [default: all]")))]
 #[command(after_help = "\
-Checks every sequence unless --sequence is given.
 Exits 0 when the run is whole, 1 when some of it is torn or damaged, 2 on an error.
 
 Examples:
   llmdump verify run
   llmdump verify run/recording.llmdump --json")]
 pub struct Args {
-    /// A dump folder, a recording, or an exported safetensors file
-    run: PathBuf,
     #[command(flatten)]
-    read: ReadArgs,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    input: RunArgs,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 #[derive(Serialize)]
@@ -42,8 +40,8 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let run = args.read.open(&args.run)?;
-    let mut dumps = match args.read.sequence {
+    let run = args.input.open()?;
+    let mut dumps = match args.input.read.sequence {
         None => run.dumps().iter().collect(),
         wanted => run.sequence_with_repeats(wanted)?,
     };
@@ -70,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(
         !(whole && dumps.is_empty() && catalog.format == Format::PlainTree),
         "{} holds no dumps",
-        args.run.display()
+        run.path().display()
     );
     let report = Report {
         whole,
@@ -80,7 +78,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         drops: &catalog.drops,
         problems,
     };
-    terminal::ignore_closed_pipe(if args.json { terminal::print_json(&report) } else { report.print() })?;
+    args.report.print(&report, |out| report.write(out))?;
     Ok(if whole { ExitCode::SUCCESS } else { ExitCode::from(exit::FAULT) })
 }
 
@@ -97,8 +95,7 @@ fn check(run: &Run, dump: &Dump) -> Result<()> {
 }
 
 impl Report<'_> {
-    fn print(&self) -> io::Result<()> {
-        let mut out = terminal::stdout();
+    fn write(&self, out: &mut dyn Write) -> Result<()> {
         for problem in &self.problems.listed {
             writeln!(out, "{}: {}", Escaped(&problem.place), Escaped(&problem.what))?;
         }
@@ -123,6 +120,6 @@ impl Report<'_> {
         if self.format != Format::Recording {
             writeln!(out, "Only a recording has checksums; here lengths, headers and any stored hashes were checked.")?;
         }
-        out.flush()
+        Ok(())
     }
 }

@@ -4,16 +4,16 @@ mod npy;
 mod safetensors;
 mod tree;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use crate::output::Staging;
-use crate::run::{Dump, Ending, Loaded, Problems, ReadArgs, Run, Stored};
-use crate::select::{self, Filter};
+use crate::report::ReportArgs;
+use crate::run::{Dump, Ending, Loaded, Problems, Run, Stored};
+use crate::select::{self, Filter, RunArgs};
 use crate::terminal::{self, Escaped, counted};
 
 #[derive(clap::Args)]
@@ -24,8 +24,8 @@ Examples:
   llmdump export run --to safetensors --out run.safetensors
   llmdump export run/recording.llmdump --to tree --out tree")]
 pub struct Args {
-    /// A dump folder, a recording, or an exported safetensors file
-    run: PathBuf,
+    #[command(flatten)]
+    input: RunArgs,
     /// Only the dumps with this path or name
     dump: Option<String>,
     /// The format to write
@@ -40,10 +40,7 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    read: ReadArgs,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    report: ReportArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -63,7 +60,10 @@ struct Export<'a> {
     run: &'a Run,
     #[serde(skip)]
     raw: bool,
+    out: String,
     exported_count: usize,
+    /// Left out because a later dump took their files, which the run counts among its drops.
+    replaced_count: usize,
     /// Left out because the format holds only data.
     summary_only_count: usize,
     /// Written as bytes, because their dtype is not known.
@@ -103,6 +103,10 @@ impl<'a> Export<'a> {
             let dumps = counted(self.summary_only_count, "dump");
             terminal::warn(format_args!("not exported: {dumps} with only a summary, which `--to tree` keeps"));
         }
+        if self.replaced_count > 0 {
+            let dumps = counted(self.replaced_count, "dump");
+            terminal::warn(format_args!("not exported: {dumps} that a later prompt replaced; a recording keeps all"));
+        }
         if self.undecoded_count > 0 {
             let dumps = counted(self.undecoded_count, "dump");
             terminal::note(format_args!(
@@ -117,23 +121,17 @@ impl<'a> Export<'a> {
             terminal::note(format_args!("the run dropped {}: {cause}", counted(*count as usize, "dump")));
         }
     }
-
-    fn print(&self, to: &Path) -> io::Result<()> {
-        let mut out = terminal::stdout();
-        writeln!(out, "Exported {} to {}.", counted(self.exported_count, "dump"), Escaped(to.display()))?;
-        out.flush()
-    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let run = args.read.open(&args.run)?;
-    let mut dumps = run.sequence(args.read.sequence)?;
+    let run = args.input.open()?;
+    let mut dumps = run.sequence(args.input.read.sequence)?;
     args.filter.apply(&run, &mut dumps);
     if let Some(wanted) = &args.dump {
         dumps = select::matching(&run, &dumps, wanted);
     }
     let is_partial = args.dump.is_some() || args.filter.is_given();
-    ensure!(!(is_partial && dumps.is_empty()), "no dump matches; `llmdump ls -l {}` lists them", args.run.display());
+    ensure!(!(is_partial && dumps.is_empty()), "no dump matches; `llmdump ls -l {}` lists them", run.path().display());
     run.check_description(&dumps)?;
 
     let is_one_array = args.to == Target::Npy && args.out.extension().is_some_and(|extension| extension == "npy");
@@ -144,8 +142,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let staging = if is_file { Staging::file(&args.out) } else { Staging::folder(&args.out) }?;
     // Looking for files with no line in the index takes a walk of the whole tree.
     let problems = if is_partial { run.catalog().problems.clone() } else { run.problems()? };
-    let mut export =
-        Export { run: &run, raw: args.raw, exported_count: 0, summary_only_count: 0, undecoded_count: 0, problems };
+    let mut export = Export {
+        run: &run,
+        raw: args.raw,
+        out: args.out.to_string_lossy().into_owned(),
+        exported_count: 0,
+        replaced_count: 0,
+        summary_only_count: 0,
+        undecoded_count: 0,
+        problems,
+    };
+    if !is_one_array {
+        export.replaced_count = dumps.extract_if(.., |dump| dump.stored == Stored::Replaced).count();
+    }
     match args.to {
         Target::Tree => tree::write(&mut export, &dumps, staging.path()),
         Target::Npy if is_one_array => npy::write_one(&mut export, dumps[0], staging.path()),
@@ -155,8 +164,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     .with_context(|| format!("cannot export to {}", args.out.display()))?;
 
     export.warn();
-    ensure!(export.exported_count > 0, "{} holds no dump that can be exported", args.run.display());
+    ensure!(export.exported_count > 0, "{} holds no dump that can be exported", run.path().display());
     staging.publish()?;
-    if args.json { terminal::print_json(&export) } else { export.print(&args.out) }?;
+    let exported = counted(export.exported_count, "dump");
+    args.report.print(&export, |out| Ok(writeln!(out, "Exported {exported} to {}.", Escaped(&export.out))?))?;
     Ok(ExitCode::SUCCESS)
 }

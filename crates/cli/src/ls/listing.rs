@@ -9,7 +9,7 @@ use llmdump::{Form, Summary, Value};
 use rayon::prelude::*;
 use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
-use crate::run::index_line::{DumpLine, SummaryFields};
+use crate::report::DumpFields;
 use crate::run::{BATCH, Dump, Run, Stored};
 use crate::terminal::{self, BAD, Escaped, FAINT, WARNING};
 use crate::values::{Short, alarms, statistics};
@@ -89,12 +89,8 @@ fn statistics_cells(summary: &Summary) -> String {
 
 #[derive(serde::Serialize)]
 struct Row<'a> {
-    path: String,
     #[serde(flatten)]
-    line: Option<DumpLine<'a>>,
-    stored: Stored,
-    statistics: Option<SummaryFields>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    dump: DumpFields<'a>,
     error: Option<String>,
 }
 
@@ -103,12 +99,15 @@ impl Serialize for Listing<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let run = self.run;
         let row = |dump: &&Dump| {
-            let details = run.describe(dump);
-            let line = details.as_ref().ok().map(|details| DumpLine::new(run, dump, details));
-            let summary = details.and_then(|details| statistics(run, dump, &details));
+            let (details, summary) = match run.describe(dump) {
+                Ok(details) => {
+                    let summary = statistics(run, dump, &details);
+                    (Some(details), summary)
+                }
+                Err(error) => (None, Err(error)),
+            };
             let error = summary.as_ref().err().map(|error| error.root_cause().to_string());
-            let statistics = summary.ok().flatten().map(SummaryFields::from);
-            Row { path: run.address(dump), line, stored: dump.stored, statistics, error }
+            Row { dump: DumpFields::of(run, dump, details.as_ref(), summary.ok().flatten()), error }
         };
         let mut rows = serializer.serialize_seq(Some(self.dumps.len()))?;
         let workers = run.workers(self.dumps).map_err(S::Error::custom)?;

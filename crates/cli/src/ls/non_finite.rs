@@ -5,24 +5,23 @@ use llmdump::{DType, Form, Summary};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::report::Place;
 use crate::run::{BATCH, Dump, Run, Stored, has_finite_scales};
 use crate::{terminal, values};
 
 #[derive(Serialize)]
-pub struct Found {
-    pub path: String,
-    step: Option<u64>,
-    chunk: Option<u64>,
-    name: String,
+pub struct Found<'a> {
+    #[serde(flatten)]
+    pub place: Place<'a>,
     pub count: u64,
-    pub elements: usize,
+    pub element_count: usize,
 }
 
 /// What was met up to the first NaN.
 #[derive(Default)]
-pub struct Search {
-    pub nan: Option<Found>,
-    pub infinity: Option<Found>,
+pub struct Search<'a> {
+    pub nan: Option<Found<'a>>,
+    pub infinity: Option<Found<'a>>,
     pub undecoded: usize,
     pub unreadable: usize,
 }
@@ -33,7 +32,7 @@ enum Verdict {
     Holds { nans: u64, infinities: u64, elements: usize },
 }
 
-pub fn search(run: &Run, dumps: &[&Dump]) -> Result<Search> {
+pub fn search<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<Search<'a>> {
     let mut search = Search::default();
     let dumps: Vec<_> = dumps.iter().copied().filter(|dump| !dump.is_finite).collect();
     let progress = terminal::progress("Looking for NaN", dumps.len() as u64);
@@ -46,14 +45,7 @@ pub fn search(run: &Run, dumps: &[&Dump]) -> Result<Search> {
                 Some(Verdict::Fine) => {}
                 Some(Verdict::Undecoded) => search.undecoded += 1,
                 Some(Verdict::Holds { nans, infinities, elements }) => {
-                    let found = |count| Found {
-                        path: run.address(dump),
-                        step: dump.kind.has_step().then_some(dump.step),
-                        chunk: dump.kind.has_chunk().then_some(dump.chunk),
-                        name: run.name(dump).into(),
-                        count,
-                        elements,
-                    };
+                    let found = |count| Found { place: Place::of(run, dump), count, element_count: elements };
                     if infinities > 0 && search.infinity.is_none() {
                         search.infinity = Some(found(infinities));
                     }

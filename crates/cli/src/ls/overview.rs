@@ -8,6 +8,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use super::non_finite::{self, Found};
+use crate::report::Place;
 use crate::run::{Dump, Ending, Format, Identity, Problems, Run, Stored};
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
 
@@ -30,13 +31,14 @@ pub struct Overview<'a> {
     drops: &'a BTreeMap<String, u64>,
     ending: Ending,
     problems: &'a Problems,
-    first_nan: Option<Found>,
+    first_nan: Option<Found<'a>>,
     /// Only if it comes no later than the first NaN, which it often causes.
-    first_infinity: Option<Found>,
+    first_positive_infinity: Option<Found<'a>>,
     /// The dumps that could not be searched for NaN.
     undecoded_count: usize,
     unreadable_count: usize,
-    last_dump: Option<String>,
+    /// Of the whole run: where a process that died had got to.
+    last_dump: Option<Place<'a>>,
 }
 
 /// The distinct steps or chunks.
@@ -89,10 +91,10 @@ impl<'a> Overview<'a> {
             ending: catalog.ending,
             problems: &catalog.problems,
             first_nan: search.nan,
-            first_infinity: search.infinity,
+            first_positive_infinity: search.infinity,
             undecoded_count: search.undecoded,
             unreadable_count: search.unreadable,
-            last_dump: run.dumps().last().map(|dump| run.address(dump)),
+            last_dump: run.dumps().last().map(|dump| Place::of(run, dump)),
         })
     }
 
@@ -139,7 +141,7 @@ impl<'a> Overview<'a> {
             (Ending::Clean, _) => line("ending", plain, "clean"),
             (Ending::Unknown, _) => line("ending", plain, "not recorded"),
             (Ending::Unclosed, last) => {
-                let last = last.as_ref().map(|last| format!("; the last dump is {last}")).unwrap_or_default();
+                let last = last.as_ref().map(|last| format!("; the last dump is {}", last.path)).unwrap_or_default();
                 line("ending", WARNING, &format!("not clean: the process died or is still running{last}"))
             }
         }?;
@@ -155,8 +157,9 @@ impl<'a> Overview<'a> {
             )?;
         }
 
-        let found = |found: &Found| format!("{} ({} of {} values)", found.path, found.count, found.elements);
-        if let Some(infinity) = &self.first_infinity {
+        let found =
+            |found: &Found<'_>| format!("{} ({} of {} values)", found.place.path, found.count, found.element_count);
+        if let Some(infinity) = &self.first_positive_infinity {
             line("first +inf", BAD, &found(infinity))?;
         }
         match (&self.first_nan, self.undecoded_count) {

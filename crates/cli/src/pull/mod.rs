@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::device::runs::{self, DeviceRun, PlaceArgs, Survey};
 use crate::device::{Device, DeviceArgs};
 use crate::output::Staging;
+use crate::report::ReportArgs;
 use crate::terminal::{self, Escaped, counted};
 
 #[derive(clap::Args)]
@@ -36,9 +37,8 @@ pub struct Args {
     place: PlaceArgs,
     #[command(flatten)]
     device: DeviceArgs,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -50,8 +50,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .find(|run| run.identity.id.as_ref() == Some(wanted) || run.folder == *wanted)
             .with_context(|| format!("the device has no run {wanted}; `llmdump status` lists those it has"))?,
     };
-    let out = args.out.unwrap_or_else(|| default_folder(run));
-    let staging = Staging::folder(&out)?;
+    let folder = args.out.unwrap_or_else(|| default_folder(run));
+    let staging = Staging::folder(&folder)?;
     let copied =
         copy::copy(&survey.device, run, staging.path()).with_context(|| format!("cannot copy {}", run.folder))?;
     staging.publish()?;
@@ -59,17 +59,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         terminal::warn("every dump was copied, but some other file in the run changed or could not be read");
     }
 
-    let removal = args.remove.then(|| remove::remove(&survey.device, run, &copied, &out));
+    let removal = args.remove.then(|| remove::remove(&survey.device, run, &copied, &folder));
     let removed = matches!(removal, Some(Ok(())));
     let others: Vec<_> = survey.runs.iter().filter(|other| other.folder != run.folder).collect();
-    terminal::ignore_closed_pipe(if args.json {
-        terminal::print_json(&json!({
-            "out": out.to_string_lossy(), "run": run, "files": copied.files, "bytes": copied.bytes,
-            "removed": removed, "other_runs": others,
-        }))
-    } else {
-        report(run, &copied, &out, removed, &others)
-    })?;
+    let json = json!({
+        "out": folder.to_string_lossy(), "run": run, "file_count": copied.files, "bytes": copied.bytes,
+        "removed": removed, "other_runs": others,
+    });
+    args.report.print(&json, |out| write(out, run, &copied, &folder, removed, &others))?;
     removal.transpose().with_context(|| format!("{} is copied, but stays on the device", run.folder))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -83,14 +80,14 @@ fn default_folder(run: &DeviceRun) -> PathBuf {
     names.map(PathBuf::from).find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
 }
 
-fn report(
+fn write(
+    out: &mut dyn Write,
     run: &DeviceRun,
     copied: &copy::Copied,
     to: &Path,
     removed: bool,
     others: &[&DeviceRun],
-) -> std::io::Result<()> {
-    let mut out = terminal::stdout();
+) -> Result<()> {
     let (from, to, files) = (Escaped(&run.folder), Escaped(to.display()), counted(copied.files, "file"));
     writeln!(out, "Copied {from} to {to}: {files}, {}.", HumanBytes(copied.bytes))?;
     if run.live == Some(true) {
@@ -101,7 +98,7 @@ fn report(
     }
     if !others.is_empty() {
         writeln!(out, "\nOther runs on the device (choose one with --run):")?;
-        runs::write_table(&mut out, others)?;
+        runs::write_table(out, others)?;
     }
-    out.flush()
+    Ok(())
 }

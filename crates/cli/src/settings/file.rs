@@ -50,7 +50,7 @@ pub fn write(path: &Path, changes: &Values) -> Result<()> {
     let newline = newline.unwrap_or("\n").as_bytes();
 
     let mut new = Vec::new();
-    for line in old.split_inclusive(|&byte| byte == b'\n' || newline == b"\r" && byte == b'\r') {
+    for line in old.chunk_by(|&byte, &next| !(byte == b'\n' || byte == b'\r' && next != b'\n')) {
         if !parse(line)?.iter().any(|(key, _)| changes.iter().any(|change| change.0 == *key)) {
             new.extend(line);
         }

@@ -5,7 +5,7 @@ pub mod set;
 pub mod status;
 
 use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -18,7 +18,7 @@ use crate::terminal;
 struct TargetArgs {
     #[command(flatten)]
     device: DeviceArgs,
-    /// Use this settings file, not a device [default: LLMDUMP_PROPS, unless -s or --package is given]
+    /// Use this settings file, not a device [default: LLMDUMP_PROPS, unless another option names a device]
     #[arg(long, value_name = "FILE", conflicts_with = "serial")]
     props: Option<PathBuf>,
 }
@@ -84,23 +84,29 @@ impl Target {
         }
     }
 
-    fn write_report(&self, out: &mut dyn Write, values: &Values) -> io::Result<()> {
+    fn write_report(&self, out: &mut dyn Write, values: &Values) -> Result<()> {
         let state = if is_on(values) { "on" } else { "off" };
         match self {
             Self::Device(_) => writeln!(out, "Dumping is {state} for the device.")?,
             Self::File(path) => writeln!(out, "Dumping is {state} in {}.", terminal::Escaped(path.display()))?,
         }
         let set = values.iter().filter(|(_, value)| !value.is_empty());
-        terminal::write_table(out, &set.map(|(key, value)| [key.property().into(), value.clone()]).collect::<Vec<_>>())
+        let rows: Vec<_> = set.map(|(key, value)| [key.property().into(), value.clone()]).collect();
+        Ok(terminal::write_table(out, &rows)?)
     }
 
     fn json(&self, values: &Values) -> serde_json::Value {
-        let set = values.iter().filter(|(_, value)| !value.is_empty());
-        let settings: serde_json::Map<_, _> =
-            set.map(|(key, value)| (key.property().into(), (**value).into())).collect();
-        let file = if let Self::File(path) = self { Some(path.to_string_lossy()) } else { None };
-        serde_json::json!({ "on": is_on(values), "file": file, "settings": settings })
+        let entry =
+            |(key, value): &(Key, String)| (short_name(*key), (!value.is_empty()).then_some(value.as_str()).into());
+        let settings: serde_json::Map<_, _> = values.iter().map(entry).collect();
+        let props = if let Self::File(path) = self { Some(path.to_string_lossy()) } else { None };
+        serde_json::json!({ "on": is_on(values), "props": props, "settings": settings })
     }
+}
+
+/// `level`: the setting's option of `set`, and its key in JSON.
+fn short_name(key: Key) -> String {
+    key.property().trim_start_matches("debug.llm.dump").into()
 }
 
 /// The level is its value's leading digits.

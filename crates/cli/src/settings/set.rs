@@ -1,13 +1,12 @@
 //! `llmdump set`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use llmdump::settings::Key;
 
-use super::{Target, TargetArgs, Values, is_on};
-use crate::terminal;
+use super::{Target, TargetArgs, Values, is_on, short_name};
+use crate::report::ReportArgs;
 
 /// What an Android property holds.
 const MAX_VALUE_BYTES: usize = 91;
@@ -33,9 +32,8 @@ pub struct Args {
     off: bool,
     #[command(flatten)]
     target: TargetArgs,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 #[derive(clap::Args)]
@@ -70,8 +68,8 @@ struct SettingArgs {
     /// Also print each dump to the log, with this many items at each end
     #[arg(long, value_name = "N")]
     echo: Option<String>,
-    /// Only processes with this name dump
-    #[arg(long, value_name = "GLOB")]
+    /// Only processes with such a name dump, written as the names are
+    #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
     app: Option<String>,
 }
 
@@ -100,7 +98,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if args.off { Key::ALL.iter().map(|&key| (key, String::new())).collect() } else { args.settings.given() };
     ensure!(!changes.is_empty(), "there is nothing to set; try `llmdump set --level 1`");
     for (key, value) in changes.iter().filter(|(_, value)| !value.is_empty()) {
-        let option = key.property().trim_start_matches("debug.llm.dump");
+        let option = short_name(*key);
         check(*key, value).with_context(|| format!("nothing was set, because of --{option} `{value}`"))?;
     }
     // A running process sees each change at once, so it must not dump under half of the new settings.
@@ -110,13 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let target = Target::choose(&args.target, false)?;
     let values = target.write(&changes)?;
     target.warn_of_surprises(&values);
-    if args.json {
-        terminal::print_json(&target.json(&values))?;
-    } else {
-        let mut out = terminal::stdout();
-        target.write_report(&mut out, &values)?;
-        out.flush()?;
-    }
+    args.report.print(&target.json(&values), |out| target.write_report(out, &values))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -7,10 +7,12 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use super::{Target, TargetArgs};
-use crate::device::runs::{self, PlaceArgs, Survey};
-use crate::terminal::{self, counted};
+use crate::device::runs::{self, DeviceRun, PlaceArgs, Survey};
+use crate::report::ReportArgs;
+use crate::terminal::counted;
 
 #[derive(clap::Args)]
+#[command(mut_arg("props", |arg| arg.conflicts_with_all(["package", "dir"])))]
 #[command(after_help = "\
 Examples:
   llmdump status
@@ -21,9 +23,8 @@ pub struct Args {
     target: TargetArgs,
     #[command(flatten)]
     place: PlaceArgs,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -35,30 +36,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
         survey.warn_of_denied();
         survey.runs.iter().collect()
     });
-    let total = runs.iter().flatten().map(|run| run.bytes).fold(0, u64::saturating_add);
 
-    if args.json {
-        let mut json = target.json(&values);
-        if let Some(runs) = &runs {
-            json["runs"] = serde_json::to_value(runs)?;
-            json["total_bytes"] = total.into();
-        }
-        terminal::print_json(&json)?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let mut out = terminal::stdout();
-    target.write_report(&mut out, &values)?;
-    match runs.as_deref() {
-        None => {}
-        Some([]) if args.place.package.is_none() => {
-            writeln!(out, "\nNo runs. An app's runs show with --package NAME.")?
-        }
-        Some([]) => writeln!(out, "\nNo runs.")?,
-        Some(runs) => {
-            writeln!(out, "\n{}, {} in all, newest first:", counted(runs.len(), "run"), HumanBytes(total))?;
-            runs::write_table(&mut out, runs)?;
-        }
-    }
-    out.flush()?;
+    let mut json = target.json(&values);
+    json["runs"] = serde_json::to_value(&runs)?;
+    json["total_bytes"] = runs.as_deref().map(total_bytes).into();
+    args.report.print(&json, |out| {
+        target.write_report(out, &values)?;
+        runs.as_deref().map_or(Ok(()), |runs| write_runs(out, runs, args.place.package.is_some()))
+    })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn total_bytes(runs: &[&DeviceRun]) -> u64 {
+    runs.iter().map(|run| run.bytes).fold(0, u64::saturating_add)
+}
+
+fn write_runs(out: &mut dyn Write, runs: &[&DeviceRun], in_app: bool) -> Result<()> {
+    match runs {
+        [] if in_app => writeln!(out, "\nNo runs.")?,
+        [] => writeln!(out, "\nNo runs. An app's runs show with --package NAME.")?,
+        _ => {
+            let (count, total) = (counted(runs.len(), "run"), HumanBytes(total_bytes(runs)));
+            writeln!(out, "\n{count}, {total} in all, newest first:")?;
+            runs::write_table(out, runs)?;
+        }
+    }
+    Ok(())
 }

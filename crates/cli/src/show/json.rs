@@ -1,32 +1,42 @@
 //! A dump, for programs.
 
-use std::io;
-
 use llmdump::{Form, Scalar, Tensor};
 use serde::{Serialize, Serializer};
 
 use super::Shown;
 use super::distribution::Bin;
 use super::text::bytes_of;
-use crate::run::Stored;
-use crate::run::index_line::{DumpLine, SummaryFields};
-use crate::terminal;
+use crate::report::DumpFields;
 
 #[derive(Serialize)]
-struct Report<'a> {
-    path: String,
+pub struct Report<'a> {
     #[serde(flatten)]
-    line: DumpLine<'a>,
-    stored: Stored,
-    statistics: Option<SummaryFields>,
+    dump: DumpFields<'a>,
     min_at: Option<Vec<usize>>,
     max_at: Option<Vec<usize>>,
     first_nan_at: Option<Vec<usize>>,
     histogram: &'a [Bin],
-    #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
     values_shape: Option<&'a [usize]>,
     values: Option<Flat<'a>>,
+}
+
+impl<'a> Report<'a> {
+    pub fn of(shown: &'a Shown<'_>) -> Self {
+        let [min_at, max_at, first_nan_at] = shown.extremes();
+        let tensor = shown.tensor.as_ref();
+        let text = tensor.filter(|_| shown.details.form == Form::Text).map(bytes_of);
+        Self {
+            dump: DumpFields::of(shown.run, shown.dump, Some(shown.details), shown.statistics),
+            min_at,
+            max_at,
+            first_nan_at,
+            histogram: shown.spread.as_ref().map_or(&[], |(_, distribution)| &distribution.histogram),
+            text: text.map(|text| String::from_utf8_lossy(&text).into_owned()),
+            values_shape: tensor.map(|tensor| tensor.info().shape()),
+            values: tensor.map(Flat),
+        }
+    }
 }
 
 /// The elements in row-major order.
@@ -51,23 +61,4 @@ impl Serialize for Element {
             float => serializer.serialize_f64(float.to_f64()),
         }
     }
-}
-
-pub fn print(shown: &Shown<'_>) -> io::Result<()> {
-    let [min_at, max_at, first_nan_at] = shown.extremes();
-    let tensor = shown.tensor.as_ref();
-    let text = tensor.filter(|_| shown.details.form == Form::Text).map(bytes_of);
-    terminal::print_json(&Report {
-        path: shown.run.address(shown.dump),
-        line: DumpLine::new(shown.run, shown.dump, shown.details),
-        stored: shown.dump.stored,
-        statistics: shown.statistics.map(SummaryFields::from),
-        min_at,
-        max_at,
-        first_nan_at,
-        histogram: shown.spread.as_ref().map_or(&[], |(_, distribution)| &distribution.histogram),
-        text: text.map(|text| String::from_utf8_lossy(&text).into_owned()),
-        values_shape: tensor.map(|tensor| tensor.info().shape()),
-        values: tensor.map(Flat),
-    })
 }

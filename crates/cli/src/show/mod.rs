@@ -5,15 +5,14 @@ mod json;
 mod slice;
 mod text;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use llmdump::{Summary, Tensor};
 
-use crate::run::{Details, Dump, ReadArgs, Run, Stored};
-use crate::select::{self, Filter};
+use crate::report::ReportArgs;
+use crate::run::{Details, Dump, Run, Stored};
+use crate::select::{self, Filter, RunArgs};
 use crate::terminal;
 use crate::values::{self, Values};
 use distribution::Distribution;
@@ -27,8 +26,8 @@ Examples:
   llmdump show run 'inference/3/response/logits[..., 500:510]'
   llmdump show run inference/0/chunk_0/output --describe npu.toml --raw")]
 pub struct Args {
-    /// A dump folder, a recording, or an exported safetensors file
-    run: PathBuf,
+    #[command(flatten)]
+    input: RunArgs,
     /// The dump's path as `ls` shows it, or its name; a [slice] may follow
     dump: String,
     /// The part to show, as in NumPy: '0, -1, :8'
@@ -37,7 +36,7 @@ pub struct Args {
     /// Show the stored values: no scale or zero point, and GGML blocks as bytes
     #[arg(long)]
     raw: bool,
-    /// Print every value, however many
+    /// Print every value, however many, as --json does
     #[arg(short, long)]
     all: bool,
     /// Of a name that was dumped more than once in one place, which to show, from 0 [default: the last]
@@ -46,10 +45,7 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    read: ReadArgs,
-    /// Report in JSON, with every value of the slice
-    #[arg(long)]
-    json: bool,
+    report: ReportArgs,
 }
 
 /// All that is shown of a dump.
@@ -72,7 +68,7 @@ impl Shown<'_> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let run = args.read.open(&args.run)?;
+    let run = args.input.open()?;
     if let Some(problem) = run.catalog().problems.listed.first() {
         terminal::warn(format_args!("the run is not whole: {}: {}", problem.place, problem.what));
     }
@@ -92,11 +88,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         shown.tensor = Some(tensor);
         if details.is_numeric() {
             let mut summary = Summary::of(&tensor);
-            // Saturation and the hash are of the stored values, whose shape is another only for blocks.
-            let stored = Values::of(&loaded, true)?;
-            if stored.info.shape() == values.info.shape() {
-                let whole = slice_text.is_none().then(|| loaded.tensor());
-                let stored = Summary::of(&whole.map_or_else(|| slice.view(&stored), Ok)?);
+            // Saturation and the hash are of the stored values. A slice of blocks has none of its own.
+            let stored = match slice_text {
+                None => Some(Summary::of(&loaded.tensor())),
+                Some(_) => Some(Values::of(&loaded, true)?)
+                    .filter(|stored| stored.info.shape() == values.info.shape())
+                    .map(|stored| slice.view(&stored).map(|view| Summary::of(&view)))
+                    .transpose()?,
+            };
+            if let Some(stored) = stored {
                 (summary.saturated, summary.hash) = (stored.saturated, stored.hash);
             }
             shown.spread = Some((&slice, Distribution::of(&tensor, &summary)));
@@ -104,19 +104,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
 
-    if args.json {
-        json::print(&shown)?;
-    } else {
-        let mut out = terminal::stdout();
-        text::write(&mut out, &shown, slice_text, args.all)?;
-        out.flush()?;
-    }
+    args.report.print(&json::Report::of(&shown), |out| Ok(text::write(out, &shown, slice_text, args.all)?))?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// The dump that `args` name, and the slice that they ask for.
 fn choose<'a>(run: &'a Run, args: &'a Args) -> Result<(&'a Dump, Option<&'a str>)> {
-    let mut dumps = run.sequence_with_repeats(args.read.sequence)?;
+    let mut dumps = run.sequence_with_repeats(args.input.read.sequence)?;
     args.filter.apply(run, &mut dumps);
     let (mut wanted, mut slice) = (args.dump.as_str(), args.slice.as_deref());
     let mut found = select::matching(run, &dumps, wanted);

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use llmdump::settings::Key;
-use llmdump::{Kind, Quantization, Tensor, TokenAxis};
+use llmdump::{DType, Kind, Quantization, Tensor, TokenAxis};
 use serde_json::json;
 
 use crate::support::{Desk, FORMATS, Outcome, dumper, paths, sample};
@@ -42,7 +42,7 @@ fn a_mask_is_no_fault_but_an_overflow_before_the_nan_is_named() {
             dumper.dump(Kind::Inputs, name, Tensor::new(&[1.0, value], &[2])).unwrap();
         }
         let overview = desk.json("ls run");
-        assert_eq!([&overview["first_infinity"]["name"], &overview["first_nan"]["name"]], ["sum", "ratio"]);
+        assert_eq!([&overview["first_positive_infinity"]["name"], &overview["first_nan"]["name"]], ["sum", "ratio"]);
     }
 }
 
@@ -107,6 +107,19 @@ fn show_gives_values_statistics_and_context() {
         assert_eq!(desk.json("show run keys --step 1 --slice 0,2 --raw")["values"], json!([2, 4, 6, 8]));
         assert_eq!(desk.json("show run packed --step 0")["values"], json!([1, -1, -8]));
         desk.run("show run text").prints(&["Hello\nworld"]);
+    }
+}
+
+#[test]
+fn show_and_ls_give_one_hash_for_blocks() {
+    let desk = Desk::new();
+    let mut block = [0xff; 34];
+    block[..2].copy_from_slice(&[0x00, 0x3c]);
+    let dumper = dumper(&desk.path("run"), "tree");
+    dumper.dump(Kind::Inputs, "x", Tensor::from_bytes(DType::from_ggml(8), &block, &[32])).unwrap();
+    let hash = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&block));
+    for shown in [&desk.json("ls run -l")["dumps"][0], &desk.json("show run x"), &desk.json("show run x --raw")] {
+        assert_eq!((&shown["statistics"]["hash"], &shown["statistics"]["saturated"]), (&json!(hash), &json!(0)));
     }
 }
 

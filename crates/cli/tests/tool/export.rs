@@ -74,6 +74,19 @@ fn one_name_in_two_forms_stays_two_dumps() {
 }
 
 #[test]
+fn a_replaced_dump_is_counted_once_and_not_as_damage() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "tree");
+    dumper.dump(Kind::Inputs, "kept", 1).unwrap();
+    dumper.dump(Kind::Inputs, "x", 2).unwrap();
+    dumper.next_sequence();
+    dumper.dump(Kind::Inputs, "x", 3).unwrap();
+    let report = desk.json("export run --sequence 0 --to tree --out copy");
+    assert_eq!([&report["exported_count"], &report["replaced_count"], &report["problems"]["count"]], [1, 1, 0]);
+    assert_eq!(desk.json("verify copy")["drops"], json!({"replaced": 1}));
+}
+
+#[test]
 fn an_export_is_private_and_overwrites_nothing() {
     let desk = Desk::with_sample("tree");
     desk.write("taken/notes", "mine");

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use llmdump::settings::Key;
 use serde_json::json;
 
 use crate::support::{Desk, Outcome};
@@ -11,9 +12,10 @@ use crate::support::{Desk, Outcome};
 fn set_changes_only_its_own_lines() {
     let desk = Desk::new();
     desk.write("p", b"\xef\xbb\xbf DEBUG.LLM.DumpLevel = 1 \r\n# caf\xe9\r\nro.other=1\r\ndumpdata=Summary");
+    let settings = &desk.json("status --props p")["settings"];
     assert_eq!(
-        desk.json("status --props p")["settings"],
-        json!({"debug.llm.dumplevel": "1", "debug.llm.dumpdata": "Summary"})
+        [&settings["level"], &settings["data"], &settings["dir"]],
+        [&json!("1"), &json!("Summary"), &json!(null)]
     );
     Outcome::of(desk.command("set --level 2 --steps 0-3").env("LLMDUMP_PROPS", "p")).prints(&["Dumping is on in p"]);
     let expected =
@@ -24,10 +26,37 @@ fn set_changes_only_its_own_lines() {
 }
 
 #[test]
+fn mixed_line_ends_cost_no_line() {
+    let desk = Desk::new();
+    desk.write("p", "ro.a=1\rdumplevel=1\rro.b=2\r\nro.c=3\n");
+    desk.run("set --off --props p").prints(&["Dumping is off"]);
+    assert_eq!(fs::read_to_string(desk.path("p")).unwrap(), "ro.a=1\rro.b=2\r\nro.c=3\n");
+}
+
+#[test]
+fn each_setting_is_an_option_and_a_json_key_of_its_own_name() {
+    let desk = Desk::new();
+    for key in Key::ALL {
+        let name = key.variable().trim_start_matches("LLMDUMP_").to_lowercase();
+        let value = ["1", "tree", "full", "2x2"].into_iter().find(|value| key.check(value).is_ok()).unwrap();
+        assert_eq!(desk.json(&format!("set --props {name} --{name} {value}"))["settings"][&name], value);
+        assert_eq!(fs::read_to_string(desk.path(&name)).unwrap(), format!("{}={value}\n", key.property()));
+    }
+    desk.run("set --props p --app -*:worker").prints(&["-*:worker"]);
+}
+
+#[test]
+fn status_takes_a_file_or_a_device() {
+    for option in ["--package com.example.chat", "--dir /data", "--serial x"] {
+        Desk::new().run(&format!("status --props p {option}")).fails(&["cannot be used with"]);
+    }
+}
+
+#[test]
 fn a_file_in_utf16_keeps_its_settings() {
     let desk = Desk::new();
     desk.write("p", "\u{feff}dumpdir=größe\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    assert_eq!(desk.json("set --props p --level 1")["settings"]["debug.llm.dumpdir"], "größe");
+    assert_eq!(desk.json("set --props p --level 1")["settings"]["dir"], "größe");
 }
 
 #[test]
@@ -35,7 +64,7 @@ fn a_value_that_looks_like_a_comment_or_a_quote_reads_back() {
     let desk = Desk::new();
     for dir in ["a #b", "\"a\"", "'a' b"] {
         Outcome::of(desk.command("set --props p --dir").arg(dir)).prints(&[]);
-        assert_eq!(desk.json("status --props p")["settings"]["debug.llm.dumpdir"], dir);
+        assert_eq!(desk.json("status --props p")["settings"]["dir"], dir);
     }
 }
 

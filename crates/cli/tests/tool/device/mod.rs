@@ -39,8 +39,8 @@ fn set_switches_the_level_last_and_off_first() {
     assert_eq!(fs::read_to_string(phone.path("properties/debug.llm.dumpdir")).unwrap(), template);
     desk.run("set --level 1 --chunks x").fails(&["nothing was set"]);
     assert_eq!(order(), "dir\nsteps\nlevel\n");
-    assert_eq!(desk.json("status")["settings"]["debug.llm.dumplevel"], "2");
-    assert_eq!(desk.json("set --off")["settings"], json!({}));
+    assert_eq!(desk.json("status")["settings"]["level"], "2");
+    assert!(desk.json("set --off")["settings"].as_object().unwrap().values().all(|value| value.is_null()));
     assert!(order().starts_with("dir\nsteps\nlevel\nlevel\n"));
 
     phone.install("setprop", "true");

@@ -1,0 +1,136 @@
+//! What a command prints on standard output: JSON, which is promised, or text for people, which is not.
+//!
+//! docs/tool.md has the rules of the JSON, and tests/released/json.txt its keys.
+
+use std::io::Write;
+
+use anyhow::Result;
+use llmdump::{Origin, Quantization, Summary, TokenAxis};
+use serde::Serialize;
+
+use crate::run::index_line::SummaryFields;
+use crate::run::{Details, Dump, Run, Stored};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl ReportArgs {
+    /// A reader that has gone is no error: the command goes on to its own exit code.
+    pub fn print(&self, json: &impl Serialize, text: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let printed = if self.json {
+            terminal::print_json(json).map_err(Into::into)
+        } else {
+            let mut out = terminal::stdout();
+            text(&mut out).and_then(|()| Ok(out.flush()?))
+        };
+        printed.or_else(|error| if terminal::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+    }
+}
+
+/// Which dump is meant.
+#[derive(Serialize)]
+pub struct Place<'a> {
+    pub path: String,
+    name: &'a str,
+    kind: &'static str,
+    sequence: u32,
+    step: Option<u64>,
+    chunk: Option<u64>,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(run: &'a Run, dump: &Dump) -> Self {
+        Self {
+            path: run.address(dump),
+            name: run.name(dump),
+            kind: dump.kind.name(),
+            sequence: dump.sequence,
+            step: dump.kind.has_step().then_some(dump.step),
+            chunk: dump.kind.has_chunk().then_some(dump.chunk),
+        }
+    }
+}
+
+/// A dump without its values. Unlike a line of the index, it has every key every time.
+#[derive(Serialize)]
+pub struct DumpFields<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    stored: Stored,
+    form: &'static str,
+    dtype: Option<String>,
+    shape: Option<Vec<usize>>,
+    quantization: Option<ScaleFields>,
+    tokens: Option<TokenFields>,
+    context: Option<ContextFields>,
+    summary: Option<SummaryFields>,
+    statistics: Option<SummaryFields>,
+}
+
+impl<'a> DumpFields<'a> {
+    /// There are no `details` of a dump whose description is damaged.
+    pub fn of(run: &'a Run, dump: &Dump, details: Option<&Details>, statistics: Option<Summary>) -> Self {
+        let info = details.map(Details::info);
+        Self {
+            place: Place::of(run, dump),
+            stored: dump.stored,
+            form: details.map_or(dump.form, |details| details.form).name(),
+            dtype: info.map(|info| info.dtype().to_string()),
+            shape: info.map(|info| info.shape().to_vec()),
+            quantization: info.and_then(|info| info.quantization()).map(Into::into),
+            tokens: info.and_then(|info| info.tokens()).map(Into::into),
+            context: details.and_then(Details::origin).map(Into::into),
+            summary: details.and_then(|details| details.summary).map(Into::into),
+            statistics: statistics.map(Into::into),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct ScaleFields {
+    axis: Option<usize>,
+    scales: Vec<f32>,
+    zero_points: Vec<i32>,
+}
+
+impl From<Quantization<'_>> for ScaleFields {
+    fn from(from: Quantization<'_>) -> Self {
+        let (scales, zero_points) = (0..from.channels()).map(|channel| from.get(channel)).unzip();
+        Self { axis: from.axis(), scales, zero_points }
+    }
+}
+
+#[derive(Serialize)]
+struct TokenFields {
+    axis: usize,
+    first_position: u64,
+    padding_before: usize,
+    padding_after: usize,
+}
+
+impl From<TokenAxis> for TokenFields {
+    fn from(TokenAxis { axis, first_position, padding_before, padding_after, .. }: TokenAxis) -> Self {
+        Self { axis, first_position, padding_before, padding_after }
+    }
+}
+
+/// Where in the source a dump was made.
+#[derive(Serialize)]
+pub struct ContextFields {
+    pub id: u64,
+    pub path: String,
+    pub file: String,
+    pub function: String,
+    pub line: u32,
+}
+
+impl From<Origin<'_>> for ContextFields {
+    fn from(Origin { id, path, file, function, line, .. }: Origin<'_>) -> Self {
+        Self { id, path: path.into(), file: file.into(), function: function.into(), line }
+    }
+}
