@@ -7,6 +7,8 @@ mod ls;
 mod model;
 mod output;
 mod pull;
+#[cfg(test)]
+mod released_arguments;
 mod report;
 mod run;
 mod select;

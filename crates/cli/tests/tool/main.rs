@@ -7,5 +7,6 @@ mod damage;
 mod description;
 mod device;
 mod export;
+mod json;
 mod settings;
 mod support;
