@@ -27,7 +27,7 @@ pub struct Args {
     /// Also list each dump with its dtype, shape and statistics. A filter implies it
     #[arg(short = 'l', long)]
     dumps: bool,
-    /// List only the N tensors with the largest finite magnitude, largest first [N: 10]
+    /// List only the N tensors with the largest finite magnitude, largest first; 10 without N
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
     largest: Option<usize>,
     #[command(flatten)]
