@@ -119,14 +119,13 @@ impl From<TokenAxis> for TokenFields {
     }
 }
 
-/// Where in the source a dump was made.
 #[derive(Serialize)]
-pub struct ContextFields {
-    pub id: u64,
-    pub path: String,
-    pub file: String,
-    pub function: String,
-    pub line: u32,
+struct ContextFields {
+    id: u64,
+    path: String,
+    file: String,
+    function: String,
+    line: u32,
 }
 
 impl From<Origin<'_>> for ContextFields {

@@ -1,5 +1,6 @@
 //! Holds every command's JSON and exit codes to what was released. The cases give each key a value at least once.
 
+mod diff;
 #[path = "../../released/mod.rs"]
 mod released;
 mod shapes;
@@ -34,7 +35,7 @@ impl Session {
 #[test]
 fn the_json_is_the_released_one() {
     let mut session = Session { desk: Desk::new(), shapes: Shapes::default() };
-    for cases in [reading, settings, device, model] {
+    for cases in [reading, settings, device, diff::cases, model] {
         cases(&mut session);
     }
     let listed = released::parse(include_str!("../../released/json.txt"));
