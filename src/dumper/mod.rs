@@ -133,7 +133,7 @@ impl Dumper {
     /// Starts a step, and reads the properties again.
     #[inline]
     pub fn set_step(&self, step: u64) {
-        let _ = self.shared.at(true, |state| state.position.step = step);
+        self.shared.set_step(step, None);
     }
 
     /// Moves to a chunk of the current step.
@@ -145,10 +145,7 @@ impl Dumper {
     /// Starts a step at a chunk, so that no other thread sees one without the other.
     #[inline]
     pub fn set_position(&self, step: u64, chunk: u64) {
-        let _ = self.shared.at(true, |state| {
-            state.position.step = step;
-            self.shared.set_chunk_locked(state, chunk);
-        });
+        self.shared.set_step(step, Some(chunk));
     }
 
     /// Starts the next prompt. The first prompt site after a step has dumped does so by itself.

@@ -114,10 +114,10 @@ impl Run {
 
     pub fn end(&mut self, drops: &Drops) -> Result<(), Error> {
         if !self.has_ended
-            && let Some((store, _)) = self.writer()
+            && let Some((store, room)) = self.writer()
         {
             // In case the last count could not be written at the time.
-            let counted = if drops.total() > 0 { store.drops(drops) } else { Ok(()) };
+            let counted = if drops.total() > 0 { store.drops(drops, room) } else { Ok(()) };
             counted.and(store.end())?;
             self.has_ended = true;
         }

@@ -173,7 +173,7 @@ impl Session {
         if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
             let stored = self.facts.iter().try_for_each(|(key, value)| store.fact(key, value, room));
             if self.run_drops.total() > 0 {
-                let _ = store.drops(&self.run_drops);
+                let _ = store.drops(&self.run_drops, room);
             }
             self.report_facts(stored);
         }
@@ -247,9 +247,9 @@ impl Session {
     pub fn count_drops(&mut self, name: &str, error: Error, count: u64) {
         self.drops.add(error.cause(), count);
         self.run_drops.add(error.cause(), count);
-        if let Some((store, _)) = self.run.as_mut().and_then(Run::writer) {
+        if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
             // If even this fails, the next drop or the end of the run carries the count.
-            let _ = store.drops(&self.run_drops);
+            let _ = store.drops(&self.run_drops, room);
         }
         if self.first_time(error.cause() as u8) {
             let name = Quoted(&name[..name.floor_char_boundary(80)]);

@@ -34,6 +34,8 @@ pub(super) struct Shared {
     /// Outside the lock because it is set for every layer, on or off. The step only changes under
     /// the lock, so whoever holds that reads a pair that was current together.
     chunk: AtomicUsize,
+    /// One more than a step whose caller could not take the lock, for the next holder to start; or 0.
+    deferred_step: AtomicUsize,
     /// Dumps that could not take the lock, for its holder to count.
     reentries: AtomicUsize,
     guarded: Lock<Guarded>,
@@ -50,6 +52,7 @@ impl Shared {
         Self {
             gate: AtomicU8::new(UNREAD),
             chunk: AtomicUsize::new(0),
+            deferred_step: AtomicUsize::new(0),
             reentries: AtomicUsize::new(0),
             guarded: Lock::new(Guarded { state: State::new(), mirror: None }),
         }
@@ -73,7 +76,22 @@ impl Shared {
         }
     }
 
-    pub fn set_chunk_locked(&self, state: &mut State, chunk: u64) {
+    /// Starts a step, and a chunk with it if one is given.
+    #[inline]
+    pub fn set_step(&self, step: u64, chunk: Option<u64>) {
+        let set = |state: &mut State| {
+            state.position.step = step;
+            chunk.inspect(|&chunk| self.set_chunk_locked(state, chunk));
+        };
+        if self.at(true, set).is_err() && COMPILED_IN {
+            if let Ok(deferred @ 1..) = usize::try_from(step.wrapping_add(1)) {
+                self.deferred_step.store(deferred, Relaxed);
+            }
+            chunk.inspect(|&chunk| self.set_chunk(chunk));
+        }
+    }
+
+    fn set_chunk_locked(&self, state: &mut State, chunk: u64) {
         state.position.chunk = chunk;
         self.chunk.store(chunk.try_into().unwrap_or(WIDE_CHUNK), Relaxed);
     }
@@ -117,10 +135,13 @@ impl Shared {
         })
     }
 
-    fn enter(&self, is_boundary: bool) -> Option<Guard<'_, Guarded>> {
+    fn enter(&self, mut is_boundary: bool) -> Option<Guard<'_, Guarded>> {
         let mut guarded = self.lock()?;
         let state = &mut guarded.state;
         state.notice_fork();
+        if self.deferred_step.load(Relaxed) != 0 {
+            (state.position.step, is_boundary) = (self.deferred_step.swap(0, Relaxed).wrapping_sub(1) as u64, true);
+        }
         if is_boundary || !self.was_used() {
             state.refresh();
         }

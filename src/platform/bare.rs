@@ -2,7 +2,7 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::{Access, Space};
+use super::{Access, Named, Space};
 use crate::value::{Cause, Error};
 
 const NO_OS: Error = Error::new(Cause::Unsupported, "this build has no files: give the dumper a sink");
@@ -28,7 +28,7 @@ impl Dir {
     pub fn open_file(&self, _name: &str) -> Result<Option<File>, Error> {
         match *self {}
     }
-    pub fn has(&self, _name: &str) -> bool {
+    pub fn look_up(&self, _name: &str) -> Result<Named, Error> {
         match *self {}
     }
     pub fn rename(&self, _name: &str, _to: &Self, _new_name: &str) -> Result<(), Error> {
@@ -100,6 +100,9 @@ impl Memory {
     }
     pub fn zeroed(_length: usize) -> Result<Self, Error> {
         Err(NO_OS)
+    }
+    pub fn grow(&mut self, _length: usize, _kept: usize) -> Result<(), Error> {
+        match *self {}
     }
     pub fn of_file(file: &File, _length: usize) -> Result<Self, Error> {
         match *file {}

@@ -56,6 +56,16 @@ pub(crate) enum Access {
     Umask,
 }
 
+/// What a name in a folder stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "os"), allow(dead_code))] // Bare metal has no folders to look in.
+pub(crate) enum Named {
+    Nothing,
+    Folder,
+    /// A file, a symlink or anything else.
+    Other,
+}
+
 /// The size of a volume, and how much of it an ordinary process may still use.
 #[derive(Clone, Copy)]
 pub(crate) struct Space {

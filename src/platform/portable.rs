@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::vec::Vec;
 use std::{fs, io};
 
-use super::{Access, Space};
+use super::{Access, Named, Space};
 use crate::value::{Cause, Error};
 
 const LOCK_FILE: &str = "llmdump.lock";
@@ -77,8 +77,9 @@ impl Dir {
         Ok(unless(ErrorKind::NotFound, fs::File::open(self.entry(name)?))?.map(File))
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        !matches!(unless(ErrorKind::NotFound, fs::symlink_metadata(self.path.join(name))), Ok(None))
+    pub fn look_up(&self, name: &str) -> Result<Named, Error> {
+        let found = unless(ErrorKind::NotFound, fs::symlink_metadata(self.entry(name)?))?;
+        Ok(found.map_or(Named::Nothing, |found| if found.is_dir() { Named::Folder } else { Named::Other }))
     }
 
     pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<(), Error> {
@@ -169,10 +170,14 @@ impl Memory {
     }
 
     pub fn zeroed(length: usize) -> Result<Self, Error> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(length).map_err(|_| Error::new(Cause::Io, "out of memory"))?;
-        bytes.resize(length, 0);
-        Ok(Self(bytes))
+        let mut memory = Self(Vec::new());
+        memory.grow(length, 0).map(|()| memory)
+    }
+
+    pub fn grow(&mut self, length: usize, _kept: usize) -> Result<(), Error> {
+        self.0.try_reserve_exact(length - self.0.len()).map_err(|_| Error::new(Cause::Io, "out of memory"))?;
+        self.0.resize(length, 0);
+        Ok(())
     }
 
     pub fn of_file(_file: &File, _length: usize) -> Result<Self, Error> {

@@ -3,7 +3,7 @@
 use core::fmt::Write;
 
 use super::{RunId, recording, tree};
-use crate::platform::{Access, Dir};
+use crate::platform::{Access, Dir, Named};
 use crate::value::{Cause, Error};
 
 const RUNS: &str = "runs";
@@ -20,7 +20,7 @@ pub(crate) fn claim_folder(mut dump_dir: Dir, id: &RunId, scratch: &mut [u8]) ->
         }
         dump_dir.unlock();
     }
-    let (mut folder, name) = folder_under_runs(&dump_dir, id, &|_| false)?;
+    let (mut folder, name) = folder_under_runs(&dump_dir, id, &|_| Ok(false))?;
     folder.try_lock();
     Ok((folder, Some(name)))
 }
@@ -30,40 +30,75 @@ pub(crate) fn release_folder(dump_dir: &Dir, name: &str) {
     let _ = dump_dir.open_dir(RUNS).and_then(|runs| runs.remove_dir(name));
 }
 
+/// A bit for each of `entries` that `folder` has.
+pub(super) fn present(folder: &Dir, entries: &[&str]) -> Result<u8, Error> {
+    entries.iter().rev().try_fold(0, |bits, name| Ok(bits << 1 | u8::from(folder.look_up(name)? != Named::Nothing)))
+}
+
 /// `false` if the folder holds something that we may not move.
 fn make_way(dump_dir: &Dir, scratch: &mut [u8]) -> Result<bool, Error> {
     type Identify = fn(&Dir, &mut [u8]) -> Result<Option<RunId>, Error>;
     let formats: [(&[&str], Identify); 2] =
         [(&tree::ENTRIES, tree::earlier_run), (&recording::ENTRIES, recording::earlier_run)];
+    remove_empty_start(dump_dir);
     let mut earlier = [None, None];
     for ((entries, identify), earlier) in formats.iter().zip(&mut earlier) {
-        if entries.iter().any(|name| dump_dir.has(name)) {
+        if let here @ 1.. = present(dump_dir, entries)? {
             let Some(id) = identify(dump_dir, scratch)? else { return Ok(false) };
-            *earlier = Some((id, *entries));
+            *earlier = Some((id, *entries, here));
         }
     }
-    for (id, entries) in earlier.iter().flatten() {
-        let present = || entries.iter().filter(|name| dump_dir.has(name));
-        // A move that was cut short left the run's first entries there, and none of the rest.
-        let is_half_moved =
-            |target: &Dir| entries.iter().any(|name| target.has(name)) && !present().any(|name| target.has(name));
-        let (target, _) = folder_under_runs(dump_dir, id, &is_half_moved)?;
-        present().try_for_each(|name| dump_dir.rename(name, &target, name))?;
+    for (id, entries, here) in earlier.iter().flatten() {
+        move_aside(dump_dir, id, entries, *here)?;
     }
     Ok(true)
 }
 
-fn folder_under_runs(dump_dir: &Dir, id: &RunId, may_reuse: &dyn Fn(&Dir) -> bool) -> Result<(Dir, RunName), Error> {
+/// A process that dies as its run opens leaves an empty file or folder, with nothing to show whose
+/// it is. It would keep every later run out.
+fn remove_empty_start(dump_dir: &Dir) {
+    let remove_if_empty = |folder: &Dir, name| {
+        if matches!(folder.open_file(name), Ok(Some(file)) if file.len() == Ok(0)) {
+            let _ = folder.remove_file(name);
+        }
+    };
+    recording::ENTRIES.iter().for_each(|name| remove_if_empty(dump_dir, name));
+    if let Ok(meta) = dump_dir.open_dir(tree::META) {
+        tree::META_FILES.iter().for_each(|name| remove_if_empty(&meta, name));
+        let _ = dump_dir.remove_dir(tree::META);
+    }
+}
+
+/// Moves those of `entries` that are `here` under `runs/`: all of them, or none.
+fn move_aside(dump_dir: &Dir, id: &RunId, entries: &[&str], here: u8) -> Result<(), Error> {
+    // A move that was cut short left the run's first entries there, and none of the rest.
+    let is_half_moved = |target: &Dir| present(target, entries).map(|there| there != 0 && there & here == 0);
+    let (target, target_name) = folder_under_runs(dump_dir, id, &is_half_moved)?;
+    for (index, name) in entries.iter().enumerate() {
+        if here >> index & 1 == 1
+            && let Err(error) = dump_dir.rename(name, &target, name)
+        {
+            entries[..index].iter().for_each(|name| _ = target.rename(name, dump_dir, name));
+            release_folder(dump_dir, &target_name);
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+type MayReuse<'a> = &'a dyn Fn(&Dir) -> Result<bool, Error>;
+
+fn folder_under_runs(dump_dir: &Dir, id: &RunId, may_reuse: MayReuse<'_>) -> Result<(Dir, RunName), Error> {
     dump_dir.make_dir(RUNS, Access::Umask)?;
     let runs = dump_dir.open_dir(RUNS)?;
     for attempt in 1..10_000 {
         let mut name = RunName::new();
         let _ = if attempt == 1 { name.write_str(id.as_str()) } else { write!(name, "{}-{attempt}", id.as_str()) };
         if runs.make_dir(&name, Access::Owner)? {
-            return Ok((runs.open_dir(&name)?, name));
+            return Ok((runs.open_dir(&name).inspect_err(|_| _ = runs.remove_dir(&name))?, name));
         }
-        if let Some(folder) = runs.open_dir(&name).ok().filter(may_reuse) {
-            return Ok((folder, name));
+        if runs.look_up(&name) == Ok(Named::Folder) && may_reuse(&runs.open_dir(&name)?)? {
+            return Ok((runs.open_dir(&name)?, name));
         }
     }
     Err(Error::new(Cause::BadFolder, "too many runs have the same id"))

@@ -50,8 +50,8 @@ pub(crate) trait Store {
 
     fn fact(&mut self, key: &str, value: &str, room: &mut Room) -> Result<(), Error>;
 
-    /// Keeps the latest counts, in bounded space however often it is called.
-    fn drops(&mut self, drops: &Drops) -> Result<(), Error>;
+    /// Keeps the latest counts, even where there is no room, and then in bounded space.
+    fn drops(&mut self, drops: &Drops, room: &mut Room) -> Result<(), Error>;
 
     /// Marks the run as having ended cleanly. More may still be written, and ended again.
     fn end(&mut self) -> Result<(), Error>;

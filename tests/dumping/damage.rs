@@ -81,7 +81,9 @@ fn a_sink_that_fails_at_any_byte_loses_only_the_dump_that_reported_it() {
         });
         let (mut acknowledged, mut failed) = (Vec::new(), 0);
         script(&dumper, |path, data, stored| match stored {
-            true => acknowledged.push(Dump { path, sequence: 0, data: Ok(Some(data.into())) }),
+            true => {
+                acknowledged.push(Dump { path, sequence: 0, data: Ok(Some(data.into())), hash: None, replaces: false })
+            }
             false => failed += 1,
         });
         dumper.close().unwrap();

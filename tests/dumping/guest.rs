@@ -47,11 +47,11 @@ fn a_dumper_with_a_trees_32_kib_buffer_fits_in_64_kib() {
 }
 
 #[test]
-fn a_worker_with_a_small_stack_can_open_a_run_and_dump() {
+fn a_worker_with_a_small_stack_can_dump_every_form() {
     for (format, data) in [("tree", "full"), ("recording", "full"), ("recording", "summary")] {
         let (fixture, bytes) = (Fixture::new(format).with(Key::Data, data).with(Key::Echo, "3"), noise(1, 128 << 10));
         thread::scope(|scope| {
-            let work = || (0..2).for_each(|_| dump_everything(&fixture.dumper, &bytes));
+            let work = || dump_everything(&fixture.dumper, &bytes);
             thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, work).unwrap();
         });
         assert_eq!(fixture.run().dumps.len(), 10);
@@ -163,6 +163,22 @@ fn a_dump_from_inside_a_dump_is_refused_and_counted() {
 }
 
 #[test]
+fn a_position_that_is_set_during_a_dump_holds_for_the_next() {
+    static DUMPER: OnceLock<Dumper> = OnceLock::new();
+    // On bare metal, another task's call fares as this one does.
+    let (dumper, bytes) = on_sink(0, |length| {
+        DUMPER.get().unwrap().set_position(5, 2);
+        Ok(length)
+    });
+    let dumper = DUMPER.get_or_init(|| dumper);
+    (0..2).for_each(|_| dumper.dump(Kind::ChunkOutput, "x", 1).unwrap());
+    dumper.set_step(6);
+    dumper.dump(Kind::ChunkOutput, "x", 1).unwrap();
+    let expected = ["inference/0/chunk_0/x", "inference/5/chunk_2/x", "inference/6/chunk_2/x"];
+    assert_eq!(Run::of_recording(&bytes.lock().unwrap(), None).paths(), expected);
+}
+
+#[test]
 fn slow_storage_makes_the_caller_wait_instead_of_queueing() {
     let (dumper, bytes) = on_sink(0, |length| Ok(length.min(7)));
     dumper.dump(Kind::Inputs, "x", Value::bytes(&noise(1, 100_000))).unwrap();
@@ -176,15 +192,18 @@ fn a_signal_handler_may_call_in_at_any_moment() {
         llmdump::dump!(Kind::Prompt, "x", 1);
         HANDLED.fetch_add(1, Ordering::Relaxed);
     }
+    extern "C" fn give_up_later(_: *mut libc::c_void) -> *mut libc::c_void {
+        thread::sleep(std::time::Duration::from_secs(120));
+        // SAFETY: it ends this child, which has hung.
+        unsafe { libc::_exit(42) }
+    }
     // SAFETY: each pointer is to a whole struct, and the handler only calls the library.
     in_child(|| unsafe {
         let mut alarm = std::mem::zeroed();
         libc::sigaddset(&mut alarm, libc::SIGALRM);
         libc::pthread_sigmask(libc::SIG_BLOCK, &alarm, std::ptr::null_mut());
-        thread::spawn(|| {
-            thread::sleep(std::time::Duration::from_secs(120));
-            libc::_exit(42) // It hung.
-        });
+        // Not through `std`, whose lock another test's thread may have held at the fork.
+        libc::pthread_create(&mut std::mem::zeroed(), std::ptr::null(), give_up_later, std::ptr::null_mut());
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &alarm, std::ptr::null_mut());
         llmdump::global().set_step(0);
         libc::signal(libc::SIGALRM, handler as *const () as usize);

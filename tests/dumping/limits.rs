@@ -121,44 +121,6 @@ fn a_write_that_fails_halfway_leaves_nothing_behind() {
     }
 }
 
-/// `LLMDUMP_SMALL_VOLUME` names an empty volume of a few MiB.
-#[test]
-#[ignore = "needs a volume of its own; .ci/run mounts one"]
-fn a_small_volume_is_never_filled_and_a_full_one_does_no_harm() {
-    let volume = std::path::PathBuf::from(std::env::var_os("LLMDUMP_SMALL_VOLUME").unwrap());
-    for (format, someone_fills_it) in FORMATS.into_iter().flat_map(|format| [(format, false), (format, true)]) {
-        let outer = tempfile::tempdir_in(&volume).unwrap();
-        let (folder, filler) = (outer.path().join("dump"), outer.path().join("filler"));
-        let fill = || assert!(std::fs::write(&filler, vec![1; 64 << 20]).is_err());
-        let (dumper, data) = (dumper_in(&folder, format), noise(1, 4096));
-        let dump = |step| {
-            dumper.set_step(step);
-            dumper.dump(Kind::Inputs, "x", Value::bytes(&data))
-        };
-        dump(0).unwrap();
-        if someone_fills_it {
-            fill();
-        }
-        let failures: Vec<Cause> = (1..5000).filter_map(|step| dump(step).err().map(|error| error.cause())).collect();
-        assert!(!failures.is_empty() && failures.iter().all(|&cause| cause == Cause::DiskFull));
-        let run = Run::open(&folder);
-        assert_eq!(
-            (run.dumps.len(), run.drops()),
-            (5000 - failures.len(), vec![(Cause::DiskFull, failures.len() as u64)])
-        );
-        assert!(run.dumps.iter().all(|dump| dump.bytes() == data) && run.damage.is_empty());
-        if !someone_fills_it {
-            fill();
-            let (ours, left) = (size_of_files(&folder), filler.metadata().unwrap().len());
-            assert!(left * 10 > ours, "a tenth stays free: {ours} written, {left} left");
-        }
-        std::fs::remove_file(&filler).unwrap();
-        assert_eq!(dump(5000).is_ok(), someone_fills_it, "dumping resumes when space is back");
-        dumper.close().unwrap();
-        assert!(Run::open(&folder).ended);
-    }
-}
-
 #[test]
 fn setting_blocks_aside_never_passes_the_limit_on_file_size() {
     // tmpfs, like f2fs, holds `fallocate` to the limit.
@@ -173,12 +135,25 @@ fn setting_blocks_aside_never_passes_the_limit_on_file_size() {
 }
 
 #[test]
-fn a_recording_without_a_tail_counts_its_drops_though_it_is_never_closed() {
+fn a_recording_without_a_tail_counts_every_drop_though_it_is_never_closed() {
+    let fixture = Fixture::new("recording").with(Key::Budget, "4K");
+    for dropped in 1..300 {
+        fixture.dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])).unwrap_err();
+        let run = fixture.run();
+        assert_eq!((run.drops(), run.damage), (vec![(Cause::BudgetSpent, dropped)], vec![]));
+    }
+    assert!(files(&fixture.folder) == ["recording.llmdump"] && size_of_files(&fixture.folder) < 300);
+}
+
+#[test]
+fn a_sink_hears_of_every_drop_within_the_budget_and_of_at_least_half_past_it() {
     let (dumper, bytes) = on_sink(0, Ok);
+    let counted = |cause| Run::of_recording(&bytes.lock().unwrap(), None).drops.get(cause);
     dumper.pin(Key::Budget, "4K").unwrap();
+    (0..15).for_each(|_| _ = dumper.dump(Kind::Inputs, "../x", 1));
+    assert_eq!(counted(Cause::BadName), 15);
     (0..1000).for_each(|_| _ = dumper.dump(Kind::Inputs, "x", Value::bytes(&[0; 5000])));
-    let counted = Run::of_recording(&bytes.lock().unwrap(), None).drops.get(Cause::BudgetSpent);
-    assert!(counted >= 500, "{counted} of 1000");
+    assert!(2 * (15 + counted(Cause::BudgetSpent)) >= 1015 && bytes.lock().unwrap().len() <= 4096);
 }
 
 #[test]

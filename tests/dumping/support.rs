@@ -84,6 +84,10 @@ pub struct Dump {
     pub sequence: u32,
     /// A file of a tree, or the elements in a recording.
     pub data: Result<Option<Vec<u8>>, Cause>,
+    /// From its summary.
+    pub hash: Option<u64>,
+    /// In a tree, whether its file took the place of another.
+    pub replaces: bool,
 }
 
 impl Dump {
@@ -120,6 +124,8 @@ impl Run {
                     path: entry.path().to_string().rsplit_once('.').unwrap().0.to_owned(),
                     sequence: entry.position.sequence,
                     data: reader.data(offset).map(|data| data.map(Vec::from)).map_err(|error| error.cause()),
+                    hash: entry.summary.map(|summary| summary.hash),
+                    replaces: false,
                 }),
                 Ok((_, Record::Fact { key, value })) => run.facts.push((key.into(), value.into())),
                 Ok((_, Record::Drops(drops))) => run.drops = drops,
@@ -146,9 +152,13 @@ impl Run {
                 _ => format!("inference/{step}/chunk_{chunk}/cache_outputs/{name}"),
             };
             let data = text("file").map(|file| std::fs::read(folder.join(file)).map_err(|_| Cause::Io)).transpose();
-            run.dumps.push(Dump { path, sequence: line["sequence"].as_u64().unwrap() as u32, data });
+            let hash = line["summary"]["hash"].as_str().map(|hex| u64::from_str_radix(hex, 16).unwrap());
+            let sequence = line["sequence"].as_u64().unwrap() as u32;
+            run.dumps.push(Dump { path, sequence, data, hash, replaces: line["replaces"] == true });
         }
-        let drops: Json = serde_json::from_slice(&std::fs::read(folder.join("meta/drops.json")).unwrap()).unwrap();
+        // A run that was killed as it opened has none yet.
+        let drops = std::fs::read(folder.join("meta/drops.json")).ok().filter(|text| !text.is_empty());
+        let drops: Json = drops.map_or(Json::Null, |text| serde_json::from_slice(&text).unwrap());
         Cause::ALL.iter().for_each(|&cause| run.drops.add(cause, drops[cause.name()].as_u64().unwrap_or(0)));
         run
     }
@@ -194,7 +204,7 @@ pub fn take_warnings() -> Vec<String> {
     take_log().into_iter().filter(|line| line.starts_with("WARN")).collect()
 }
 
-pub struct Child(libc::pid_t);
+pub struct Child(pub libc::pid_t);
 
 impl Child {
     /// Runs `work` in a fork, where it may change the environment, the limits and the global dumper.
@@ -216,12 +226,6 @@ impl Child {
         Self(pid)
     }
 
-    pub fn kill(self) {
-        // SAFETY: it is this test's own child, not yet waited for.
-        unsafe { libc::kill(self.0, libc::SIGKILL) };
-        assert_eq!(self.wait(), Err(libc::SIGKILL));
-    }
-
     /// The exit code, or the signal that ended it.
     pub fn wait(self) -> Result<i32, i32> {
         let mut status = 0;
@@ -235,10 +239,10 @@ pub fn in_child(work: impl FnOnce()) {
     assert_eq!(Child::start(work).wait(), Ok(0));
 }
 
-/// Only for a [`Child`], which has one thread.
+/// Only where no other thread runs, as in a [`Child`].
 pub fn set_env(name: &str, value: &str) {
     let (name, value) = (CString::new(name).unwrap(), CString::new(value).unwrap());
-    // SAFETY: both end in a NUL, and no other thread exists.
+    // SAFETY: both end in a NUL, and no other thread runs.
     unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) };
 }
 

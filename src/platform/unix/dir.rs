@@ -1,8 +1,8 @@
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use super::{Fd, File, c_string, call, entries, os_error};
-use crate::platform::{Access, MAX_PATH, Space};
+use super::{Fd, File, c_string, call, entries, large, os_error};
+use crate::platform::{Access, MAX_PATH, Named, Space};
 use crate::value::Error;
 
 /// `NAME_MAX` and a NUL.
@@ -71,9 +71,13 @@ impl Dir {
         Ok(unless(libc::ENOENT, Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
     }
 
-    /// Whether anything has this name, or might.
-    pub fn has(&self, name: &str) -> bool {
-        !matches!(self.open_file(name), Ok(None))
+    pub fn look_up(&self, name: &str) -> Result<Named, Error> {
+        match self.open_dir(name).map_err(|error| (error.os_code(), error)) {
+            Ok(_) => Ok(Named::Folder),
+            Err((Some(libc::ENOENT), _)) => Ok(Named::Nothing),
+            Err((Some(libc::ENOTDIR | libc::ELOOP), _)) => Ok(Named::Other),
+            Err((_, error)) => Err(error),
+        }
     }
 
     /// Moves an entry into `to`, replacing any file of that name.
@@ -115,9 +119,9 @@ impl Dir {
 
     #[allow(clippy::unnecessary_cast)] // The fields' widths differ between systems.
     pub fn space(&self) -> Option<Space> {
-        let mut stats = MaybeUninit::<libc::statvfs>::zeroed();
+        let mut stats = MaybeUninit::<large::statvfs>::zeroed();
         // SAFETY: the pointer is to a whole `statvfs`.
-        call(|| unsafe { libc::fstatvfs(self.0.0, stats.as_mut_ptr()) }).ok()?;
+        call(|| unsafe { large::fstatvfs(self.0.0, stats.as_mut_ptr()) }).ok()?;
         // SAFETY: it holds only integers, and was zeroed.
         let stats = unsafe { stats.assume_init() };
         let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize as u64);

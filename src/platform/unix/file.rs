@@ -64,17 +64,17 @@ impl File {
 
     /// Whether the file has been deleted since it was opened.
     pub fn is_deleted(&self) -> bool {
-        let mut stats = MaybeUninit::<libc::stat>::zeroed();
+        let mut stats = MaybeUninit::<large::stat>::zeroed();
         // SAFETY: the pointer is to a whole `stat`, which holds only integers and was zeroed.
-        unsafe { libc::fstat(self.0.0, stats.as_mut_ptr()) == 0 && stats.assume_init().st_nlink == 0 }
+        unsafe { large::fstat(self.0.0, stats.as_mut_ptr()) == 0 && stats.assume_init().st_nlink == 0 }
     }
 
     /// The longest file that this process may write. Going past it would raise `SIGXFSZ`.
-    #[allow(clippy::unnecessary_cast)] // `rlim_t` has 32 bits on some ABIs.
+    #[allow(clippy::unnecessary_cast)] // `rlim_t` is signed on some systems.
     pub fn size_limit() -> u64 {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        let mut limit = large::rlimit { rlim_cur: !0, rlim_max: !0 };
         // SAFETY: the pointer is to a whole `rlimit`.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        if limit.rlim_cur == libc::RLIM_INFINITY { u64::MAX } else { limit.rlim_cur as u64 }
+        unsafe { large::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        limit.rlim_cur as u64
     }
 }

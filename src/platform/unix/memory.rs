@@ -26,6 +26,22 @@ impl Memory {
         Self::map(length, libc::MAP_SHARED, file.0.0)
     }
 
+    /// Moves the first `kept` bytes to a longer mapping, in pieces, so that they are never in memory twice.
+    pub fn grow(&mut self, length: usize, mut kept: usize) -> Result<(), Error> {
+        /// A multiple of every page size.
+        const PIECE: usize = 1 << 20;
+        let mut old = core::mem::replace(self, Self::zeroed(length)?);
+        while kept > PIECE {
+            let start = (kept - 1) / PIECE * PIECE;
+            self[start..kept].copy_from_slice(&old[start..kept]);
+            // The rest of the old mapping becomes a value of its own, which unmaps it.
+            drop(Self { start: old.start.wrapping_add(start), length: old.length - start });
+            (old.length, kept) = (start, start);
+        }
+        self[..kept].copy_from_slice(&old[..kept]);
+        Ok(())
+    }
+
     /// Stores `value` at once, after every earlier store and before every later one, so that the
     /// file makes sense whenever the process dies.
     pub fn publish(&mut self, offset: usize, value: u32) {

@@ -25,7 +25,7 @@ cfg_if::cfg_if! {
     }
 }
 
-/// The calls whose offsets have 64 bits on every ABI.
+/// The calls whose offsets and sizes have 64 bits on every ABI.
 mod large {
     cfg_if::cfg_if! {
         if #[cfg(any(target_os = "android", all(target_os = "linux", target_env = "gnu")))] {
@@ -33,6 +33,16 @@ mod large {
         } else {
             pub use libc::{ftruncate, lseek, pread, pwrite};
             pub const O_LARGEFILE: core::ffi::c_int = 0;
+        }
+    }
+    cfg_if::cfg_if! {
+        if #[cfg(all(target_os = "linux", target_env = "gnu"))] {
+            pub use libc::{fstat64 as fstat, fstatvfs64 as fstatvfs, stat64 as stat, statvfs64 as statvfs};
+            pub use libc::{getrlimit64 as getrlimit, rlimit64 as rlimit};
+        } else if #[cfg(all(target_os = "android", target_pointer_width = "32"))] {
+            pub use libc::{fstat, fstatvfs, getrlimit64 as getrlimit, rlimit64 as rlimit, stat, statvfs};
+        } else {
+            pub use libc::{fstat, fstatvfs, getrlimit, rlimit, stat, statvfs};
         }
     }
 }
@@ -93,7 +103,12 @@ impl Fd {
         }
         // The process has closed a standard stream, and whatever it still prints would land in this file.
         // SAFETY: `fcntl` only acts on the descriptor.
-        call(|| unsafe { libc::fcntl(fd.0, libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) }).map(Self)
+        let moved = call(|| unsafe { libc::fcntl(fd.0, libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) });
+        if moved.is_err() && flags & libc::O_EXCL != 0 {
+            // SAFETY: the name ends in a NUL.
+            unsafe { libc::unlinkat(parent, name.as_ptr(), 0) };
+        }
+        moved.map(Self)
     }
 }
 

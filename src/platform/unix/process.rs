@@ -55,10 +55,11 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
     unsafe { libc::atexit(hook) };
 }
 
-/// A number that is not 0, and that no other running thread has.
+/// A number that is not 0, and that no other running thread has. In a forked child it differs from
+/// that of the parent's threads, whose handles libc gives out again.
 pub(crate) fn thread_id() -> usize {
     // SAFETY: `pthread_self` has no preconditions.
-    unsafe { libc::pthread_self() as usize }
+    (unsafe { libc::pthread_self() } as usize).wrapping_add(fork_generation())
 }
 
 /// A number that is higher in a forked child than in its parent. Unlike `getpid` it costs no

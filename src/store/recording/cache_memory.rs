@@ -132,11 +132,13 @@ impl CacheMemory {
 
     fn ensure(&mut self, length: usize) -> Option<()> {
         if length > self.bytes().len() {
-            let Pool::Mapped(_) = self.pool else { return None };
+            let Pool::Mapped(memory) = &mut self.pool else { return None };
             // Pages that are never touched cost nothing, so doubling only saves moves.
-            let (mut larger, used) = (Memory::zeroed(length.checked_mul(2)?).ok()?, self.used);
-            larger[..used].copy_from_slice(&self.bytes()[..used]);
-            self.pool = Pool::Mapped(Some(larger));
+            let length = length.checked_mul(2)?;
+            match memory {
+                Some(memory) => memory.grow(length, self.used).ok()?,
+                None => *memory = Some(Memory::zeroed(length).ok()?),
+            }
         }
         Some(())
     }

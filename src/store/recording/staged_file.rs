@@ -30,6 +30,8 @@ pub(super) struct StagedFile {
     spare: u64,
     /// A failed write left bytes after `drained`, and could not take them back.
     has_debris: bool,
+    /// The record after `drained` is one that the next is to overwrite.
+    has_preview: bool,
     /// `None` after the end, or where it could not be made: each record is then written at once.
     tail: Option<Memory>,
     staged: usize,
@@ -40,8 +42,17 @@ impl StagedFile {
         let file = folder
             .create_file(FILE_NAME)?
             .ok_or(Error::new(Cause::BadFolder, "the folder already holds a recording"))?;
-        let mut this =
-            Self { folder, file, drained: 0, reserved: 0, spare: 0, has_debris: false, tail: None, staged: 0 };
+        let mut this = Self {
+            folder,
+            file,
+            drained: 0,
+            reserved: 0,
+            spare: 0,
+            has_debris: false,
+            has_preview: false,
+            tail: None,
+            staged: 0,
+        };
         let header = header(VERSION);
         this.file.write_at(0, &header).inspect_err(|_| this.discard())?;
         this.drained = header.len() as u64;
@@ -85,10 +96,6 @@ impl StagedFile {
         self.file.is_deleted()
     }
 
-    pub fn has_tail(&self) -> bool {
-        self.tail.is_some()
-    }
-
     fn capacity(&self) -> usize {
         self.tail.as_ref().map_or(0, |tail| tail.len() - tail::HEADER_BYTES)
     }
@@ -97,12 +104,9 @@ impl StagedFile {
     /// room for after it, or `None` for a record that must be kept, which may use the slack.
     pub fn append(&mut self, length: u64, spare: Option<u64>, fill: Fill<'_>) -> Result<(), Error> {
         self.spare = spare.unwrap_or(0);
-        if self.has_debris {
-            self.file.truncate(self.drained)?;
-            self.has_debris = false;
-        }
+        self.clear_debris()?;
         let usable = self.capacity().saturating_sub(spare.map_or(0, |_| SLACK)) as u64;
-        if length >= DIRECT_FROM || length > usable {
+        if length >= DIRECT_FROM || length > usable || self.has_preview {
             return self.write_directly(length, fill);
         }
         if self.staged as u64 + length > usable {
@@ -113,12 +117,23 @@ impl StagedFile {
         Ok(())
     }
 
-    /// Shows a record to readers only until the next one takes its place, if the tail has space.
+    /// Shows a record to readers until the next one, which must be no shorter, takes its place. In the
+    /// file one call swaps them, so a death leaves one or the other. The tail serves on a full disk.
     pub fn preview(&mut self, length: u64, fill: Fill<'_>) -> Result<(), Error> {
-        if self.staged as u64 + length > self.capacity() as u64 {
-            return Ok(());
+        match self.clear_debris().and_then(|()| self.write_directly(length, fill)) {
+            Ok(()) => (self.drained, self.has_preview) = (self.drained - length, true),
+            Err(_) if self.staged as u64 + length <= self.capacity() as u64 => self.stage(length as usize, fill)?,
+            Err(error) => return Err(error),
         }
-        self.stage(length as usize, fill)
+        Ok(())
+    }
+
+    fn clear_debris(&mut self) -> Result<(), Error> {
+        if self.has_debris {
+            self.file.truncate(self.drained)?;
+            self.has_debris = false;
+        }
+        Ok(())
     }
 
     fn stage(&mut self, length: usize, fill: Fill<'_>) -> Result<(), Error> {
@@ -141,7 +156,7 @@ impl StagedFile {
     /// If this fails, the tail still has the records, and the file at most a start of the same bytes.
     fn drain(&mut self) -> Result<(), Error> {
         self.reserve(self.staged as u64);
-        let Some(memory) = &mut self.tail else { return Ok(()) };
+        let Some(memory) = self.tail.as_mut().filter(|_| self.staged > 0) else { return Ok(()) };
         self.file.write_at(self.drained, &memory[tail::HEADER_BYTES..][..self.staged])?;
         memory.publish(tail::LENGTH_AT, 0);
         self.drained += core::mem::take(&mut self.staged) as u64;
@@ -154,18 +169,20 @@ impl StagedFile {
         self.reserve(length);
         let mut small = [0; 1024];
         let buffer = match &mut self.tail {
-            Some(memory) => {
+            Some(memory) if length > small.len() as u64 => {
+                memory.publish(tail::LENGTH_AT, 0);
                 let end = memory.len().min(DIRECT_FROM as usize / 2);
                 &mut memory[tail::HEADER_BYTES..end]
             }
-            None => &mut small[..],
+            _ => &mut small[..],
         };
+        self.has_preview = false;
         let mut out = Buffered::new(&self.file, self.drained, buffer);
         match fill(&mut |bytes| out.put(bytes)).and_then(|()| out.finish()) {
             Ok(end) => self.drained = end,
             Err(error) => {
-                self.has_debris = self.file.truncate(self.drained).is_err();
-                self.reserved = self.drained;
+                (self.has_debris, self.reserved) = (true, self.drained);
+                let _ = self.clear_debris();
                 return Err(error);
             }
         }

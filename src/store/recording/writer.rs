@@ -125,13 +125,20 @@ impl Store for Recording {
         self.write_plain(record_type::FACT, &|out| head::encode_fact(out, key, value), Keep::Within(room))
     }
 
-    fn drops(&mut self, drops: &Drops) -> Result<(), Error> {
+    fn drops(&mut self, drops: &Drops, room: &mut Room) -> Result<(), Error> {
+        if *drops == self.reported {
+            return Ok(());
+        }
         self.unreported = Some(*drops);
-        let has_new_cause = drops.iter().count() > self.reported.iter().count();
-        // Without a tail nothing can be shown for the time being, so each doubling is kept instead.
-        let has_doubled =
-            drops.total() / 2 >= self.reported.total() && !self.output.file().is_some_and(|file| file.has_tail());
-        self.report_drops(if has_new_cause || has_doubled { Keep::Always } else { Keep::UntilNextRecord })
+        self.report_drops(Keep::Within(room)).or_else(|_| match self.output {
+            Output::File(_) => self.report_drops(Keep::UntilNextRecord),
+            // A sink can take nothing back, so it only hears of each new cause and each doubling.
+            Output::Stream(_) => {
+                let has_new_cause = drops.iter().count() > self.reported.iter().count();
+                let has_doubled = drops.total() / 2 >= self.reported.total();
+                if has_new_cause || has_doubled { self.report_drops(Keep::Always) } else { Ok(()) }
+            }
+        })
     }
 
     fn end(&mut self) -> Result<(), Error> {

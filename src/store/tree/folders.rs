@@ -22,8 +22,9 @@ impl Folders {
         Self { root, path: TreePath::new(), kept: heapless::Vec::new(), deepest: None }
     }
 
-    /// Opens `path` under the root, making what is missing.
-    pub fn open(&mut self, path: &str) -> Result<&Dir, Error> {
+    /// Opens the folder of `file` under the root, making what is missing. Also returns the file's name.
+    pub fn open_parent<'a>(&mut self, file: &'a str) -> Result<(&Dir, &'a str), Error> {
+        let (path, file_name) = file.rsplit_once('/').unwrap_or_default();
         if self.path != path {
             let shared = self.path.split('/').zip(path.split('/')).take_while(|(old, new)| old == new).count();
             self.kept.truncate(shared);
@@ -36,7 +37,7 @@ impl Folders {
             }
             let _ = self.path.push_str(path);
         }
-        Ok(self.current())
+        Ok((self.current(), file_name))
     }
 
     /// After a failure: someone may have removed a folder that is kept open.

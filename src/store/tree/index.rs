@@ -19,19 +19,30 @@ pub(super) const END: &str = "{\"end\":true}\n";
 pub(super) struct IndexFile {
     pub file: File,
     pub len: u64,
+    /// A line was taken back, and its bytes are still after `len`.
+    pub has_debris: bool,
 }
 
 impl IndexFile {
     /// Returns the line's length.
     pub fn append(&mut self, line: &dyn Display, buffer: &mut [u8]) -> Result<u64, Error> {
+        self.clear_debris()?;
         let mut out = Buffered::new(&self.file, self.len, buffer);
         let end = out.put_text(line).and_then(|()| out.finish()).inspect_err(|_| self.cut_to(self.len))?;
         Ok(end - core::mem::replace(&mut self.len, end))
     }
 
     pub fn cut_to(&mut self, len: u64) {
-        self.len = len;
-        let _ = self.file.truncate(len);
+        (self.len, self.has_debris) = (len, true);
+        let _ = self.clear_debris();
+    }
+
+    pub fn clear_debris(&mut self) -> Result<(), Error> {
+        if self.has_debris {
+            self.file.truncate(self.len)?;
+            self.has_debris = false;
+        }
+        Ok(())
     }
 }
 

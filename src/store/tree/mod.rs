@@ -1,26 +1,27 @@
 //! A run as a file for each dump, with an index under `meta/`.
 
+mod commit;
 mod content;
 mod folders;
 mod index;
 
 use core::fmt::{Display, Write};
 
+use commit::{REPLACED, REPLACEMENT, Undo};
 use content::Content;
 use folders::{Folders, TreePath};
 use index::{DumpLine, IndexFile};
 
 use super::buffered::{Buffered, text_len};
+use super::folder::present;
 use super::{Drops, Entry, Record, Resources, Room, RunId, RunInfo, Store, Stored, check_name};
-use crate::platform::{Access, Dir, File, Memory};
+use crate::platform::{Access, Dir, File, Memory, Named};
 use crate::value::{Cause, Error, Tensor, Value};
 
-const META: &str = "meta";
+pub(super) const META: &str = "meta";
 const INDEX: &str = "index.jsonl";
 const DROPS: &str = "drops.json";
-/// Where the new file and the old one wait while one replaces the other.
-const REPLACEMENT: &str = "replacement";
-const REPLACED: &str = "replaced";
+pub(super) const META_FILES: [&str; 2] = [DROPS, INDEX];
 
 /// A tree's folders. `meta` is last, so that a move which is cut short can be finished.
 pub(super) const ENTRIES: [&str; 3] = ["prompt", "inference", META];
@@ -30,7 +31,6 @@ const BUFFER_BYTES: usize = 32 << 10;
 const DROPS_BYTES: usize = 512;
 /// What a file costs on disk beyond its length: a part of a block, and perhaps a new folder.
 const FILE_OVERHEAD: u64 = 8 << 10;
-const RESERVE_BLOCKS_FROM: u64 = 64 << 10;
 
 const OCCUPIED: Error = Error::new(Cause::BadFolder, "the folder already holds a run");
 
@@ -42,6 +42,9 @@ pub struct Tree {
     index: IndexFile,
     drops: File,
     buffer: Memory,
+    /// What is left to take back of a dump that failed, and its path.
+    undo: Undo,
+    undo_path: TreePath,
 }
 
 impl Tree {
@@ -62,28 +65,29 @@ impl Tree {
                 self.dump(entry, data, Resources { room, scratch: &mut [0; 2048], raw_caches: None }).map(drop)
             }
             Record::Fact { key, value } => self.fact(key, value, room),
-            Record::Drops(drops) => self.drops(drops),
+            Record::Drops(drops) => self.drops(drops, room),
             Record::End => self.end(),
         }
     }
 
     pub(crate) fn create_in(root: Dir, run: &RunInfo<'_>, room: &mut Room) -> Result<Self, Error> {
         let buffer = Memory::zeroed(BUFFER_BYTES)?;
-        if ENTRIES.iter().any(|name| root.has(name)) || !root.make_dir(META, Access::Owner)? {
+        if present(&root, &ENTRIES)? != 0 || !root.make_dir(META, Access::Owner)? {
             return Err(OCCUPIED);
         }
         let started = root.open_dir(META).and_then(|meta| {
-            let index = IndexFile { file: meta.create_file(INDEX)?.ok_or(OCCUPIED)?, len: 0 };
+            let index = IndexFile { file: meta.create_file(INDEX)?.ok_or(OCCUPIED)?, len: 0, has_debris: false };
             let drops = meta.create_file(DROPS)?.ok_or(OCCUPIED)?;
-            let mut tree = Self { folders: Folders::new(root.reopen()?), meta, index, drops, buffer };
+            let (folders, undo, undo_path) = (Folders::new(root.reopen()?), Undo::Nothing, TreePath::new());
+            let mut tree = Self { folders, meta, index, drops, buffer, undo, undo_path };
             tree.append(&index::start_line(run))?;
-            tree.drops(&Drops::new())?;
+            tree.drops(&Drops::new(), room)?;
             room.spend(tree.index.len + DROPS_BYTES as u64);
             Ok(tree)
         });
         // Left behind, a `meta` with no index would pass for someone else's.
         if started.is_err() {
-            let _ = root.open_dir(META).map(|meta| [INDEX, DROPS].map(|name| meta.remove_file(name)));
+            let _ = root.open_dir(META).map(|meta| META_FILES.map(|name| meta.remove_file(name)));
             let _ = root.remove_dir(META);
         }
         started
@@ -91,53 +95,6 @@ impl Tree {
 
     fn append(&mut self, line: &dyn Display) -> Result<u64, Error> {
         self.index.append(line, &mut self.buffer)
-    }
-
-    /// Writes a dump's file and then its line, or leaves things as they were. Returns the line's length.
-    fn commit(
-        &mut self,
-        path: &str,
-        content: &Content<'_>,
-        line: &mut DumpLine<'_>,
-        scratch: &mut [u8],
-    ) -> Result<u64, Error> {
-        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        let Self { folders, meta, index, buffer, .. } = self;
-        let folder = folders.open(folder)?;
-        let new_file = folder.create_file(name)?;
-        line.replaces = new_file.is_none();
-        let mut fill = |file: File, buffer: &mut [u8]| {
-            if let Some((_, length @ RESERVE_BLOCKS_FROM..)) = line.file {
-                file.reserve(0, length);
-            }
-            let mut out = Buffered::new(&file, 0, buffer);
-            content.write(&mut out, scratch).and_then(|()| out.finish())
-        };
-        if let Some(file) = new_file {
-            return fill(file, buffer).and_then(|_| index.append(line, buffer)).inspect_err(|_| {
-                let _ = folder.remove_file(name);
-            });
-        }
-        if folder.open_dir(name).is_ok() {
-            return Err(Error::new(Cause::BadName, "another dump's subfolder has the name of this one's file"));
-        }
-        // Neither file is in place while the line is written. So a death can leave the file
-        // missing, but never one dump's bytes under the other's line.
-        let mut swap = || {
-            fill(meta.create_file(REPLACEMENT)?.ok_or(OCCUPIED)?, buffer)?;
-            folder.rename(name, meta, REPLACED)?;
-            let before = index.len;
-            let swapped =
-                index.append(line, buffer).and_then(|length| meta.rename(REPLACEMENT, folder, name).map(|()| length));
-            if swapped.is_err() {
-                index.cut_to(before);
-                meta.rename(REPLACED, folder, name)?;
-            }
-            swapped
-        };
-        let swapped = swap();
-        let _ = meta.remove_file(if swapped.is_ok() { REPLACED } else { REPLACEMENT });
-        swapped
     }
 }
 
@@ -153,9 +110,7 @@ impl Store for Tree {
         with.room.check(length + longest_line, on_disk, length.max(self.index.len + longest_line))?;
 
         let line_length = match &content {
-            Some(content) => {
-                self.commit(&path, content, &mut line, with.scratch).inspect_err(|_| self.folders.forget())
-            }
+            Some(content) => self.commit(&path, content, &mut line, with.scratch),
             None => self.append(&line),
         }?;
         with.room.spend(length + line_length);
@@ -169,7 +124,7 @@ impl Store for Tree {
         self.append(&line).map(|length| room.spend(length))
     }
 
-    fn drops(&mut self, drops: &Drops) -> Result<(), Error> {
+    fn drops(&mut self, drops: &Drops, _: &mut Room) -> Result<(), Error> {
         let object = index::drops_object(drops);
         let mut out = Buffered::new(&self.drops, 0, &mut self.buffer);
         out.put_text(&object)?;
@@ -179,6 +134,7 @@ impl Store for Tree {
     }
 
     fn end(&mut self) -> Result<(), Error> {
+        let _ = self.take_back();
         self.append(&index::END).map(drop)
     }
 
@@ -192,8 +148,10 @@ pub(super) fn earlier_run(root: &Dir, scratch: &mut [u8]) -> Result<Option<RunId
     let Some(index) = root.open_dir(META)?.open_file(INDEX)? else { return Ok(None) };
     let Some(survey) = index::survey(&index, scratch)? else { return Ok(None) };
     let mut files = 0;
-    for name in ENTRIES.iter().filter(|name| root.has(name)) {
-        count_files(&root.open_dir(name)?, 0, &mut files)?;
+    for name in ENTRIES {
+        if root.look_up(name)? != Named::Nothing {
+            count_files(&root.open_dir(name)?, 0, &mut files)?;
+        }
     }
     Ok((files <= survey.files).then_some(survey.id))
 }
