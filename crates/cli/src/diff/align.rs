@@ -94,6 +94,11 @@ pub fn align<'a>(
         let text = format!("by {how}, the run's chunks end where the reference's do at {}", ends.join(", "));
         matcher.notes.push(Code::ChunksGrouped.with(text));
     }
+    for side in [run].into_iter().chain(baseline).filter(|side| side.hides_integers) {
+        let text =
+            format!("the {}'s layer outputs are integers dumped as floats; their rounding counts as noise", side.label);
+        matcher.notes.push(Code::IntegersAsFloats.with(text));
+    }
     let matches = matcher.match_all(split.as_ref());
     let baseline_matches = baseline.map(|ours| {
         let split = if ours.chunks() == run.chunks() { split } else { chunks::infer(ours, reference, baseline_end) };

@@ -9,7 +9,7 @@ use super::align::{Alignment, Pair, Role};
 use super::limits::{ALIGNED, FEW_TOKENS, MARGIN, WIDE_MARGIN};
 use super::locate::Location;
 use super::math::{distance, dot, is_permutation, median, norm, share, subtract};
-use super::measure::{Reader, Readers};
+use super::readers::{Reader, Readers};
 use super::rows::{Cursor, Row};
 use super::signs::{Finding, Sign};
 
@@ -19,6 +19,7 @@ const F16_MAX: f32 = 65504.0;
 
 /// Scripts depend on these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 #[serde(rename_all = "snake_case")]
 pub enum CauseCode {
     Nan,
@@ -91,7 +92,7 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, l
 
 impl Sample {
     fn read<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, finding: &Finding, location: &Location) -> Option<Self> {
-        let piece = pair.tracks.run.series.pieces.iter().find(|piece| piece.dump.step == location.step)?;
+        let piece = pair.tracks.run.series.of_step(location.step).last()?;
         let mut readers = Readers::new(alignment, pair);
         let mut sample = Self { width: location.width.max(1), ..Self::default() };
         for cell in location.cells.iter().take((MAX_VALUES / sample.width).max(1)) {
@@ -266,7 +267,7 @@ fn limits(dtype: DType) -> &'static [f32] {
 
 /// Whether the step's dump is the reference's, transposed or a token off.
 fn misplaced(pair: &Pair<'_>, location: &Location) -> Option<Cause> {
-    let piece = pair.tracks.run.series.pieces.iter().find(|piece| piece.dump.step == location.step)?;
+    let piece = pair.tracks.run.series.of_step(location.step).last()?;
     let (tokens, width) = (piece.count as usize, piece.width());
     (tokens > 1 && tokens * width <= MAX_VALUES).then_some(())?;
     let read = |track| {

@@ -38,12 +38,12 @@ pub fn misfit(errors: impl IntoIterator<Item = f32>) -> Option<f32> {
 }
 
 pub fn given(layers: &LayersPerChunk, ours: &Side<'_>, theirs: &Side<'_>) -> Ends {
-    let last = theirs.chunks().last().copied().unwrap_or(0);
+    let count = theirs.chunks().last().map_or(1, |last| last.saturating_add(1));
     match layers {
-        LayersPerChunk::Same(size) => ends(&ours.chunks(), last + 1, |_| size.get().into()),
+        LayersPerChunk::Same(size) => ends(&ours.chunks(), count, |_| size.get().into()),
         LayersPerChunk::Each(sizes) => {
             let listed: Vec<u64> = ours.chunks().into_iter().filter(|chunk| *chunk < sizes.len() as u64).collect();
-            ends(&listed, last + 1, |chunk| sizes[chunk as usize].get().into())
+            ends(&listed, count, |chunk| sizes[chunk as usize].get().into())
         }
     }
 }

@@ -30,16 +30,20 @@ impl<'a> Case<'a, '_> {
         let Self { sides, alignment, judge, tolerance } = self;
         let fork = doubts::fork(sides, alignment.end);
         let mut warnings = warnings::all(sides, alignment, judge, mapping);
-        let faults = match tolerance {
-            Some(tolerance) => judge.first_violation(*tolerance).into_iter().collect(),
-            None => {
+        let mut reasons = doubts::reasons(sides, judge, fork.as_ref(), *tolerance);
+        let faults = match (tolerance, doubts::repeated_token(sides, alignment, judge)) {
+            (Some(tolerance), _) => judge.first_violation(*tolerance).into_iter().collect(),
+            (None, Some(doubt)) => {
+                reasons.push(doubt);
+                Vec::new()
+            }
+            (None, None) => {
                 self.first_fault(&mut warnings).map(|fault| judge.within(judge.trace_back(fault))).unwrap_or_default()
             }
         };
         let mut wrong = faults.iter().map(|fault| self.describe(fault));
         let forked = fork.filter(|fork| tolerance.is_some() && !fork.in_prompt).and_then(|fork| self.forked(fork));
         let first = wrong.next().or(forked);
-        let mut reasons = doubts::reasons(sides, judge, fork.as_ref(), *tolerance);
 
         let verdict = match (&first, reasons.is_empty()) {
             (Some(_), _) => Verdict::Diverged,
@@ -47,7 +51,8 @@ impl<'a> Case<'a, '_> {
             (None, false) => Verdict::Inconclusive,
         };
         if verdict == Verdict::Diverged {
-            warnings.append(&mut reasons);
+            // A fault explains the size of the error.
+            warnings.extend(reasons.drain(..).filter(|reason| reason.code != Code::TooNoisy));
         }
         Report {
             verdict,

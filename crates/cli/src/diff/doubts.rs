@@ -2,7 +2,7 @@
 
 use llmdump::Kind;
 
-use super::align::{Pair, Role};
+use super::align::{Alignment, Pair, Role};
 use super::assess::Assessment;
 use super::limits::{COARSEST_NOISE, FLOOR, MARGIN};
 use super::remark::{Code, Remark};
@@ -10,7 +10,7 @@ use super::report::{Fork, percent, place};
 use super::side::Side;
 use super::tolerance::Tolerance;
 use super::whole::Whole;
-use super::{Sides, judge::Judge};
+use super::{Sides, evidence, judge::Judge};
 
 pub fn fork(sides: &Sides<'_>, position: u64) -> Option<Fork> {
     let (run, reference) = (&sides.run.timeline, &sides.reference.timeline);
@@ -108,6 +108,19 @@ fn unjudged_whole(
         let text = format!("the bytes first differ in {place}; give their type with --describe, or use --exact");
         is_activation(pair).then_some(Code::BytesDiffer.with(text))
     }
+}
+
+/// Copies of one token share their noise, so their median is no steadier than one token, which needs the squared margin.
+pub fn repeated_token(sides: &Sides<'_>, alignment: &Alignment<'_>, judge: &Judge<'_, '_>) -> Option<Remark> {
+    let first = judge.alarms().next().filter(|_| sides.run.timeline.is_repetitive(alignment.end))?;
+    let pair = &judge.pairs[first.pair];
+    judge.alarms().all(|fault| fault.finding.score() <= MARGIN).then(|| {
+        Code::RepeatedToken.with(format!(
+            "in {}, {}, but noise can do that where the same tokens repeat; try a prompt of ordinary text",
+            place(pair, None),
+            evidence::describe(pair, &first.finding)
+        ))
+    })
 }
 
 /// An error that crept up to this size is no match, even though no one layer is to blame.

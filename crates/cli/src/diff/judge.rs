@@ -113,9 +113,9 @@ impl<'a, 'p> Judge<'a, 'p> {
         let pair = &self.pairs[index];
         let key_of = |index: usize| self.pairs[index].tracks.reference.series.key;
         match source_of(key_of(index).name)? {
-            Source::LayerInput => {
-                pair.input.filter(|input| self.pairs[*input].layers.map_or(0, |l| l.1 + 1) == key_of(index).chunk)
-            }
+            Source::LayerInput => pair.input.filter(|input| {
+                self.pairs[*input].layers.map_or(0, |(_, last)| last.saturating_add(1)) == key_of(index).chunk
+            }),
             Source::Inner(names) => {
                 let in_layer =
                     (pair.input.unwrap_or(0)..index).filter(|other| key_of(*other).chunk == key_of(index).chunk);

@@ -1,16 +1,14 @@
 //! The mapping file, which says how a runtime's names and chunks correspond to the reference's.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use llmdump::__private::Names;
 use serde::{Deserialize, Deserializer};
 
-const MAX_BYTES: u64 = 1 << 20;
+use crate::run::toml_file;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,28 +49,8 @@ fn globs<'de, D: Deserializer<'de>>(toml: D) -> Result<Option<Names>, D::Error> 
 
 impl Mapping {
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
-            Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
-        };
-        read().with_context(|| format!("cannot read the mapping {}", path.display()))
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        let table: toml::Table = match text.parse() {
-            Ok(table) => table,
-            Err(error) => {
-                let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-                bail!("line {}: {}", before.matches('\n').count() + 1, error.message())
-            }
-        };
-        let table: toml::Table = table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
-        match table.try_into() {
-            Ok(mapping) => Ok(mapping),
-            Err(error) => bail!("{}", error.to_string().trim().replace('\n', " ")),
-        }
+        let mapping = toml_file::read(path).and_then(toml_file::fields);
+        mapping.with_context(|| format!("cannot read the mapping {}", path.display()))
     }
 
     pub fn rename<'a>(&'a self, name: &'a str) -> &'a str {
@@ -81,6 +59,11 @@ impl Mapping {
 
     pub fn ignores(&self, name: &str) -> bool {
         self.ignore.as_ref().is_some_and(|ignored| ignored.contains(name))
+    }
+
+    /// Whether `name` is on either side of a renaming.
+    pub fn renames(&self, name: &str) -> bool {
+        self.names.contains_key(name) || self.reference_names().any(|given| given == name)
     }
 
     /// The names that the file expects the reference to have.

@@ -25,6 +25,11 @@ pub fn norm(a: &[f32]) -> f32 {
     dot(a, a).sqrt()
 }
 
+/// Whether the values are finite, with room to square them.
+pub fn is_tame(values: &[f32]) -> bool {
+    dot(values, values) < 1e36
+}
+
 pub fn distance(a: &[f32], b: &[f32]) -> f32 {
     lanes(a, b, |sum, a, b| sum + (a - b) * (a - b)).iter().sum::<f32>().sqrt()
 }
@@ -33,6 +38,12 @@ pub fn largest_difference(a: &[f32], b: &[f32]) -> f32 {
     // Unlike `f32::max`, a plain comparison is one instruction.
     let larger = |most: f32, a: f32, b: f32| if (a - b).abs() > most { (a - b).abs() } else { most };
     lanes(a, b, larger).into_iter().fold(0.0, f32::max)
+}
+
+/// Whether the values are equal, taking NaN to equal NaN.
+pub fn are_same<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> bool {
+    let is_same = |a: f64, b: f64| a == b || a.is_nan() && b.is_nan();
+    a.iter().zip(b).fold(true, |so_far, (a, b)| so_far & is_same((*a).into(), (*b).into()))
 }
 
 pub fn subtract(a: &[f32], b: &[f32], out: &mut Vec<f32>) {

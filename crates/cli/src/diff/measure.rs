@@ -1,12 +1,15 @@
 //! Reads one pair of series, token by token.
 
 use anyhow::Result;
+use llmdump::Kind;
 
 use super::align::{Alignment, Pair, Role, Tracks};
-use super::gap::{Gap, Meter, Values};
-use super::math::{dot, is_permutation, largest_difference, norm, share};
+use super::gap::{Gap, Meter};
+use super::math::{are_same, is_permutation, is_tame, largest_difference, norm, share};
 use super::piece::{Content, Piece};
-use super::rows::{Cursor, Row, Track};
+use super::readers::Readers;
+use super::repeats::Repeats;
+use super::rows::Track;
 use super::tolerance::Tolerance;
 use super::whole::{self, Whole};
 
@@ -39,6 +42,7 @@ pub struct BaselineGaps {
 pub struct Totals {
     pub step: u64,
     pub tokens: u32,
+    pub differs: bool,
     pub largest_error: f32,
     pub run_energy: f64,
     pub reference_energy: f64,
@@ -76,97 +80,6 @@ pub struct Measured {
     pub omissions: Omissions,
 }
 
-/// One run's part in the comparison of a token.
-pub struct Reader<'a> {
-    cursor: Cursor<'a>,
-    input_cursor: Option<Cursor<'a>>,
-    pub row: Row,
-    pub input: Row,
-    pub has_row: bool,
-    pub has_input: bool,
-}
-
-impl<'a> Reader<'a> {
-    fn read_input(&mut self, like: &Piece<'_>, position: u64) {
-        // Damage to the input is reported with its own pair.
-        let read = |cursor: &mut Cursor<'a>| cursor.read_beside(like, position, &mut self.input).unwrap_or(false);
-        self.has_input = self.input_cursor.as_mut().is_some_and(read) && is_tame(&self.input.values);
-    }
-
-    fn values(&self, range: std::ops::Range<usize>) -> Values<'_> {
-        Values { values: &self.row.values[range], row: &self.row, input: self.has_input.then_some(&self.input) }
-    }
-}
-
-/// The rows of one token in each run.
-pub struct Readers<'a> {
-    pub run: Reader<'a>,
-    pub reference: Reader<'a>,
-    pub baseline: Option<Reader<'a>>,
-    baseline_end: u64,
-}
-
-impl<'a> Readers<'a> {
-    pub fn new(alignment: &Alignment<'a>, pair: &Pair<'a>) -> Self {
-        let input = pair.input.filter(|_| pair.role.is_stage()).map(|input| alignment.pairs[input].tracks);
-        let reader = |track, input: Option<_>| Reader {
-            cursor: Cursor::new(track),
-            input_cursor: input.map(Cursor::new),
-            row: Row::default(),
-            input: Row::default(),
-            has_row: false,
-            has_input: false,
-        };
-        let Tracks { run, reference, baseline } = pair.tracks;
-        Self {
-            run: reader(run, input.map(|input| input.run)),
-            reference: reader(reference, input.map(|input| input.reference)),
-            baseline: baseline.map(|baseline| reader(baseline, input.and_then(|input| input.baseline))),
-            baseline_end: alignment.baseline_end,
-        }
-    }
-
-    /// Reads the run's `piece` at `position` and what lies beside it. Returns whether the reference has that row.
-    pub fn read(&mut self, piece: &'a Piece<'a>, position: u64) -> Result<bool> {
-        let Self { run, reference, baseline, baseline_end } = self;
-        if !reference.cursor.read_beside(piece, position, &mut reference.row)? {
-            return Ok(false);
-        }
-        run.cursor.read(piece, position, &mut run.row)?;
-        run.read_input(piece, position);
-        reference.read_input(piece, position);
-        run.has_input &= reference.has_input && run.input.values.len() == reference.input.values.len();
-        reference.has_input = run.has_input;
-        if let Some(baseline) = baseline {
-            baseline.read_input(piece, position);
-            baseline.has_input &= run.has_input && baseline.input.values.len() == run.input.values.len();
-            baseline.has_row = position < *baseline_end
-                && baseline.cursor.read_beside(piece, position, &mut baseline.row)?
-                && baseline.has_input == run.has_input;
-        }
-        Ok(true)
-    }
-
-    /// Cuts the rows to one width, if they can be. Only logits may differ: runtimes pad the vocabulary.
-    pub fn fit_widths(&mut self, role: Role) -> bool {
-        let widths = [self.run.row.values.len(), self.reference.row.values.len()];
-        let (width, widest) = (widths[0].min(widths[1]), widths[0].max(widths[1]));
-        let fits = |other: usize| other == width || role == Role::Logits && other > width && other - width <= width / 8;
-        if let Some(baseline) = &mut self.baseline {
-            baseline.has_row &= fits(baseline.row.values.len());
-        }
-        for reader in [&mut self.run, &mut self.reference].into_iter().chain(&mut self.baseline) {
-            reader.row.values.truncate(width);
-        }
-        fits(widest)
-    }
-}
-
-/// Whether the values are finite, with room to square them.
-fn is_tame(values: &[f32]) -> bool {
-    dot(values, values) < 1e36
-}
-
 /// Makes two rows fit for arithmetic. Returns whether `ours` has a NaN or an infinity that `right` lacks.
 fn tame(ours: &mut [f32], right: &mut [f32]) -> bool {
     const LARGEST: f32 = 1e15;
@@ -190,6 +103,7 @@ struct Pass<'a, 'p> {
     tolerance: Option<Tolerance>,
     readers: Readers<'a>,
     measured: Measured,
+    repeats: Repeats,
     /// The index, error and values of the worst cell so far.
     worst: (usize, f32, Vec<f32>, Vec<f32>),
 }
@@ -213,7 +127,8 @@ pub fn measure<'a>(
         omissions: Omissions::default(),
     };
     let readers = Readers::new(alignment, pair);
-    let mut pass = Pass { alignment, pair, tolerance, readers, measured, worst: Default::default() };
+    let mut pass =
+        Pass { alignment, pair, tolerance, readers, measured, repeats: Repeats::default(), worst: Default::default() };
     let mut damage = run.series.damage.clone().or(reference.series.damage.clone());
     for piece in &run.series.pieces {
         if let Err(error) = pass.compare_piece(piece) {
@@ -250,6 +165,11 @@ impl<'a> Pass<'a, '_> {
         let cursor = &self.readers.reference.cursor;
         let beside = cursor.find(piece, piece.end() - 1);
         if piece.content != Content::Numbers || beside.is_some_and(|beside| beside.content != Content::Numbers) {
+            // These hold something for each token of their step, so those of another split cannot be equal.
+            let is_by_token = matches!(piece.dump.kind, Kind::Inputs | Kind::ChunkOutput);
+            let count = |beside: &Piece<'_>| self.pair.tracks.reference.side.timeline.span(beside.dump.step).count;
+            let beside =
+                beside.filter(|beside| piece.content != Content::Opaque || !is_by_token || count(beside) == span.count);
             if !has_step || span.end() <= self.alignment.end {
                 match whole::compare(&self.pair.tracks, piece, beside)? {
                     Some(whole) => self.measured.wholes.push(whole),
@@ -301,16 +221,20 @@ impl<'a> Pass<'a, '_> {
         let head_dim =
             head_dims.into_iter().find(|size| self.pair.role == Role::Cache && *size > 0 && width % size == 0);
         let cell_width = head_dim.unwrap_or(width);
-        let exact = match self.tolerance {
-            Some(_) => Some((
+        totals.differs = totals.differs || !are_same(&run.row.values, &reference.row.values);
+        let may_differ = !totals.differs && (run.row.is_narrowed || reference.row.is_narrowed);
+        let exact = match self.tolerance.is_some() || may_differ {
+            true => Some((
                 run.cursor.widen(piece, position, &run.row)?,
                 reference.cursor.widen(beside, position, &reference.row)?,
             )),
-            None => None,
+            false => None,
         };
+        totals.differs |= may_differ && exact.as_ref().is_some_and(|(ours, right)| !are_same(ours, right));
         let is_wild = !is_tame(&run.row.values) || !is_tame(&reference.row.values);
         if is_wild && reference.row.values.iter().any(|value| value.is_nan()) {
             self.measured.omissions.reference_nan.get_or_insert(step);
+            totals.error_energy = f64::NAN;
         }
         let baseline =
             baseline.as_ref().filter(|baseline| baseline.has_row && !is_wild && is_tame(&baseline.row.values));
@@ -336,6 +260,9 @@ impl<'a> Pass<'a, '_> {
             totals.reference_energy += f64::from(cell.gap.norm).powi(2);
             totals.error_energy += if cell.is_broken { f64::NAN } else { f64::from(cell.gap.error).powi(2) };
             totals.largest_error = totals.largest_error.max(largest_difference(ours.values, right.values));
+            if self.pair.role == Role::Cache && !self.repeats.admits(&cell) {
+                continue;
+            }
             let excess = share(cell.gap.error, cell.gap.floor);
             if excess > self.worst.1 {
                 self.worst = (self.measured.cells.len(), excess, ours.values.to_vec(), right.values.to_vec());

@@ -1,7 +1,7 @@
 //! `llmdump diff`: finds where a run first departs from a reference. docs/diagnosis.md explains the method.
 //!
-//! The runs are arranged (`side`, `timeline`, `piece`, `rows`) and paired (`align`, `chunks`, `mapping`). Each pair is
-//! read (`measure`, `gap`, `whole`) and tested (`signs`, `assess`). Then `judge` picks the first wrong one, `locate` and
+//! The runs are arranged (`side`, `timeline`, `piece`, `rows`, `grid`) and paired (`align`, `chunks`, `mapping`). Each pair is
+//! read (`measure`, `readers`, `gap`, `whole`) and tested (`signs`, `assess`). Then `judge` picks the first wrong one, `locate` and
 //! `cause` look closer at it, and `conclude` makes the report, with its `doubts` and `warnings`.
 
 mod align;
@@ -12,6 +12,7 @@ mod conclude;
 mod doubts;
 mod evidence;
 mod gap;
+mod grid;
 mod heat;
 mod html;
 mod judge;
@@ -21,7 +22,9 @@ mod mapping;
 mod math;
 mod measure;
 mod piece;
+mod readers;
 mod remark;
+mod repeats;
 mod report;
 mod rows;
 mod side;
@@ -36,6 +39,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use llmdump::Kind;
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::run::{ReadArgs, Run};
@@ -132,11 +137,16 @@ fn compare(args: &Args) -> Result<Verdict> {
     let baseline = baseline.as_ref().map(|other| Side::new(other, "baseline", sequence_of(other), Some(&mapping)));
     let mut baseline = baseline.transpose()?;
     place(&mut run, &mut reference, baseline.as_mut());
+    for side in [&mut run].into_iter().chain(&mut baseline) {
+        // Where the reference has round numbers too, they are the model's own.
+        side.hides_integers = tolerance.is_none() && grid::hides_integers(side) && !grid::hides_integers(&reference);
+    }
 
     let sides = Sides { run: &run, reference: &reference, baseline: baseline.as_ref() };
     let alignment = align::align(sides.run, sides.reference, sides.baseline, &mapping);
+    let workers = workers(&sides)?;
     let columns = args.html.is_some().then(|| columns(&alignment));
-    let (assessments, spots) = assess_all(&alignment, tolerance, columns);
+    let (assessments, spots) = workers.install(|| assess_all(&alignment, tolerance, columns));
     let judge = Judge::new(&alignment, assessments);
     let report = Case { sides, alignment: &alignment, judge: &judge, tolerance }.report(&mapping);
 
@@ -156,6 +166,16 @@ fn place(run: &mut Side<'_>, reference: &mut Side<'_>, baseline: Option<&mut Sid
     if let Some(baseline) = baseline {
         baseline.place(Timeline::new(&timeline::read_steps(baseline), &run.timeline));
     }
+}
+
+/// Each thread holds a dump of every run, so the run with the largest caches decides how many there are.
+fn workers(sides: &Sides<'_>) -> Result<ThreadPool> {
+    let of = |side: &Side<'_>| {
+        let caches = side.series.values().filter(|series| series.key.kind == Kind::Cache);
+        side.run.workers(&caches.flat_map(|series| &series.pieces).map(|piece| piece.dump).collect::<Vec<_>>())
+    };
+    let fewer = |pool: ThreadPool, side| Ok(std::cmp::min_by_key(pool, of(side)?, ThreadPool::current_num_threads));
+    sides.all().skip(1).try_fold(of(sides.run)?, fewer)
 }
 
 fn columns(alignment: &Alignment<'_>) -> Columns {

@@ -1,5 +1,7 @@
 //! One dump, seen as a row of values for each token.
 
+use std::num::NonZeroU32;
+
 use anyhow::{Context, Result};
 use llmdump::{DType, Form, Kind, TensorInfo};
 
@@ -30,6 +32,8 @@ pub struct Piece<'a> {
     pub inner: u32,
     /// The size of a head where the shape shows one, else 0.
     pub head_dim: u32,
+    /// Its step's [`Span::fed`].
+    pub fed: Option<NonZeroU32>,
 }
 
 /// The token axis (none for a single row), the first position, and the indices to skip and to take.
@@ -49,6 +53,7 @@ impl<'a> Piece<'a> {
                 let count = shape[marked.axis] - marked.padding_before - marked.padding_after;
                 (Some(marked.axis), marked.first_position, marked.padding_before, count)
             }
+            None if content == Content::Opaque && !key.kind.has_step() => (None, 0, 0, 1),
             None if content == Content::Opaque => last_row(span),
             None if key.kind == Kind::Cache => place_cache(shape, span),
             None => place(shape, key.kind, span),
@@ -65,12 +70,14 @@ impl<'a> Piece<'a> {
             dump,
             content,
             first,
-            count: if outer * inner == 0 { 0 } else { narrow(count)? },
+            // Empty text still differs from other text.
+            count: if outer * inner == 0 && content != Content::Opaque { 0 } else { narrow(count)? },
             skip: narrow(skip)?,
             outer: narrow(outer)?,
             length: narrow(length)?,
             inner: narrow(inner)?,
             head_dim: narrow(head_dim)?,
+            fed: span.fed.filter(|_| key.kind.has_step()),
         })
     }
 

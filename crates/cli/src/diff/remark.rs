@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     // Why it cannot tell. Beside a divergence these are warnings.
@@ -14,6 +15,7 @@ pub enum Code {
     SummariesDiffer,
     BytesDiffer,
     TooNoisy,
+    RepeatedToken,
     NothingCompared,
     NoLayerCompared,
     // Warnings.
@@ -34,6 +36,7 @@ pub enum Code {
     Reordered,
     NotReordered,
     RotatedCache,
+    IntegersAsFloats,
     // Why something went unmatched, besides `ShapeMismatch`.
     NoCounterpart,
     MissingRows,
@@ -50,4 +53,27 @@ pub struct Remark {
     pub code: Code,
     /// For people, and free to change.
     pub text: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::cause::CauseCode;
+    use super::Code;
+
+    #[test]
+    fn every_released_code_keeps_its_name() {
+        let remarks = "different_prompts empty damaged shape_mismatch reference_nan summaries_differ bytes_differ \
+            too_noisy repeated_token nothing_compared no_layer_compared different_models different_fingerprints \
+            unclosed drops no_tokens unknown_name partial_baseline noisier_than_baseline summaries_only input_differs \
+            response_differs doubtful_token chunks_grouped reordered not_reordered rotated_cache integers_as_floats \
+            no_counterpart missing_rows";
+        let causes =
+            "nan overflow zeros saturation scale offset permutation transpose shift skipped channels attention";
+        for code in remarks.split(' ') {
+            serde_json::from_value::<Code>(code.into()).unwrap();
+        }
+        for code in causes.split(' ') {
+            serde_json::from_value::<CauseCode>(code.into()).unwrap();
+        }
+    }
 }

@@ -12,7 +12,7 @@ use super::remark::Remark;
 use super::signs::Sign;
 use super::tolerance::Tolerance;
 use super::whole::Whole;
-use crate::run::{Details, Dump, Run};
+use crate::run::{Context, Dump, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,8 +57,7 @@ pub struct First<'a> {
     /// One for each position, where the run has it.
     pub token_ids: Vec<Option<i64>>,
     pub heads: Vec<u32>,
-    #[serde(rename = "context", serialize_with = "context_of")]
-    pub details: Option<Details>,
+    pub context: Option<Context>,
     pub evidence: Vec<String>,
     pub cause: Option<Cause>,
     /// The index in `tensors`.
@@ -76,14 +75,10 @@ impl<'a> First<'a> {
             chunk: dump.kind.has_chunk().then_some(dump.chunk),
             name: run.name(dump),
             kind: dump.kind.name(),
-            details: run.describe(dump).ok(),
+            context: run.describe(dump).ok().and_then(|details| details.context),
             ..Self::default()
         }
     }
-}
-
-fn context_of<S: Serializer>(details: &Option<Details>, serializer: S) -> Result<S::Ok, S::Error> {
-    details.as_ref().and_then(|details| details.context.as_ref()).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -172,7 +167,7 @@ impl<'a> PairMetrics<'a> {
 
     fn of_rows(pair: &Pair<'a>, totals: &Totals) -> Self {
         let (ours, right) = (totals.run_energy.sqrt(), totals.reference_energy.sqrt());
-        let identical = totals.error_energy == 0.0;
+        let identical = !totals.differs;
         // By the law of cosines, which keeps its digits when the two are close.
         let cosine = 1.0 - (totals.error_energy - (ours - right).powi(2)) / (2.0 * ours * right);
         Self {

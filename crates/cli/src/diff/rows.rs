@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use llmdump::{DType, Tensor};
 
+use super::grid;
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
 use crate::run::{Dump, Loaded};
@@ -74,29 +75,45 @@ pub struct Row {
     pub relative_rounding: f32,
     /// The same for integers, in the values' units.
     pub absolute_rounding: f32,
+    /// Whether the stored type has more digits than `values`.
+    pub is_narrowed: bool,
 }
 
 pub struct Cursor<'a> {
     track: Track<'a>,
-    /// The last piece that starts at each position.
+    /// By their first position, without those that a later step went back over.
     by_first: BTreeMap<u64, &'a Piece<'a>>,
     open: Option<(&'a Piece<'a>, Loaded<'a>)>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(track: Track<'a>) -> Self {
-        Self { track, by_first: track.series.pieces.iter().map(|piece| (piece.first, piece)).collect(), open: None }
+        let mut by_first = BTreeMap::new();
+        for piece in &track.series.pieces {
+            by_first.split_off(&piece.first);
+            by_first.insert(piece.first, piece);
+        }
+        Self { track, by_first, open: None }
     }
 
-    /// The piece of the same step and positions as `like`.
+    /// The piece of the same step, positions and tokens as `like`, and if possible of its form.
     pub fn twin(&self, like: &Piece<'_>) -> Option<&'a Piece<'a>> {
-        let pieces = &self.track.series.pieces;
-        let found = &pieces[pieces.binary_search_by_key(&like.dump.step, |piece| piece.dump.step).ok()?];
-        ((found.first, found.count) == (like.first, like.count)).then_some(found)
+        let is_twin = |piece: &&Piece<'_>| {
+            (piece.first, piece.count) == (like.first, like.count)
+                && piece.fed.zip(like.fed).is_none_or(|(a, b)| a == b)
+        };
+        let pieces = self.track.series.of_step(like.dump.step).iter();
+        pieces.filter(is_twin).max_by_key(|piece| piece.dump.form == like.dump.form)
     }
 
-    pub fn covering(&self, position: u64) -> Option<&'a Piece<'a>> {
-        self.by_first.range(..=position).next_back().map(|found| *found.1).filter(|piece| piece.holds(position))
+    /// Whether no later step does `position` again.
+    pub fn is_final(&self, piece: &Piece<'_>, position: u64) -> bool {
+        position < self.track.side.timeline.span(piece.dump.step).redone_from
+    }
+
+    fn covering(&self, position: u64) -> Option<&'a Piece<'a>> {
+        let (_, piece) = self.by_first.range(..=position).next_back()?;
+        (piece.holds(position) && self.is_final(piece, position)).then_some(piece)
     }
 
     /// The piece to set beside `like` at `position`. A twin is best, since a cache may change from step to step.
@@ -105,15 +122,20 @@ impl<'a> Cursor<'a> {
     }
 
     fn tensor(&mut self, piece: &'a Piece<'a>) -> Result<Tensor<'_>> {
-        let open = match self.open.take() {
-            Some(open) if std::ptr::eq(open.0, piece) => open,
-            _ => (piece, self.track.side.run.load(piece.dump)?),
+        // The last one goes first: it may be a cache that was rebuilt on the heap.
+        let kept = self.open.take().filter(|open| std::ptr::eq(open.0, piece));
+        let open = match kept {
+            Some(open) => open,
+            None => (piece, self.track.side.run.load(piece.dump)?),
         };
         Ok(self.open.insert(open).1.tensor())
     }
 
     pub fn read(&mut self, piece: &'a Piece<'a>, position: u64, row: &mut Row) -> Result<()> {
+        let is_on_grid = self.track.side.hides_integers && self.track.series.key.is_stream();
         let tensor = self.tensor(piece)?;
+        row.is_narrowed =
+            matches!(tensor.info().dtype(), DType::F64 | DType::I64 | DType::U64 | DType::I32 | DType::U32);
         row.values.resize(piece.width(), 0.0);
         for (start, part) in piece.row_starts(position).zip(row.values.chunks_exact_mut(piece.inner as usize)) {
             tensor.dequantize_into(start, part)?;
@@ -124,6 +146,9 @@ impl<'a> Cursor<'a> {
             let squares: f32 = (0..channels).map(|channel| quantization.get(channel).0.powi(2)).sum();
             (squares / channels as f32 / 12.0).sqrt()
         });
+        if is_on_grid && row.absolute_rounding == 0.0 {
+            row.absolute_rounding = grid::rounding(row).unwrap_or(0.0);
+        }
         if let Some(reorder) = self.track.reorder {
             reorder.apply(&mut row.values);
         }
@@ -140,10 +165,10 @@ impl<'a> Cursor<'a> {
 
     /// `row` as just read, with the digits that `f32` dropped from wider types.
     pub fn widen(&mut self, piece: &'a Piece<'a>, position: u64, row: &Row) -> Result<Vec<f64>> {
-        let tensor = self.tensor(piece)?;
-        if !matches!(tensor.info().dtype(), DType::F64 | DType::I64 | DType::U64 | DType::I32 | DType::U32) {
+        if !row.is_narrowed {
             return Ok(row.values.iter().copied().map(f64::from).collect());
         }
+        let tensor = self.tensor(piece)?;
         let indices = piece.row_starts(position).flat_map(|start| start..start + piece.inner as usize);
         let mut values: Vec<f64> = indices.map(|index| tensor.dequantized(index).unwrap_or(f64::NAN)).collect();
         if let Some(reorder) = self.track.reorder {

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use super::report::{First, Report, Verdict, percent, ranges};
-use crate::run::Details;
 use crate::terminal::{BAD, Escaped, FAINT, GOOD, STRONG, WARNING, counted};
 
 /// Of lines, and of names in a line. The page and the JSON have them all.
@@ -47,11 +46,7 @@ pub fn details(report: &Report<'_>) -> Vec<(&'static str, String)> {
         add("where", extent(first));
         add(
             "source",
-            first
-                .details
-                .as_ref()
-                .and_then(Details::origin)
-                .map(|at| format!("{}:{} in {} ({})", at.file, at.line, at.function, at.path)),
+            first.context.as_ref().map(|at| format!("{}:{} in {} ({})", at.file, at.line, at.function, at.path)),
         );
         add("likely cause", first.cause.as_ref().map(|cause| cause.text.clone()));
         first.evidence.iter().for_each(|line| add("evidence", Some(line.clone())));

@@ -1,9 +1,12 @@
 //! Which positions each step of a run covers, and the token at each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroU32;
 
 use llmdump::{Form, Kind, Scalar, TensorInfo};
 
+use super::limits::FEW_TOKENS;
 use super::side::{EARLIER_TOKENS, EMBEDDINGS, OUTPUT, Side, TOKENS};
 use crate::run::Dump;
 
@@ -17,6 +20,8 @@ pub struct Span {
     pub length: usize,
     /// The first position that a later step does again, as after a rejected draft.
     pub redone_from: u64,
+    /// A hash of the ids. Two drafts for the same positions differ in it.
+    pub fed: Option<NonZeroU32>,
 }
 
 impl Span {
@@ -55,7 +60,13 @@ impl Timeline {
                 _ if position == 0 => 0,
                 _ => position.saturating_add(step - next_step),
             });
-            let span = Span { start, ..found.span };
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&found.ids);
+            let span =
+                Span { start, fed: NonZeroU32::new(hash as u32).filter(|_| !found.ids.is_empty()), ..found.span };
+            // What a rejected draft had past this step's end is gone too.
+            if start > 0 {
+                timeline.tokens.split_off(&start);
+            }
             timeline.tokens.extend((0..start).zip(found.earlier_ids.iter().copied()));
             timeline.tokens.extend((start..span.end()).zip(found.ids.iter().copied()));
             timeline.spans.insert(step, span);
@@ -76,6 +87,13 @@ impl Timeline {
     pub fn step_at(&self, position: u64) -> Option<(u64, Span)> {
         let mut spans = self.spans.iter().rev();
         spans.find(|(_, span)| (span.start..span.end()).contains(&position)).map(|(step, span)| (*step, *span))
+    }
+
+    /// Whether the tokens before `end` are only a few ids, over and over.
+    pub fn is_repetitive(&self, end: u64) -> bool {
+        let tokens = self.tokens.range(..end).map(|(_, token)| token);
+        let distinct = tokens.clone().collect::<BTreeSet<_>>().len();
+        distinct < FEW_TOKENS && tokens.count() > 2 * distinct
     }
 
     /// The first position at which the two runs were fed different tokens.

@@ -4,10 +4,12 @@ use anyhow::{Context, Result};
 use llmdump::Summary;
 
 use super::align::Tracks;
+use super::math::share;
 use super::piece::{Content, Piece};
 use super::rows::Track;
 use super::tolerance::Tolerance;
 use crate::run::{Details, Stored};
+use crate::values::scaled_summary;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Whole {
@@ -31,17 +33,20 @@ pub struct Statistics {
 }
 
 impl Whole {
-    /// The least relative error that the statistics allow, by the triangle inequality.
+    /// The least root mean square error that the statistics allow, by the triangle inequality, and the right size.
+    fn least_distance(&self) -> Option<(f32, f32)> {
+        let [ours, right] = self.statistics?;
+        Some(((ours.rms - right.rms).abs().max((ours.mean - right.mean).abs()), right.rms))
+    }
+
     pub fn least_error(&self) -> f32 {
-        self.statistics.map_or(0.0, |[ours, right]| {
-            super::math::share((ours.rms - right.rms).abs().max((ours.mean - right.mean).abs()), right.rms)
-        })
+        self.least_distance().map_or(0.0, |(distance, size)| share(distance, size))
     }
 
     /// Whether the statistics prove that some value is outside `tolerance`.
     pub fn is_outside(&self, tolerance: Tolerance) -> bool {
-        let allowed = |right: Statistics| tolerance.atol + tolerance.rtol * f64::from(right.rms);
-        self.statistics.is_some_and(|[_, right]| f64::from(self.least_error() * right.rms) > allowed(right))
+        let allowed = |size: f32| tolerance.atol + tolerance.rtol * f64::from(size);
+        self.least_distance().is_some_and(|(distance, size)| f64::from(distance) > allowed(size))
     }
 }
 
@@ -56,7 +61,7 @@ pub fn compare(tracks: &Tracks<'_>, piece: &Piece<'_>, beside: Option<&Piece<'_>
     let ((our_details, ours), (details, right)) = (summarise(tracks.run, piece)?, summarise(tracks.reference, beside)?);
     let (our_info, info) = (our_details.info(), details.info());
     let is_same_type = (our_info.dtype(), our_info.quantization()) == (info.dtype(), info.quantization());
-    let statistics = statistics(&our_details, &ours).zip(statistics(&details, &right));
+    let statistics = statistics(&our_details, ours).zip(statistics(&details, right));
     Ok(Some(Whole {
         step: piece.dump.step,
         tokens: piece.count,
@@ -82,15 +87,12 @@ fn summarise(track: Track<'_>, piece: &Piece<'_>) -> Result<(Details, Summary)> 
     Ok((details, summary))
 }
 
-fn statistics(details: &Details, summary: &Summary) -> Option<Statistics> {
-    let (scale, zero_point) = match details.info().quantization() {
-        Some(quantization) if quantization.axis().is_some() => return None,
-        Some(quantization) => quantization.get(0),
-        None => (1.0, 0),
-    };
-    let (scale, zero) = (f64::from(scale), f64::from(zero_point));
-    let mean_square = summary.rms.powi(2) - 2.0 * zero * summary.mean + zero * zero;
-    let (mean, rms) = ((summary.mean - zero) * scale, mean_square.max(0.0).sqrt() * scale.abs());
-    // Raw bytes have a hash and no statistics, even once they are described.
-    (!summary.rms.is_nan()).then_some(Statistics { mean: mean as f32, rms: rms as f32 })
+fn statistics(details: &Details, stored: Summary) -> Option<Statistics> {
+    if details.info().quantization().is_some_and(|quantization| quantization.axis().is_some()) {
+        return None;
+    }
+    let mut details = details.clone();
+    details.summary = Some(stored);
+    let real = scaled_summary(&details).filter(|real| !real.rms.is_nan())?;
+    Some(Statistics { mean: real.mean as f32, rms: real.rms as f32 })
 }

@@ -32,9 +32,7 @@ pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 use crate::terminal;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
 use described::Described;
-#[allow(unused_imports)]
-pub use details::Context;
-pub use details::{Bytes, Details, Loaded};
+pub use details::{Bytes, Context, Details, Loaded};
 pub use files::{read as read_file, stays_inside};
 use locate::Location;
 pub use screen::has_finite_scales;

@@ -74,7 +74,7 @@ fn extreme_values_positions_and_chunks() {
     assert_eq!(first(&diff(&desk, "huge reference --html huge.html", "diverged")).1, Some(2));
 
     let dumper = dumper(&desk.path("far"), "tree");
-    for (chunk, position) in [(0, 0), (u64::MAX >> 1, u64::MAX - 1)] {
+    for (chunk, position) in [(0, 0), (u64::MAX >> 1, u64::MAX - 1), (u64::MAX, 9)] {
         dumper.set_position(chunk, chunk);
         let tensor = Tensor::new(&[1.0f32; 8], &[4, 2]).unwrap().with_tokens(TokenAxis::new(0, position));
         dumper.dump(Kind::ChunkOutput, "output", tensor).unwrap();
@@ -82,6 +82,8 @@ fn extreme_values_positions_and_chunks() {
     }
     dumper.close().unwrap();
     diff(&desk, "far far --html far.html", "match");
+    desk.write("map.toml", "layers_per_chunk = 1");
+    diff(&desk, "far far --map map.toml", "match");
     diff(&desk, "far reference", "inconclusive");
 }
 

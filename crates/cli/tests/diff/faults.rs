@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::model::*;
 use crate::support::{Desk, dumper};
-use crate::{diff, first, mentions};
+use crate::{codes, diff, first, mentions};
 
 #[test]
 fn quantization_noise_is_a_match_with_a_floor_that_a_baseline_lowers() {
@@ -65,6 +65,8 @@ fn a_fault_in_one_token_counts_and_has_its_step_and_source() {
     let report = diff(&desk, "run reference", "diverged");
     assert_eq!(first(&report), (1, Some(3), "output"));
     assert_eq!((&report["first"]["positions"], &report["first"]["token_ids"]), (&json!([8]), &json!([108])));
+    let shown = desk.json(&format!("show run {}", report["first"]["path"].as_str().unwrap()));
+    assert_eq!((&shown["context"], &shown["chunk"]), (&report["first"]["context"], &json!(3)));
     let text = desk.run("diff run reference").stdout;
     assert!(text.contains("Diverged at step 1, chunk 3, `output`") && text.contains("model.cc:42"), "{text}");
 }
@@ -134,6 +136,45 @@ fn a_corrupt_layer_is_named_though_every_token_comes_out_as_zero() {
         assert_eq!(first(&report), (0, Some(layer as u64), "output"));
         assert_eq!(report["fork"]["position"], 8);
     }
+}
+
+#[test]
+fn a_named_fault_explains_the_size_of_the_error() {
+    let report = diff(&desk_with(&trace(EXACT, 2, scale(9.0))), "run reference", "diverged");
+    assert_eq!(report["warnings"], json!([]));
+}
+
+#[test]
+fn integers_dumped_as_floats_are_noise_unless_one_layer_alone_rounds() {
+    let rounded = |mut trace: Trace, steps: [f32; LAYERS]| {
+        for (stage, step) in trace.stages[1..].iter_mut().zip(steps).filter(|(_, step)| *step > 0.0) {
+            stage.iter_mut().for_each(|value| *value = (*value / step).round() * step);
+        }
+        desk_with(&trace)
+    };
+    // A massive activation makes the scale coarse from its layer on.
+    let steps = [0.001, 0.001, 0.11, 0.11, 0.12, 0.12];
+    let report = diff(&rounded(healthy(EIGHT_BITS), steps), "run reference", "match");
+    assert_eq!(codes(&report["notes"]), ["integers_as_floats"]);
+    assert_eq!(first(&diff(&rounded(trace(EIGHT_BITS, 4, scale(1.5)), steps), "run reference", "diverged")).1, Some(4));
+    let alone = rounded(healthy(EIGHT_BITS), [0.0, 0.0, 0.11, 0.0, 0.0, 0.0]);
+    assert_eq!(first(&diff(&alone, "run reference", "diverged")).1, Some(2));
+}
+
+#[test]
+fn a_repeated_token_proves_only_a_clear_fault() {
+    let desk = Desk::new();
+    for (name, noise, gain) in [("reference", EXACT, 1.0), ("slight", EIGHT_BITS, 1.05), ("clear", EIGHT_BITS, 1.5)] {
+        let mut run = trace(noise, 3, scale(gain));
+        run.save(&desk, &format!("varied_{name}"));
+        run.tokens.fill(7);
+        run.save(&desk, name);
+    }
+    diff(&desk, "varied_slight varied_reference", "diverged");
+    let report = diff(&desk, "slight reference", "inconclusive");
+    assert_eq!(codes(&report["reasons"]), ["repeated_token"]);
+    mentions(&report["reasons"], "chunk 3");
+    diff(&desk, "clear reference", "diverged");
 }
 
 fn save_summaries(desk: &Desk, name: &str, trace: &Trace) {

@@ -5,7 +5,9 @@ mod bad_input;
 mod caches;
 mod faults;
 mod model;
+mod names;
 mod page;
+mod redone;
 mod strict;
 #[allow(dead_code)]
 #[path = "../tool/support.rs"]
@@ -32,6 +34,11 @@ fn diff(desk: &Desk, arguments: &str, verdict: &str) -> Value {
 fn first(report: &Value) -> (u64, Option<u64>, &str) {
     let first = &report["first"];
     (first["step"].as_u64().unwrap(), first["chunk"].as_u64(), first["name"].as_str().unwrap())
+}
+
+/// The codes of a list of remarks.
+fn codes(remarks: &Value) -> Vec<&str> {
+    remarks.as_array().unwrap().iter().map(|remark| remark["code"].as_str().unwrap()).collect()
 }
 
 #[track_caller]

@@ -35,6 +35,21 @@ fn a_run_cannot_add_markup_or_steer_the_terminal() {
 }
 
 #[test]
+fn the_page_is_private_and_replaces_only_a_page() {
+    let desk = with_reference();
+    desk.write("notes.html", "<title>notes</title>");
+    for target in ["notes.html", "reference"] {
+        desk.run(&format!("diff reference reference --html {target}")).fails(&[target, "is not a page"]);
+    }
+    assert_eq!(fs::read_to_string(desk.path("notes.html")).unwrap(), "<title>notes</title>");
+    desk.run("diff reference reference --html page.html").prints(&[]);
+    desk.run("diff reference reference --html page.html --exact").prints(&[]);
+    assert!(fs::read_to_string(desk.path("page.html")).unwrap().contains(r#"["tolerance","exact"]"#));
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&desk.path("page.html").metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[test]
 #[ignore = "needs chromium on the PATH; .ci/steps/70-diff.sh runs it"]
 fn chromium_draws_the_page_and_answers_a_click() {
     let (desk, _) = hostile_page();

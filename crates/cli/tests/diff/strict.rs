@@ -1,6 +1,8 @@
 //! `--exact`, `--atol`, `--rtol`, and the figures for each pair.
 
+use llmdump::settings::Key;
 use llmdump::{Kind, Tensor};
+use serde_json::json;
 
 use crate::model::*;
 use crate::support::{Desk, dumper};
@@ -32,6 +34,51 @@ fn exact_sees_digits_that_f32_lacks_and_raw_bytes() {
     assert_eq!(first(&diff(&desk, "digit a --exact", "diverged")).2, "output");
     assert_eq!(first(&diff(&desk, "byte a --exact", "diverged")).2, "state");
     diff(&desk, "byte a", "inconclusive");
+    assert_eq!(diff(&desk, "digit a", "match")["pairs"][1]["identical"], false);
+}
+
+#[test]
+fn only_equal_values_are_called_identical() {
+    let desk = Desk::new();
+    for (name, value) in [("zero", 0.0), ("tiny", 1e-30), ("nan", f32::NAN)] {
+        desk.write(&format!("{name}/inference/0/chunk_0/output.npy"), npy(&[value, 1.0], &[1, 2]));
+    }
+    assert_eq!(diff(&desk, "tiny zero", "match")["pairs"][0]["identical"], false);
+    let pair = &diff(&desk, "zero nan", "inconclusive")["pairs"][0];
+    assert_eq!([&pair["identical"], &pair["max_error"], &pair["cosine"]], [&json!(false), &json!(null), &json!(null)]);
+}
+
+#[test]
+fn text_and_ids_are_compared_where_they_mean_the_same() {
+    let desk = Desk::new();
+    for (name, steps, prompt) in [
+        ("whole", &STEPS[..], "Hi"),
+        ("split", &[0..4, 4..8], "Hi"),
+        ("other", &[0..4, 4..8], "Ho"),
+        ("empty", &STEPS, ""),
+    ] {
+        let dumper = dumper(&desk.path(name), "tree");
+        dumper.dump(Kind::Prompt, "text", prompt).unwrap();
+        healthy(EXACT).dump(&dumper, steps, |dumper, _, span| {
+            dumper.dump(Kind::Inputs, "position_ids", &span.clone().map(|at| at as i32).collect::<Vec<_>>()).unwrap();
+        });
+    }
+    diff(&desk, "split whole --exact", "match");
+    for run in ["other", "empty"] {
+        assert_eq!(diff(&desk, &format!("{run} whole --exact"), "diverged")["first"]["path"], "prompt/text");
+    }
+}
+
+#[test]
+fn a_summary_is_outside_a_tolerance_of_zeros() {
+    let desk = Desk::new();
+    for (name, value) in [("ones", 1f32), ("zeros", 0.0)] {
+        let dumper = dumper(&desk.path(name), "tree");
+        dumper.pin(Key::Data, "summary").unwrap();
+        dumper.dump(Kind::ChunkOutput, "output", Tensor::new(&[value; 2], &[1, 2])).unwrap();
+        dumper.close().unwrap();
+    }
+    diff(&desk, "ones zeros --atol 0.5", "diverged");
 }
 
 #[test]
