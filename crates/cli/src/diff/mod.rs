@@ -43,6 +43,7 @@ use llmdump::Kind;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
+use crate::report::ReportArgs;
 use crate::run::{ReadArgs, Run};
 use crate::{exit, terminal};
 use align::{Alignment, Pair};
@@ -51,7 +52,7 @@ use conclude::Case;
 use heat::{Columns, Spot};
 use judge::Judge;
 use mapping::Mapping;
-use report::{Pairs, Report, Verdict};
+use report::{Document, Pairs, Verdict};
 use side::Side;
 use timeline::Timeline;
 use tolerance::Tolerance;
@@ -88,9 +89,8 @@ pub struct Args {
     /// See --atol; the one not given is 0
     #[arg(long, value_parser = tolerance::parse, allow_negative_numbers = true)]
     rtol: Option<f64>,
-    /// Report in JSON, with cosine, SQNR and largest error for each pair of dumps
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportArgs,
     /// Also write a self-contained page. It may replace an earlier page, but no other file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -150,8 +150,8 @@ fn compare(args: &Args) -> Result<Verdict> {
     let judge = Judge::new(&alignment, assessments);
     let report = Case { sides, alignment: &alignment, judge: &judge, tolerance }.report(&mapping);
 
-    let printed = if args.json { print_json(&report, &judge) } else { text::write(&mut terminal::stdout(), &report) };
-    terminal::ignore_closed_pipe(printed)?;
+    let document = Document { report: &report, pairs: Pairs(&judge) };
+    args.report.print(&document, |out| Ok(text::write(out, &report)?))?;
     if let Some((path, columns)) = args.html.as_deref().zip(columns) {
         html::write(path, &sides, &report, columns, &spots)?;
     }
@@ -198,14 +198,4 @@ fn assess_all<'a>(
         (assess::assess(pair, measured), spots.unwrap_or_default())
     };
     alignment.pairs.par_iter().with_max_len(1).map(assess).unzip()
-}
-
-fn print_json<'a, 'p>(report: &Report<'a>, judge: &'p Judge<'a, 'p>) -> std::io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Document<'a, 'p, 'r> {
-        #[serde(flatten)]
-        report: &'r Report<'a>,
-        pairs: Pairs<'a, 'p>,
-    }
-    terminal::print_json(&Document { report, pairs: Pairs(judge) })
 }

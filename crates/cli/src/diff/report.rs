@@ -12,6 +12,7 @@ use super::remark::Remark;
 use super::signs::Sign;
 use super::tolerance::Tolerance;
 use super::whole::Whole;
+use crate::report::Place;
 use crate::run::{Context, Dump, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -20,6 +21,14 @@ pub enum Verdict {
     Match,
     Diverged,
     Inconclusive,
+}
+
+/// The page has no use for `pairs`.
+#[derive(Serialize)]
+pub struct Document<'a, 'p> {
+    #[serde(flatten)]
+    pub report: &'p Report<'a>,
+    pub pairs: Pairs<'a, 'p>,
 }
 
 #[derive(Serialize)]
@@ -135,14 +144,10 @@ pub struct TensorSummary<'a> {
 /// Every compared dump. There may be millions, so they are written as they are made.
 pub struct Pairs<'a, 'p>(pub &'p Judge<'a, 'p>);
 
-#[derive(Default, Serialize)]
-pub struct PairMetrics<'a> {
-    path: String,
-    sequence: u32,
-    step: Option<u64>,
-    chunk: Option<u64>,
-    name: &'a str,
-    kind: &'static str,
+#[derive(Serialize)]
+struct PairMetrics<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
     token_count: u32,
     identical: bool,
     cosine: Option<f64>,
@@ -151,17 +156,14 @@ pub struct PairMetrics<'a> {
 }
 
 impl<'a> PairMetrics<'a> {
-    fn new(pair: &Pair<'a>, dump: &Dump, token_count: u32) -> Self {
-        let run = pair.tracks.run.side.run;
+    fn of_whole(pair: &Pair<'a>, whole: &Whole) -> Self {
         Self {
-            path: run.address(dump),
-            sequence: dump.sequence,
-            step: dump.kind.has_step().then_some(dump.step),
-            chunk: dump.kind.has_chunk().then_some(dump.chunk),
-            name: run.name(dump),
-            kind: dump.kind.name(),
-            token_count,
-            ..Self::default()
+            place: pair.tracks.run.place_at(whole.step),
+            token_count: whole.tokens,
+            identical: whole.is_identical,
+            cosine: None,
+            sqnr_db: None,
+            max_error: None,
         }
     }
 
@@ -176,7 +178,8 @@ impl<'a> PairMetrics<'a> {
                 .filter(|_| identical || ours * right > 0.0),
             sqnr_db: Some(10.0 * (totals.reference_energy / totals.error_energy).log10()),
             max_error: totals.error_energy.is_finite().then_some(totals.largest_error),
-            ..Self::new(pair, pair.tracks.run.dump_at(totals.step), totals.tokens)
+            place: pair.tracks.run.place_at(totals.step),
+            token_count: totals.tokens,
         }
     }
 }
@@ -184,15 +187,8 @@ impl<'a> PairMetrics<'a> {
 impl Serialize for Pairs<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.all().flat_map(|(pair, assessment)| {
-            let of_whole = |whole: &Whole| PairMetrics {
-                identical: whole.is_identical,
-                ..PairMetrics::new(pair, pair.tracks.run.dump_at(whole.step), whole.tokens)
-            };
-            assessment
-                .totals
-                .iter()
-                .map(|totals| PairMetrics::of_rows(pair, totals))
-                .chain(assessment.wholes.iter().map(of_whole))
+            let of_rows = assessment.totals.iter().map(|totals| PairMetrics::of_rows(pair, totals));
+            of_rows.chain(assessment.wholes.iter().map(|whole| PairMetrics::of_whole(pair, whole)))
         }))
     }
 }

@@ -8,6 +8,7 @@ use llmdump::{DType, Tensor};
 use super::grid;
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
+use crate::report::Place;
 use crate::run::{Dump, Loaded};
 
 /// How to put each head of a row into the reference's order.
@@ -60,6 +61,10 @@ impl<'a> Track<'a> {
     /// The dump of `step`, or the first if there is none.
     pub fn dump_at(&self, step: u64) -> &'a Dump {
         self.series.of_step(step).last().map_or(self.series.first, |piece| piece.dump)
+    }
+
+    pub fn place_at(&self, step: u64) -> Place<'a> {
+        Place::of(self.side.run, self.dump_at(step))
     }
 
     pub fn chunk(&self) -> Option<u64> {

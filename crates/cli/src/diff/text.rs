@@ -145,5 +145,5 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
         writeln!(out, "  {style}{:13}{style:#}{}", if label == last_label { "" } else { label }, Escaped(text))?;
         last_label = label;
     }
-    out.flush()
+    Ok(())
 }
