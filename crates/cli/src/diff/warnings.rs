@@ -1,5 +1,7 @@
 //! What the reader should know, whatever the verdict.
 
+use std::collections::BTreeSet;
+
 use llmdump::Kind;
 
 use super::Sides;
@@ -61,8 +63,8 @@ fn of_side(side: &Side<'_>) -> Vec<Remark> {
 }
 
 fn unknown_names<'a>(side: &Side<'_>, names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Remark> {
-    let unknown = names.filter(|name| side.run.catalog().name_id(name).is_none());
-    unknown.map(|name| {
+    let unknown: BTreeSet<_> = names.filter(|name| side.run.catalog().name_id(name).is_none()).collect();
+    unknown.into_iter().map(|name| {
         Code::UnknownName.with(format!("the mapping names `{name}`, which the {} does not have", side.label))
     })
 }

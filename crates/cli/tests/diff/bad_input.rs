@@ -6,7 +6,7 @@ use llmdump::{Kind, Tensor, TokenAxis};
 
 use crate::model::*;
 use crate::support::dumper;
-use crate::{diff, first, mentions};
+use crate::{codes, diff, first, mentions};
 
 #[test]
 fn runs_with_nothing_in_common() {
@@ -96,8 +96,9 @@ fn a_mapping_with_a_mistake_says_where() {
         desk.write("map.toml", text);
         desk.run("diff run reference --map map.toml").fails(&["map.toml", part]);
     }
-    desk.write("map.toml", "[names]\nhiden = 'output'\nembeddings = 'Embeddings'");
+    desk.write("map.toml", "interleaved = ['hiden']\n[names]\nhiden = 'output'\nembeddings = 'Embeddings'");
     let warnings = &diff(&desk, "run reference --map map.toml", "match")["warnings"];
+    assert_eq!(codes(warnings), ["unknown_name"; 2]);
     mentions(warnings, "`hiden`, which the run");
     mentions(warnings, "`Embeddings`, which the reference");
 }
