@@ -57,4 +57,5 @@ cp -r "$package/full/host" "$package/full/x86_64"
 find_with -DANDROID=1 -DANDROID_ABI=x86_64 -DANDROID_PLATFORM_LEVEL=23 | grep -F "$package/full/x86_64/libllmdump.a log;android"
 fails_with 'run android/build --abi x86' find_with -DANDROID=1 -DANDROID_ABI=x86
 fails_with 'needs API 23' find_with -DANDROID=1 -DANDROID_ABI=x86_64 -DANDROID_PLATFORM_LEVEL=21
-fails_with 'compatible with requested version' find_with -DWANTED=0.0.1
+find_with -DWANTED=0.0.1 >/dev/null
+for wanted in 99 0.0.1...0.0.9 '0.0.1...<0.1'; do fails_with 'compatible with requested version' find_with "-DWANTED=$wanted"; done
