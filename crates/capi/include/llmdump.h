@@ -724,7 +724,8 @@ llmdump_result llmdump_for_each_key(const char *tag,
                                     void *user)
 LLMDUMP_STUB_UNSUPPORTED;
 
-// Demangles a C++ symbol. What is not mangled is kept. It needs the full build.
+// Demangles a C++ symbol. What is not mangled is kept. It needs the full build. A deeply nested symbol
+// takes up to 400 KiB of stack, so keep it off small threads.
 LLMDUMP_API
 llmdump_result llmdump_demangle(const char *symbol,
                                 char *buffer,

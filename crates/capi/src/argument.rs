@@ -79,8 +79,8 @@ pub(crate) unsafe fn string<'a>(text: *const c_char, null: &'static str) -> Resu
 
 /// A C string in any encoding, for which null means empty.
 pub(crate) unsafe fn optional<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller vouches for a C string.
-    unsafe { bytes(text, LLMDUMP_NUL_TERMINATED, "") }.unwrap_or_default()
+    // SAFETY: it is not null, and the caller says that it ends in a NUL.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
 /// One value that the caller owns.

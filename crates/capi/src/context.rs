@@ -55,6 +55,8 @@ const _: () = assert!(LLMDUMP_MAX_CONTEXT_PATH == MAX_NAME + 1);
 const MAX_NAME: usize = llmdump::context::MAX_PATH;
 const MAX_LAYER: usize = 128;
 
+const NOT_UTF8: Error = Error::new(Cause::BadName, "a context's text is not UTF-8");
+
 /// What a `llmdump_info` holds. `info` borrows the two copies, so no reference to the whole is ever made.
 #[repr(C)]
 struct Live {
@@ -128,10 +130,11 @@ impl<'a> Parent<'a> {
         }
     }
 
-    fn or_scope(self) -> Self {
+    /// `scope` is the thread's innermost.
+    unsafe fn or_scope(self, scope: *mut Live) -> Self {
         match self {
             // SAFETY: a scope lasts until it is ended, which takes it off the thread.
-            Self::None => unsafe { read_info(innermost_scope().cast()) }.map_or(Self::None, Self::Info),
+            Self::None => unsafe { read_info(scope.cast()) }.map_or(Self::None, Self::Info),
             given => given,
         }
     }
@@ -151,7 +154,7 @@ pub(crate) unsafe fn origin<'a>(
     handle: *const llmdump_name_and_id,
 ) -> Result<Option<Origin<'a>>, Error> {
     // SAFETY: the caller vouches for both.
-    Ok(match unsafe { Parent::read(info, handle) }?.or_scope() {
+    Ok(match unsafe { Parent::read(info, handle)?.or_scope(innermost_scope()) } {
         Parent::None => None,
         Parent::Info(info) => Some(info.into()),
         Parent::Handle(handle) => Some(handle.into()),
@@ -160,16 +163,32 @@ pub(crate) unsafe fn origin<'a>(
 
 unsafe fn text<'a>(text: *const c_char) -> Result<&'a str, Error> {
     // SAFETY: the caller vouches for a C string.
-    str::from_utf8(unsafe { optional(text) }).map_err(|_| Error::new(Cause::BadName, "a context's text is not UTF-8"))
+    str::from_utf8(unsafe { optional(text) }).map_err(|_| NOT_UTF8)
 }
 
-unsafe fn copy_text(given: *const c_char, room: &mut [MaybeUninit<u8>]) -> Result<&str, Error> {
-    const TOO_LONG: Error = Error::new(Cause::TooLong, "a context's name is over 500 bytes, or its layer over 128");
-    // SAFETY: the caller vouches for a C string.
-    let text = unsafe { text(given) }?;
-    let copy = room.get_mut(..text.len()).ok_or(TOO_LONG)?.write_copy_of_slice(text.as_bytes());
-    // SAFETY: they are the bytes of a `str`.
-    Ok(unsafe { str::from_utf8_unchecked(copy) })
+/// Reads the texts of an info that begins whatever they are, and keeps the first error.
+struct Texts(Result<(), Error>);
+
+impl Texts {
+    unsafe fn borrow<'a>(&mut self, given: *const c_char) -> &'a str {
+        // SAFETY: the caller vouches for a C string.
+        str::from_utf8(unsafe { optional(given) }).unwrap_or_else(|_| self.invalid(NOT_UTF8))
+    }
+
+    unsafe fn copy<'a>(&mut self, given: *const c_char, room: &'a mut [MaybeUninit<u8>]) -> &'a str {
+        const TOO_LONG: Error = Error::new(Cause::TooLong, "a context's name is over 500 bytes, or its layer over 128");
+        // SAFETY: the caller vouches for a C string.
+        let text = unsafe { self.borrow(given) };
+        let Some(room) = room.get_mut(..text.len()) else { return self.invalid(TOO_LONG) };
+        // SAFETY: they are the bytes of a `str`.
+        unsafe { str::from_utf8_unchecked(room.write_copy_of_slice(text.as_bytes())) }
+    }
+
+    #[cold]
+    fn invalid(&mut self, error: Error) -> &'static str {
+        self.0 = self.0.and(Err(error));
+        "<invalid>"
+    }
 }
 
 unsafe fn begin(
@@ -186,25 +205,20 @@ unsafe fn begin(
         (&raw mut (*live).seal).write(0);
         let given = size_prefixed::read(context, "the context is null")?;
         let parent = Parent::read(given.parent_info, given.parent_name_and_id)?;
-        let parent = if is_scope { parent.or_scope() } else { parent };
-        let texts = [
-            copy_text(given.name, &mut (*live).name),
-            copy_text(layer, &mut (*live).layer),
-            text(given.function),
-            text(given.file),
-        ];
-        let [name, layer, function, file] = texts.map(|text| text.unwrap_or("<invalid>"));
         let outer = innermost_scope();
+        let parent = if is_scope { parent.or_scope(outer) } else { parent };
+        let mut texts = Texts(Ok(()));
+        let (name, layer) = (texts.copy(given.name, &mut (*live).name), texts.copy(layer, &mut (*live).layer));
+        let location = Location::new(texts.borrow(given.function), texts.borrow(given.file), given.line);
         let on_thread = is_scope && SCOPE.set(live.cast());
-        (&raw mut (*live).info)
-            .write(Info::new(parent.context(name).at(Location::new(function, file, given.line)), layer));
+        (&raw mut (*live).info).write(Info::new(parent.context(name).at(location), layer));
         (&raw mut (*live).outer).write(outer);
         (&raw mut (*live).is_scope).write(on_thread);
         (&raw mut (*live).seal).write(seal(live));
         if is_scope && !on_thread {
             return Err(Error::new(Cause::Unsupported, "the process has no thread-local key left for scopes"));
         }
-        texts.into_iter().try_for_each(|text| text.map(drop))
+        texts.0
     }
 }
 

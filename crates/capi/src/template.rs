@@ -145,7 +145,8 @@ pub unsafe extern "C" fn llmdump_for_each_key(
     })
 }
 
-/// Demangles a C++ symbol. What is not mangled is kept. It needs the full build.
+/// Demangles a C++ symbol. What is not mangled is kept. It needs the full build. A deeply nested symbol
+/// takes up to 400 KiB of stack, so keep it off small threads.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_demangle(

@@ -12,9 +12,6 @@ enum { THREADS = 4, ROUNDS = 3, STACK_BYTES = 64 << 10, DEEPEST_VALUE = 32 };
 // Without optimisation, each level of a value takes 2.5 KiB of stack, and each of a symbol 15 KiB.
 static bool is_optimised(void) { return getenv("LLMDUMP_UNOPTIMISED") == NULL; }
 
-// void nn::run(std::map<std::string, std::vector<float>> const &)
-static const char SYMBOL[] = "_ZN2nn3runERKSt3mapISsSt6vectorIfSaIfEESt4lessISsESaISt4pairIKSsS3_EEE";
-
 typedef struct caller {
     unsigned number;
     // Whether no other thread opens and closes the run and the streamer meanwhile.
@@ -141,7 +138,7 @@ static void printing_and_templates(caller *self) {
     CALL(llmdump_compose_path, (&file, INTO_TEXT));
     CALL(llmdump_compose, (&file, INTO_TEXT));
     CALL(llmdump_for_each_key, (NULL, self->text, sizeof self->text, take_key, NULL));
-    CALL(llmdump_demangle, (is_optimised() ? SYMBOL : "main", INTO_TEXT));
+    CALL(llmdump_demangle, (is_optimised() ? "_ZN2nn5Layer7forwardEv" : "main", INTO_TEXT));
     CALL(llmdump_function_name, ("void nn::Layer<float>::run(int) const", INTO_TEXT));
 }
 
