@@ -2,17 +2,17 @@
 # Fetches SmolLM2-135M-Instruct from Hugging Face, converts it, and runs it in llama.cpp with dumping on. Then it plants
 # a fault in one layer, and fails unless `llmdump diff` names that layer against PyTorch and passes the healthy run.
 #
-# LLAMA_PREFIX  where llama.cpp is installed (default: conda-forge's, installed with micromamba)
-# PYTHON        a Python with requirements.txt installed (default: a new virtual environment)
-# WORK          for the build and the runs (default: target/llama.cpp)
-# MODELS        for the converted model (default: WORK)
+# LLAMA_PREFIX    where llama.cpp is installed (default: conda-forge's, installed with micromamba)
+# PYTHON          a Python with requirements.txt installed (default: a new virtual environment)
+# SMOLLM2_WORK    for the build and the runs (default: target/llama.cpp)
+# SMOLLM2_MODELS  for the converted model (default: SMOLLM2_WORK)
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
-work=${WORK:-$target/llama.cpp}
-models=${MODELS:-$work}
+work=${SMOLLM2_WORK:-$target/llama.cpp}
+models=${SMOLLM2_MODELS:-$work}
 model_name=HuggingFaceTB/SmolLM2-135M-Instruct
 model=$models/smollm2-f16.gguf
 prompt="The capital of France is Paris, and the capital of Japan is"

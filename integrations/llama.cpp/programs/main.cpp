@@ -31,11 +31,25 @@ std::string text_of(const llama_vocab *vocab, const Tokens &tokens) {
 }
 
 // A faulty model says anything, escape sequences too.
-void show(std::string text) {
-    const auto is_control = [](unsigned char letter) { return letter < ' ' && letter != '\n' && letter != '\t'; };
-    std::replace_if(text.begin(), text.end(), is_control, '?');
-    std::cout << text << std::flush;
-}
+class Terminal {
+public:
+    void show(const std::string &text) {
+        for (const char letter : text) {
+            const auto byte = static_cast<unsigned char>(letter);
+            // U+0080 to U+009F are controls too. Their first byte may have come with the last token, so they become ¿.
+            if (previous_ == 0xc2 && byte >= 0x80 && byte <= 0x9f) {
+                std::cout << '\xbf';
+            } else {
+                std::cout << ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f ? '?' : letter);
+            }
+            previous_ = byte;
+        }
+        std::cout << std::flush;
+    }
+
+private:
+    unsigned char previous_ = 0;
+};
 
 void check_tokens(const llama_vocab *vocab, const Tokens &tokens) {
     const int32_t size = llama_vocab_n_tokens(vocab);
@@ -70,17 +84,18 @@ void generate(llama_context *context, const llama_vocab *vocab, const Tokens &pr
               const std::optional<Tokens> &follow) {
     const std::string prompt_text = text_of(vocab, prompt);
     LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, "text", prompt_text.data(), prompt_text.size());
-    show(prompt_text);
+    Terminal terminal;
+    terminal.show(prompt_text);
     decode(context, prompt);
     for (size_t done = 0; done < count; ++done) {
         const llama_token token = follow ? (*follow)[done] : likeliest(context, vocab);
         if (!follow && llama_vocab_is_eog(vocab, token)) {
             break;
         }
-        show(text_of(vocab, {token}));
+        terminal.show(text_of(vocab, {token}));
         decode(context, {token});
     }
-    show("\n");
+    terminal.show("\n");
 }
 
 void log_errors(ggml_log_level level, const char *text, void * /*user_data*/) {

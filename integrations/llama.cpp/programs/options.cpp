@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
+#include <set>
 #include <sstream>
 #include <stdexcept>
+#include <utility>
 
 const char *const USAGE = R"(Usage: llmdump-llama MODEL.gguf [OPTION]...
 Runs a prompt through llama.cpp, always taking the likeliest token. LLMDUMP_LEVEL=1 switches dumping on.
@@ -20,17 +23,18 @@ Runs a prompt through llama.cpp, always taking the likeliest token. LLMDUMP_LEVE
   --threads N            (default: 2)
   --gpu-layers N         (default: all)
   --verbose              show llama.cpp's log
+  -h, --help             show this text
 )";
 
 namespace {
 
-int parse_number(const std::string &option, const std::string &text, int least) {
+int parse_number(const std::string &option, const std::string &text, int least, int most = INT_MAX) {
     int number = 0;
     const char *end = text.data() + text.size();
     const auto parsed = std::from_chars(text.data(), end, number);
-    if (parsed.ec != std::errc() || parsed.ptr != end || number < least) {
-        throw std::invalid_argument(option + " takes whole numbers from " + std::to_string(least) + " up, not '" +
-                                    text + "'");
+    if (parsed.ec != std::errc() || parsed.ptr != end || number < least || number > most) {
+        const std::string range = std::to_string(least) + (most == INT_MAX ? " up" : " to " + std::to_string(most));
+        throw std::invalid_argument(option + " takes whole numbers from " + range + ", not '" + text + "'");
     }
     return number;
 }
@@ -73,9 +77,16 @@ Options parse_options(const std::vector<std::string> &arguments) {
     context.n_ctx = 0;
     context.n_batch = context.n_ubatch = 512;
     context.n_threads = context.n_threads_batch = 2;
+    std::set<std::string> given;
     for (auto next = arguments.begin(); next != arguments.end();) {
-        const std::string &option = *next++;
+        const std::string &argument = *next++;
+        const std::string option = argument.rfind("--", 0) == 0 ? argument.substr(0, argument.find('=')) : argument;
+        bool has_joined_value = option != argument;
+        given.insert(option);
         const auto value = [&] {
+            if (std::exchange(has_joined_value, false)) {
+                return argument.substr(option.size() + 1);
+            }
             if (next == arguments.end()) {
                 throw std::invalid_argument(option + " needs a value");
             }
@@ -100,7 +111,7 @@ Options parse_options(const std::vector<std::string> &arguments) {
         } else if (option == "--batch") {
             context.n_batch = context.n_ubatch = static_cast<uint32_t>(parse_number(option, value(), 1));
         } else if (option == "--threads") {
-            context.n_threads = context.n_threads_batch = parse_number(option, value(), 1);
+            context.n_threads = context.n_threads_batch = parse_number(option, value(), 1, GGML_MAX_N_THREADS);
         } else if (option == "--gpu-layers") {
             options.model_params.n_gpu_layers = parse_number(option, value(), 0);
         } else if (option == "--verbose") {
@@ -111,6 +122,14 @@ Options parse_options(const std::vector<std::string> &arguments) {
             throw std::invalid_argument("unexpected argument '" + option + "'; see --help");
         } else {
             options.model = option;
+        }
+        if (has_joined_value) {
+            throw std::invalid_argument(option + " takes no value");
+        }
+    }
+    for (const auto &[one, other] : {std::pair{"--prompt", "--tokens"}, std::pair{"--generate", "--follow"}}) {
+        if (given.count(one) != 0 && given.count(other) != 0) {
+            throw std::invalid_argument(std::string("give ") + one + " or " + other + ", not both");
         }
     }
     if (options.model.empty() && !options.help) {

@@ -75,7 +75,9 @@ llama_context *llama_init_from_model(llama_model *model, llama_context_params pa
         return nullptr;
     }
     std::unique_lock guard(registry().lock);
-    llmdump_llama_tap *tap = llmdump_llama_attach(&params, model, registry().paths[model].c_str());
+    const auto path = registry().paths.find(model);
+    llmdump_llama_tap *tap =
+        llmdump_llama_attach(&params, model, path != registry().paths.end() ? path->second.c_str() : nullptr);
     guard.unlock();
 
     llama_context *context = ORIGINAL(llama_init_from_model)(model, params);

@@ -47,6 +47,12 @@ def test_it_generates_or_follows(tmp_path):
     assert tokens_of(followed) == [PROMPT[:3], PROMPT[3:], [2], [40]]
 
 
+def test_control_characters_do_not_reach_the_terminal(tmp_path):
+    text, tree = llmdump_llama(tmp_path, "--prompt=a=\x1b[2J\x9b2J\x7f\xa9", "--generate=0")
+    assert text == "a=?[2J\xbf2J?\xa9\n"
+    assert (tree.folder / "prompt/text.txt").read_text() == "a=\x1b[2J\x9b2J\x7f\xa9"
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -55,6 +61,10 @@ def test_it_generates_or_follows(tmp_path):
         (["--prompt", ""], "the prompt has no tokens"),
         (["--generate"], "--generate needs a value"),
         (["--flash-attn", "maybe"], "takes on or off"),
+        (["--threads=100000"], "--threads takes whole numbers from 1 to"),
+        (["--inner=no"], "--inner takes no value"),
+        (["--prompt", "a", "--tokens", "1"], "give --prompt or --tokens, not both"),
+        (["--follow", "1", "--generate", "1"], "give --generate or --follow, not both"),
         (["--nonsense"], "unexpected argument '--nonsense'"),
     ],
 )
@@ -135,13 +145,9 @@ def test_the_converter_refuses_other_models(tmp_path):
     assert not list(tmp_path.glob("out*"))
 
 
-def test_with_llmdump_disabled_a_c_program_needs_no_library(tmp_path):
-    (tmp_path / "main.c").write_text(
-        "#include <llmdump_llama.h>\n"
-        "int main(void) { struct llama_context_params p = {0};\n"
-        "llmdump_llama_attach(&p, NULL, NULL); return p.cb_eval != NULL; }"
-    )
+@pytest.mark.parametrize("flag", ["-DLLMDUMP_DISABLE", "-fsyntax-only"])
+def test_the_released_signatures_hold_and_disabled_needs_no_library(tmp_path, flag):
     includes = [f"-I{folder}/include" for folder in (SOURCE, SOURCE / "../../crates/capi", STOCK.parent)]
-    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-DLLMDUMP_DISABLE"]
-    subprocess.run(["cc", *flags, *includes, "-o", tmp_path / "main", tmp_path / "main.c"], check=True)
-    assert run(tmp_path / "main").returncode == 0
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", flag]
+    subprocess.run(["cc", *flags, *includes, "-o", tmp_path / "main", SOURCE / "tests/released.c"], check=True)
+    assert flag == "-fsyntax-only" or run(tmp_path / "main").returncode == 0
