@@ -191,6 +191,23 @@ fn a_plain_tree_is_read_in_the_order_of_decoding() {
 }
 
 #[test]
+fn every_released_key_of_a_description_keeps_its_meaning() {
+    let desk = Desk::new();
+    desk.write("run/describe.toml", include_str!("../released/describe.toml"));
+    (0..2).for_each(|step| desk.write(&format!("run/inference/{step}/input_tokens.txt"), "{4}"));
+    for place in ["0/chunk_3", "1/chunk_2", "1/chunk_3", "1/chunk_3/cache_outputs"] {
+        desk.write(&format!("run/inference/{place}/x.bin"), [3; 8]);
+    }
+    let narrow = desk.json("show run 1/chunk_3/x[1]");
+    assert_eq!(narrow["values"], json!([1.0, 4.0]));
+    assert_eq!(narrow["tokens"], json!({"axis": 0, "first_position": 9, "padding_before": 1, "padding_after": 2}));
+    for place in ["0/chunk_3", "1/chunk_2", "cache_outputs"] {
+        assert_eq!(desk.json(&format!("show run {place}/x"))["dtype"], "i16", "{place}");
+    }
+    assert_eq!(desk.json("show run 0/chunk_3/x")["tokens"]["padding_after"], 3);
+}
+
+#[test]
 fn what_is_not_a_run_is_named_as_such() {
     let desk = Desk::with_sample("tree");
     desk.write("notes/a.txt", "Some notes, of which none is a dump.");
