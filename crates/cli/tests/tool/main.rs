@@ -9,4 +9,5 @@ mod device;
 mod export;
 mod json;
 mod settings;
+mod stored;
 mod support;
