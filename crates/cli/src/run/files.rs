@@ -80,8 +80,8 @@ pub fn read(path: &Path) -> Result<Bytes<'static>> {
         file.take(length).read_to_end(&mut bytes)?;
         return Ok(Bytes::Owned(bytes));
     }
-    // SAFETY: a run's writer only appends to a file or replaces it by renaming, so the mapped bytes do not change.
-    // Its one cut, of a write that failed, can at worst end this process with SIGBUS, as anyone's truncation can.
+    // SAFETY: a run's writer leaves mapped bytes alone, but for a recording's last count of drops, which is
+    // checksummed and lends no text. Its cut of a failed write can at worst end this process with SIGBUS.
     Ok(Bytes::Mapped(unsafe { Mmap::map(&file) }?))
 }
 

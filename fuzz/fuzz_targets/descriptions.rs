@@ -1,0 +1,62 @@
+//! What users write about tensors: descriptions of raw dumps, slices, mappings and a model's metadata.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use llmdump::model::Metadata;
+use llmdump::{DType, Scalar, TensorInfo};
+use llmdump_fuzz::folder::Folder;
+use llmdump_fuzz::mapping::Mapping;
+use llmdump_fuzz::run::Bytes;
+use llmdump_fuzz::script::noise;
+use llmdump_fuzz::slice::Slice;
+use llmdump_fuzz::values::Values;
+use llmdump_fuzz::{reading, split};
+
+fuzz_target!(|input: &[u8]| {
+    if let Some(slice) = input.strip_prefix(b"slice ") {
+        check_slice(&String::from_utf8_lossy(slice));
+    } else if let Some(mapping) = input.strip_prefix(b"mapping ") {
+        _ = Mapping::read(&Folder::default().write("mapping.toml", mapping)).map(|mapping| mapping.ignores("output"));
+    } else if let Some(metadata) = input.strip_prefix(b"metadata ") {
+        let metadata = Metadata::read(Folder::default().write("model.meta", metadata));
+        _ = metadata.map(|metadata| (metadata.device(), metadata.inputs()));
+    } else {
+        check_description(input);
+    }
+});
+
+/// The description, the text of the first step's tokens, and the raw files' length.
+fn check_description(input: &[u8]) {
+    let [description, tokens, length] = split(input);
+    let length = length.first_chunk().map_or(144, |length| usize::from(u16::from_le_bytes(*length)) % 1000);
+    let folder = Folder::default();
+    folder.write("describe.toml", description);
+    // Most inputs are no description, and need no run to show that.
+    if reading::open(folder.path()).is_err_and(|error| error.to_string().contains("describe.toml")) {
+        return;
+    }
+    folder.write("inference/0/input_tokens.txt", tokens);
+    for name in ["1/input_tokens", "0/chunk_0/output", "1/chunk_0/cache_outputs/k", "1/response/logits"] {
+        folder.write(&format!("inference/{name}.bin"), &noise(0, length));
+    }
+    let run = reading::open(folder.path()).unwrap();
+    for dump in run.dumps() {
+        assert_eq!(run.describe(dump).is_ok(), run.load(dump).is_ok(), "what fits also loads");
+    }
+    reading::check(&run);
+}
+
+/// Each element holds its own index, so a view shows where it took its values from.
+fn check_slice(text: &str) {
+    for shape in [&[][..], &[7], &[3, 0, 2], &[2, 5, 1, 4]] {
+        let Ok(slice) = Slice::parse(text, shape) else { continue };
+        let info = TensorInfo::new(DType::U8, shape).unwrap();
+        let values = Values { info, bytes: Bytes::Owned((0..info.elements() as u8).collect()) };
+        let view = slice.view(&values).unwrap();
+        for position in 0..view.info().elements() {
+            let index = slice.locate(position).iter().zip(shape).fold(0, |index, (along, size)| index * size + along);
+            assert_eq!(view.get(position), Some(Scalar::UInt(index as u64)));
+        }
+    }
+}
