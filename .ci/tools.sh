@@ -35,6 +35,17 @@ need_python() {
   "$TOOLS/python/bin/pip" install -q --root-user-action=ignore "${packages[@]}"
 }
 
+# need_cargo_tool NAME VERSION: $TOOLS/NAME/bin/NAME, unoptimised because that builds soonest. It waits for another install.
+need_cargo_tool() {
+  mkdir -p "$TOOLS"
+  flock "$TOOLS/$1.lock" env -u CARGO_TARGET_DIR cargo install --quiet --locked --debug --root "$TOOLS/$1" "$1@$2" \
+    --config 'profile.dev.package."*".opt-level=0' --config profile.dev.debug=false
+}
+
+need_semver_checks() {
+  need_cargo_tool cargo-semver-checks 0.51.0
+}
+
 # Runs each script of a folder in order, and says how long it took.
 run_checks() {
   local check started
