@@ -9,7 +9,8 @@ use crate::support::noise;
 
 /// The most memory that the process has had since it had `before`. Fails if `positions` do not allow that much.
 fn peak_within_bound(before: usize, positions: usize) -> usize {
-    let used = resident().1 - before;
+    // The kernel counts pages in batches, so the peak can be a little under an earlier reading.
+    let used = resident().1.saturating_sub(before);
     assert!(used <= (8 << 20) + 32 * positions, "{used} bytes for {positions} positions");
     used
 }
@@ -24,7 +25,6 @@ fn a_long_recording_with_large_dumps_stays_within_the_bound() {
         let (before, _) = resident();
         ledger.play(&dumper, 0..dumps);
         dumper.dump(Kind::Inputs, "large", Value::bytes(&large)).unwrap();
-        dumper.close().unwrap();
         let used = peak_within_bound(before, 16);
         eprintln!("memory: {} KiB for {dumps} calls and a dump of {} MiB", used >> 10, large.len() >> 20);
         ledger.assert_only_bad_names_failed();

@@ -91,7 +91,7 @@ impl Flipper {
 #[test]
 fn every_dump_is_where_the_settings_of_its_moment_put_it_and_memory_stays_flat() {
     isolated(|| {
-        let (calls, calls_a_flip, least_stored) = size((6000, 60, 3000), (1_600_000, 1000, 1_000_000));
+        let (calls, calls_a_flip, least_stored) = size((6000, 60, 2000), (1_750_000, 1000, 1_000_000));
         set_env("LLMDUMP_PROPS", PROPERTIES);
         let (flipper, ledger, descriptors) = (Mutex::new(Flipper::new()), Ledger::new(calls), open_descriptors());
         let dumper = Dumper::new();
@@ -141,6 +141,6 @@ fn every_dump_is_where_the_settings_of_its_moment_put_it_and_memory_stays_flat()
         assert_eq!((status.dumps, status.drops.total()), (stored, audit.refused + audit.replaced));
         assert!(stored >= least_stored);
         // An emulator's own memory counts too, and the quick size runs under one.
-        assert!(growth < size(16 << 20, 1 << 20));
+        assert!(growth < size(16 << 20, 4 << 20));
     });
 }

@@ -72,13 +72,14 @@ impl Recording {
         write_record(&mut self.output, record_type, head, Data::Slice(&[]), keep, &mut [0; 256])
     }
 
+    /// Writes the newest counts for good. If that fails, a file shows them until its next record.
     fn report_drops(&mut self, keep: Keep<'_>) -> Result<(), Error> {
         let Some(drops) = self.unreported else { return Ok(()) };
-        let stays = !matches!(keep, Keep::UntilNextRecord);
-        self.write_plain(record_type::DROPS, &|out| head::encode_drops(out, &drops), keep)?;
-        if stays {
-            (self.reported, self.unreported) = (drops, None);
-        }
+        let head = |out: &mut Encoder<'_>| head::encode_drops(out, &drops);
+        self.write_plain(record_type::DROPS, &head, keep).inspect_err(|_| {
+            let _ = self.write_plain(record_type::DROPS, &head, Keep::UntilNextRecord);
+        })?;
+        (self.reported, self.unreported) = (drops, None);
         Ok(())
     }
 }
@@ -130,15 +131,15 @@ impl Store for Recording {
             return Ok(());
         }
         self.unreported = Some(*drops);
-        self.report_drops(Keep::Within(room)).or_else(|_| match self.output {
-            Output::File(_) => self.report_drops(Keep::UntilNextRecord),
-            // A sink can take nothing back, so it only hears of each new cause and each doubling.
-            Output::Stream(_) => {
-                let has_new_cause = drops.iter().count() > self.reported.iter().count();
-                let has_doubled = drops.total() / 2 >= self.reported.total();
-                if has_new_cause || has_doubled { self.report_drops(Keep::Always) } else { Ok(()) }
-            }
-        })
+        // If this fails, the count is kept for the next record or the end.
+        let _ = self.report_drops(Keep::Within(room));
+        // A sink can take nothing back, so without room it only hears of each new cause and each doubling.
+        let has_new_cause = drops.iter().count() > self.reported.iter().count();
+        let has_doubled = drops.total() / 2 >= self.reported.total();
+        match self.output {
+            Output::Stream(_) if has_new_cause || has_doubled => self.report_drops(Keep::Always),
+            _ => Ok(()),
+        }
     }
 
     fn end(&mut self) -> Result<(), Error> {
