@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use llmdump::__private::read_properties;
 use llmdump::settings::Key;
 
@@ -22,8 +22,13 @@ fn load(path: &Path) -> Result<(Vec<u8>, Values)> {
     };
     let found = read.map_err(Into::into).and_then(|_| parse(&bytes));
     let found = found.with_context(|| format!("cannot read {}", path.display()))?;
-    let last = |key: Key| found.iter().rfind(|line| line.0 == key).map(|line| line.1.clone()).unwrap_or_default();
-    Ok((bytes, Key::ALL.iter().map(|&key| (key, last(key))).collect()))
+    Ok((bytes, in_force(&found)))
+}
+
+/// Every setting, as the last of `lines` that names it has it.
+fn in_force(lines: &Values) -> Values {
+    let last = |key: Key| lines.iter().rfind(|line| line.0 == key).map(|line| line.1.clone()).unwrap_or_default();
+    Key::ALL.iter().map(|&key| (key, last(key))).collect()
 }
 
 fn parse(text: &[u8]) -> Result<Values> {
@@ -40,7 +45,7 @@ pub fn read(path: &Path) -> Result<Values> {
 
 /// Keeps every line but those of the settings that change.
 pub fn write(path: &Path, changes: &Values) -> Result<()> {
-    let mut old = load(path)?.0;
+    let (mut old, before) = load(path)?;
     match encoding_rs::Encoding::for_bom(&old) {
         Some((encoding, length)) if encoding == encoding_rs::UTF_8 => drop(old.drain(..length)),
         Some((utf16, _)) => old = utf16.decode(&old).0.into_owned().into_bytes(),
@@ -61,6 +66,11 @@ pub fn write(path: &Path, changes: &Values) -> Result<()> {
     for change in changes.iter().filter(|(_, value)| !value.is_empty()) {
         new.extend(line_for(change)?.bytes().chain(newline.iter().copied()));
     }
+    ensure!(
+        in_force(&parse(&new)?) == in_force(&[before, changes.clone()].concat()),
+        "{} has bytes that are not text, so editing it would change other settings; remove them",
+        path.display()
+    );
     replace(path, &new).with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -26,6 +26,17 @@ fn set_changes_only_its_own_lines() {
 }
 
 #[test]
+fn an_edit_that_would_cost_another_setting_is_refused() {
+    let desk = Desk::new();
+    // What is left would start as UTF-16 does; and Ctrl-Z ends a line only for the library.
+    for file in [&b"dumplevel=1\n\xfe\xff\ndumpecho=3\n"[..], b"dumplevel=1\x1adumpecho=3\n"] {
+        desk.write("p", file);
+        desk.run("set --level 2 --props p").fails(&["not text"]);
+        assert_eq!(fs::read(desk.path("p")).unwrap(), file);
+    }
+}
+
+#[test]
 fn mixed_line_ends_cost_no_line() {
     let desk = Desk::new();
     desk.write("p", "ro.a=1\rdumplevel=1\rro.b=2\r\nro.c=3\n");
