@@ -3,10 +3,8 @@
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
 
-version=0.13.2
+need_cargo_tool cargo-fuzz 0.13.2
 export PATH=$TOOLS/cargo-fuzz/bin:$PATH
-[[ $(cargo-fuzz --version 2>/dev/null) == "cargo-fuzz $version" ]] ||
-  cargo install --locked --root "$TOOLS/cargo-fuzz" "cargo-fuzz@$version"
 
 # The sanitizer needs -Z flags.
 export RUSTC_BOOTSTRAP=1

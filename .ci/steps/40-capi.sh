@@ -4,13 +4,11 @@
 source "$(dirname "$0")/../tools.sh"
 
 need_apt binutils clang-14 clang-tidy valgrind
-cbindgen=$TOOLS/cbindgen/bin/cbindgen
-[[ -x $cbindgen ]] ||
-  CARGO_PROFILE_DEV_DEBUG=0 cargo install --quiet --locked --debug --root "$TOOLS/cbindgen" cbindgen@0.29.4
+need_cargo_tool cbindgen 0.29.4
 cd crates/capi
 
 echo "The header is what cbindgen makes (cbindgen.toml says how to make it again)"
-"$cbindgen" -q -c cbindgen.toml src/lib.rs | diff -u include/llmdump.h -
+"$TOOLS/cbindgen/bin/cbindgen" -q -c cbindgen.toml src/lib.rs | diff -u include/llmdump.h -
 
 # Between them these two use all of the three headers. .ci/full adds the other programs, and the static analyzer.
 echo "clang-tidy"
