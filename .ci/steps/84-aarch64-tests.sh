@@ -8,4 +8,6 @@ source android/tests/checks.sh
 # The C library's tests are left out: they compile and run programs for the host. Under qemu, unoptimised code takes
 # longer to run than to optimise.
 export CARGO_PROFILE_DEV_DEBUG=0 CARGO_PROFILE_DEV_OPT_LEVEL=1
-minimum_rust cargo test --quiet --no-fail-fast --config .cargo/qemu-aarch64.toml -p llmdump --tests
+# qemu 7.2 can hang in glib's allocator after a fork, and aborts when the child of a threaded process starts threads.
+G_SLICE=always-malloc minimum_rust cargo test --quiet --no-fail-fast --config .cargo/qemu-aarch64.toml -p llmdump --tests \
+  -- --skip forks::parent_children_and_grandchildren
