@@ -13,7 +13,7 @@ failed=0
 with_baseline=(31 26)
 without_baseline=(23 18)
 for seed in 0 1; do
-  PYTHONPATH=integrations/pytorch/src "$TOOLS/python/bin/python" $faults/plant.py "$scratch/$seed" --seed "$seed"
+  PYTHONPATH=python "$TOOLS/python/bin/python" $faults/plant.py "$scratch/$seed" --seed "$seed"
   "$TOOLS/python/bin/python" $faults/score.py "$scratch/$seed" --llmdump "${CARGO_TARGET_DIR:-target}/release/llmdump" \
     --verbose --require-with-baseline "${with_baseline[seed]}" 1 0 \
     --require-without-baseline "${without_baseline[seed]}" 2 0 || failed=1

@@ -67,7 +67,7 @@ run_and_compare() {
   local run=$work/runs/$2
   LLMDUMP_LEVEL=2 LLMDUMP_FORMAT=recording LLMDUMP_DIR=$run \
     "$work/build/llmdump-llama" "$1" --prompt "$prompt" --generate 2 --inner
-  HF_HUB_DISABLE_PROGRESS_BARS=1 PYTHONPATH=$root/integrations/pytorch/src \
+  HF_HUB_DISABLE_PROGRESS_BARS=1 PYTHONPATH=$root/python \
     "$PYTHON" -m llmdump_torch "$model_name" "$run" --out "$run-reference" --inner --caches --llmdump "$llmdump"
   echo
   "$llmdump" diff "$run" "$run-reference" --html "$run.html" || true
