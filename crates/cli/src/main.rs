@@ -10,12 +10,10 @@ mod pull;
 #[cfg(test)]
 mod released_arguments;
 mod report;
-mod run;
 mod select;
 mod settings;
 mod show;
 mod terminal;
-mod values;
 mod verify;
 
 use std::io::Write;
@@ -81,6 +79,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    terminal::listen();
     let outcome = match Cli::parse().command {
         Command::Set(args) => settings::set::run(args),
         Command::Status(args) => settings::status::run(args),

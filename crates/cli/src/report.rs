@@ -8,9 +8,9 @@ use anyhow::Result;
 use llmdump::{Origin, Quantization, Summary, TokenAxis};
 use serde::Serialize;
 
-use crate::run::index_line::SummaryFields;
-use crate::run::{Details, Dump, Run, Stored};
 use crate::terminal;
+use llmdump_host::run::index_line::SummaryFields;
+use llmdump_host::run::{Details, Dump, Place, Run, Stored};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -29,30 +29,6 @@ impl ReportArgs {
             text(&mut out).and_then(|()| Ok(out.flush()?))
         };
         printed.or_else(|error| if terminal::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
-    }
-}
-
-/// Which dump is meant.
-#[derive(Serialize)]
-pub struct Place<'a> {
-    pub path: String,
-    name: &'a str,
-    kind: &'static str,
-    sequence: u32,
-    step: Option<u64>,
-    chunk: Option<u64>,
-}
-
-impl<'a> Place<'a> {
-    pub fn of(run: &'a Run, dump: &Dump) -> Self {
-        Self {
-            path: run.address(dump),
-            name: run.name(dump),
-            kind: dump.kind.name(),
-            sequence: dump.sequence,
-            step: dump.kind.has_step().then_some(dump.step),
-            chunk: dump.kind.has_chunk().then_some(dump.chunk),
-        }
     }
 }
 

@@ -1,12 +1,15 @@
 //! Output: colour, progress, and text that cannot be trusted.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::time::Duration;
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use llmdump_host::progress::{self, Unit};
+use llmdump_host::words::steers_terminal;
+pub use llmdump_host::words::{Escaped, counted};
 
 // Use as `write!(out, "{BAD}text{BAD:#}")`.
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -43,28 +46,6 @@ impl serde_json::ser::Formatter for InertJson {
     }
 }
 
-/// Controls, and the marks that reorder or break a line.
-fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Displays text from a run or a device on one line, with its control characters spelled out. Honours a width.
-pub struct Escaped<T>(pub T);
-
-impl<T: Display> Display for Escaped<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = self.0.to_string();
-        if !text.contains(steers_terminal) {
-            return f.pad(&text);
-        }
-        let mut escaped = String::new();
-        for c in text.chars() {
-            if steers_terminal(c) { write!(escaped, "{}", c.escape_default())? } else { escaped.push(c) }
-        }
-        f.pad(&escaped)
-    }
-}
-
 /// Reports on standard error. Like `warn` and `note`, it escapes the whole message.
 pub fn error(message: impl Display) {
     report(BAD, "error", &message);
@@ -81,6 +62,33 @@ pub fn note(message: impl Display) {
 fn report(style: Style, label: &str, message: &dyn Display) {
     // With standard error gone there is nobody left to tell.
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", Escaped(message));
+}
+
+/// Shows the host library's notes, warnings and progress on standard error.
+pub fn listen() {
+    struct Messages;
+    impl log::Log for Messages {
+        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+            metadata.target().starts_with("llmdump_host")
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            match record.level() {
+                _ if !self.enabled(record.metadata()) => {}
+                log::Level::Info => note(record.args()),
+                _ => warn(record.args()),
+            }
+        }
+
+        fn flush(&self) {}
+    }
+    if log::set_logger(&Messages).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+    progress::watch(|label, total, unit| {
+        let bar = if unit == Unit::Bytes { byte_progress(label, total) } else { progress(label, total) };
+        Box::new(move |amount| bar.inc(amount))
+    });
 }
 
 /// Whether whoever read our output has gone, as `head` does.
@@ -124,20 +132,4 @@ pub fn write_table<const N: usize>(out: &mut dyn Write, rows: &[[String; N]]) ->
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())
-}
-
-/// `1 dump`, `2 dumps`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn controls_are_spelled_out_and_other_text_is_kept() {
-        assert_eq!(Escaped("a\x1b[2J\n\u{9b}\u{202e}größe").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}größe");
-        assert_eq!(format!("{:4}|", Escaped("\t")), r"\t  |");
-    }
 }

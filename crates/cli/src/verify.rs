@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::exit;
 use crate::report::ReportArgs;
-use crate::run::{Dump, Ending, Format, Problems, Run, Stored};
 use crate::select::RunArgs;
-use crate::terminal::{self, BAD, Escaped, GOOD, counted};
+use crate::terminal::{BAD, Escaped, GOOD, counted};
+use llmdump_host::run::{Dump, Ending, Format, Problems, Run, Stored};
 
 #[derive(clap::Args)]
 #[command(mut_arg("sequence", |arg| arg.help("Which prompt of the process to check, from 0 [default: all]")))]
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     run.check_description(&dumps)?;
 
     let (mut problems, mut readable_count) = (run.problems()?, 0);
-    let progress = terminal::progress("Verifying", dumps.len() as u64);
+    let progress = llmdump_host::progress::items("Verifying", dumps.len());
     run.for_each_in_order(
         &dumps,
         &progress,

@@ -8,8 +8,8 @@ use memchr::memmem;
 use serde::Serialize;
 
 use super::{Device, OTHER_OWNER, quote};
-use crate::run::{Format, INDEX, Identity, TAIL};
 use crate::terminal;
+use llmdump_host::run::{Format, INDEX, Identity, TAIL};
 
 /// The default dump folder is below this one, as is nearly any other that adb's user may write.
 const SHELL_FOLDER: &str = "/data/local/tmp";

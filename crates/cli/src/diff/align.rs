@@ -10,7 +10,7 @@ use super::mapping::{Alias, LLAMA_CPP, Mapping, Source, source_of};
 use super::remark::{Code, Remark};
 use super::rows::{Reorder, Track};
 use super::side::{EARLIER_TOKENS, EMBEDDINGS, Key, LOGITS, OUTPUT, Side, TOKENS};
-use crate::run::Format;
+use llmdump_host::run::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]

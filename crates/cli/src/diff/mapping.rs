@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use llmdump::__private::Names;
 use serde::{Deserialize, Deserializer};
 
-use crate::run::toml_file;
+use llmdump_host::run::toml_file;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -44,13 +44,14 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::report::ReportArgs;
-use crate::run::{ReadArgs, Run};
+use crate::select::ReadArgs;
 use crate::{exit, terminal};
 use align::{Alignment, Pair};
 use assess::Assessment;
 use conclude::Case;
 use heat::{Columns, Spot};
 use judge::Judge;
+use llmdump_host::run::Run;
 use mapping::Mapping;
 use report::{Document, Pairs, Verdict};
 use side::Side;

@@ -7,7 +7,7 @@ use llmdump::{DType, Form, Kind, TensorInfo};
 
 use super::side::{EMBEDDINGS, Key, LOGITS};
 use super::timeline::Span;
-use crate::run::{Details, Dump, Stored};
+use llmdump_host::run::{Details, Dump, Stored};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {

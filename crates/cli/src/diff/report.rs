@@ -12,8 +12,8 @@ use super::remark::Remark;
 use super::signs::Sign;
 use super::tolerance::Tolerance;
 use super::whole::Whole;
-use crate::report::Place;
-use crate::run::{Context, Dump, Run};
+use llmdump_host::run::Place;
+use llmdump_host::run::{Context, Dump, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -8,8 +8,8 @@ use llmdump::{DType, Tensor};
 use super::grid;
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
-use crate::report::Place;
-use crate::run::{Dump, Loaded};
+use llmdump_host::run::Place;
+use llmdump_host::run::{Dump, Loaded};
 
 /// How to put each head of a row into the reference's order.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::mapping::Mapping;
 use super::piece::Piece;
 use super::timeline::Timeline;
-use crate::run::{Dump, Run};
+use llmdump_host::run::{Dump, Run};
 
 pub const TOKENS: &str = "input_tokens";
 /// The tokens before the first dumped step, in a run that was switched on late.

@@ -8,7 +8,7 @@ use llmdump::{Form, Kind, Scalar, TensorInfo};
 
 use super::limits::FEW_TOKENS;
 use super::side::{EARLIER_TOKENS, EMBEDDINGS, OUTPUT, Side, TOKENS};
-use crate::run::Dump;
+use llmdump_host::run::Dump;
 
 /// The tokens of one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -15,8 +15,8 @@ use super::remark::{Code, Remark};
 use super::report::place;
 use super::side::{Side, TOKENS};
 use super::signs::Peers;
-use crate::run::Ending;
 use crate::terminal::counted;
+use llmdump_host::run::Ending;
 
 pub fn all(sides: &Sides<'_>, alignment: &Alignment<'_>, judge: &Judge<'_, '_>, mapping: &Mapping) -> Vec<Remark> {
     let mut warnings: Vec<Remark> = different_models(sides.run, sides.reference).into_iter().collect();

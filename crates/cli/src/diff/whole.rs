@@ -8,8 +8,8 @@ use super::math::share;
 use super::piece::{Content, Piece};
 use super::rows::Track;
 use super::tolerance::Tolerance;
-use crate::run::{Details, Stored};
-use crate::values::scaled_summary;
+use llmdump_host::run::values::scaled_summary;
+use llmdump_host::run::{Details, Stored};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Whole {

@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use crate::output::Staging;
 use crate::report::ReportArgs;
-use crate::run::{Dump, Ending, Loaded, Problems, Run, Stored};
-use crate::select::{self, Filter, RunArgs};
+use crate::select::{self, FilterArgs, RunArgs};
 use crate::terminal::{self, Escaped, counted};
+use llmdump_host::run::{Dump, Ending, Loaded, Problems, Run, Stored};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     raw: bool,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     #[command(flatten)]
     report: ReportArgs,
 }
@@ -124,13 +124,14 @@ impl<'a> Export<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let filter = args.filter.filter();
     let run = args.input.open()?;
     let mut dumps = run.sequence(args.input.read.sequence)?;
-    args.filter.apply(&run, &mut dumps);
+    filter.apply(&run, &mut dumps);
     if let Some(wanted) = &args.dump {
         dumps = select::matching(&run, &dumps, wanted);
     }
-    let is_partial = args.dump.is_some() || args.filter.is_given();
+    let is_partial = args.dump.is_some() || filter.is_given();
     ensure!(!(is_partial && dumps.is_empty()), "no dump matches; `llmdump ls -l {}` lists them", run.path().display());
     run.check_description(&dumps)?;
 

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use llmdump::Form;
 
 use super::Export;
-use crate::run::{self, Dump, Loaded, npy};
 use crate::terminal;
-use crate::values::Values;
+use llmdump_host::run::values::Values;
+use llmdump_host::run::{self, Dump, Loaded, npy};
 
 pub fn write_one(export: &mut Export<'_>, dump: &Dump, path: &Path) -> Result<()> {
     let loaded = export.run.load(dump)?;

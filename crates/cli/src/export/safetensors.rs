@@ -13,12 +13,12 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Export;
-use crate::run::index::{StartLine, VERSION};
-use crate::run::index_line::DumpLine;
-use crate::run::safetensors::{DROPS_KEY, INDEX_KEY, MAX_HEADER_BYTES};
-use crate::run::{Dump, Ending, Run};
 use crate::terminal;
-use crate::values::Values;
+use llmdump_host::run::index::{StartLine, VERSION};
+use llmdump_host::run::index_line::DumpLine;
+use llmdump_host::run::safetensors::{DROPS_KEY, INDEX_KEY, MAX_HEADER_BYTES};
+use llmdump_host::run::values::Values;
+use llmdump_host::run::{Dump, Ending, Run};
 
 /// No dump takes less of the header, so more than this many are refused before any work.
 const MAX_DUMPS: usize = MAX_HEADER_BYTES as usize / 200;

@@ -11,8 +11,8 @@ use llmdump::store::{Entry, Record, RunInfo};
 
 use super::Export;
 use super::npy::is_about_the_name;
-use crate::run::{Dump, Ending, Identity, Stored};
 use crate::terminal;
+use llmdump_host::run::{Dump, Ending, Identity, Stored};
 
 pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
     let catalog = export.run.catalog();

@@ -3,16 +3,16 @@
 use std::io::Write;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use llmdump::print::Printer;
 use llmdump::{Form, Summary, Value};
+use llmdump_host::progress;
 use rayon::prelude::*;
 use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
 use crate::report::DumpFields;
-use crate::run::{BATCH, Dump, Run, Stored};
-use crate::terminal::{self, BAD, Escaped, FAINT, WARNING};
-use crate::values::{Short, alarms, statistics};
+use crate::terminal::{BAD, Escaped, FAINT, WARNING};
+use llmdump_host::run::values::{Short, alarms, statistics};
+use llmdump_host::run::{BATCH, Dump, Run, Stored};
 
 pub struct Listing<'a> {
     pub run: &'a Run,
@@ -27,7 +27,7 @@ pub fn largest<'a>(run: &Run, dumps: &[&'a Dump], count: usize) -> Result<Vec<&'
         Some(summary.max.abs().max(summary.min.abs())).filter(|magnitude| !magnitude.is_nan())
     };
     let mut ranked = Vec::new();
-    run.for_each_in_order(dumps, &terminal::progress("Reading", dumps.len() as u64), magnitude, |dump, magnitude| {
+    run.for_each_in_order(dumps, &progress::items("Reading", dumps.len()), magnitude, |dump, magnitude| {
         ranked.extend(magnitude.map(|magnitude| (magnitude, dump)));
         Ok(())
     })?;
@@ -51,9 +51,8 @@ impl Listing<'_> {
             let cells = self.cells(dump).unwrap_or_else(|error| format!("{BAD}{}{BAD:#}", Escaped(error.root_cause())));
             format!("{:width$}  {cells}", Escaped(self.run.address(dump)))
         };
-        self.run.for_each_in_order(self.dumps, &ProgressBar::hidden(), row, |_, row| {
-            Ok(writeln!(out, "{}", row.trim_end())?)
-        })
+        self.run
+            .for_each_in_order(self.dumps, &progress::unseen(), row, |_, row| Ok(writeln!(out, "{}", row.trim_end())?))
     }
 
     fn cells(&self, dump: &Dump) -> Result<String> {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::report::ReportArgs;
-use crate::select::{Filter, RunArgs};
+use crate::select::{FilterArgs, RunArgs};
 use listing::Listing;
 use overview::Overview;
 
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
     largest: Option<usize>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     #[command(flatten)]
     report: ReportArgs,
 }
@@ -44,13 +44,14 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let run = args.input.read.open_screened(&args.input.path)?;
+    let filter = args.filter.filter();
+    let run = llmdump_host::run::Run::open_screened(&args.input.path, args.input.read.describe.as_deref())?;
     let dumps = run.sequence_with_repeats(args.input.read.sequence)?;
     let mut selected = Vec::new();
-    let lists = args.dumps || args.largest.is_some() || args.filter.is_given();
+    let lists = args.dumps || args.largest.is_some() || filter.is_given();
     if lists {
         selected.clone_from(&dumps);
-        args.filter.apply(&run, &mut selected);
+        filter.apply(&run, &mut selected);
     }
     run.check_description(if lists { &selected } else { &dumps })?;
     let overview = Overview::of(&run, &dumps)?;

@@ -5,9 +5,10 @@ use llmdump::{DType, Form, Summary};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::report::Place;
-use crate::run::{BATCH, Dump, Run, Stored, has_finite_scales};
-use crate::{terminal, values};
+use crate::terminal;
+use llmdump_host::run::Place;
+use llmdump_host::run::values;
+use llmdump_host::run::{BATCH, Dump, Run, Stored, has_finite_scales};
 
 #[derive(Serialize)]
 pub struct Found<'a> {

@@ -8,9 +8,9 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use super::non_finite::{self, Found};
-use crate::report::Place;
-use crate::run::{Dump, Ending, Format, Identity, Problems, Run, Stored};
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
+use llmdump_host::run::Place;
+use llmdump_host::run::{Dump, Ending, Format, Identity, Problems, Run, Stored};
 
 /// The dumps, steps, chunks and NaNs are those of one sequence.
 #[derive(Serialize)]

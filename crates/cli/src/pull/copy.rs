@@ -10,9 +10,9 @@ use llmdump::store::recording::Reader;
 
 use crate::device::runs::DeviceRun;
 use crate::device::{Device, Reply, quote};
-use crate::run::index::Index;
-use crate::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
 use crate::terminal::{self, counted};
+use llmdump_host::run::index::Index;
+use llmdump_host::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
 
 /// What one command on the device sent.
 pub struct Transfer {

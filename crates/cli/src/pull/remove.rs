@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::copy::{Copied, parts, select_existing};
 use crate::device::runs::DeviceRun;
 use crate::device::{Device, quote};
-use crate::run::Format;
+use llmdump_host::run::Format;
 
 const LIVE: &str = "it is still being written";
 const DIFFERS: &str = "it differs from the copy";

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use llmdump::{Scalar, Summary, Tensor};
 use serde::Serialize;
 
-use crate::values::Short;
+use llmdump_host::run::values::Short;
 
 const BINS: usize = 12;
 const BAR_WIDTH: f64 = 40.0;

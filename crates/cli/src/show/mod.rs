@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use llmdump::{Summary, Tensor};
 
 use crate::report::ReportArgs;
-use crate::run::{Details, Dump, Run, Stored};
-use crate::select::{self, Filter, RunArgs};
+use crate::select::{self, FilterArgs, RunArgs};
 use crate::terminal;
-use crate::values::{self, Values};
 use distribution::Distribution;
+use llmdump_host::run::values::{self, Values};
+use llmdump_host::run::{Details, Dump, Run, Stored};
 use slice::Slice;
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     repeat: Option<usize>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     #[command(flatten)]
     report: ReportArgs,
 }
@@ -111,7 +111,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The dump that `args` name, and the slice that they ask for.
 fn choose<'a>(run: &'a Run, args: &'a Args) -> Result<(&'a Dump, Option<&'a str>)> {
     let mut dumps = run.sequence_with_repeats(args.input.read.sequence)?;
-    args.filter.apply(run, &mut dumps);
+    args.filter.filter().apply(run, &mut dumps);
     let (mut wanted, mut slice) = (args.dump.as_str(), args.slice.as_deref());
     let mut found = select::matching(run, &dumps, wanted);
     // A name may itself end in brackets.

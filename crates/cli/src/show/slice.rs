@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use llmdump::Tensor;
 
-use crate::values::Values;
+use llmdump_host::run::values::Values;
 
 enum Item {
     Index(i64),

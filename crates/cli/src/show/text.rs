@@ -8,7 +8,7 @@ use llmdump::{Form, Scalar, Summary, Tensor, TokenAxis, Value};
 
 use super::Shown;
 use crate::terminal::{BAD, Escaped, FAINT, STRONG};
-use crate::values::{Short, alarms};
+use llmdump_host::run::values::{Short, alarms};
 
 /// Up to this many values, all are printed.
 const FEW_VALUES: usize = 256;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use llmdump::print::Printer;
 use llmdump::{DType, Summary, Tensor, TensorInfo};
 
-use crate::run::{Bytes, Details, Dump, Loaded, Run, Stored};
+use super::{Bytes, Details, Dump, Loaded, Run, Stored};
 
 /// A dense tensor with no scale, each of whose elements takes whole bytes.
 pub struct Values<'a> {

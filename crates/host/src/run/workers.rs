@@ -1,13 +1,13 @@
 //! Reading many dumps at once, on as many threads as the heap has room for.
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use llmdump::Kind;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::details::MAX_BUILT_ON_HEAP;
 use super::{Dump, Format, Run, Stored};
+use crate::progress::Progress;
 
 /// Half of the tool's 256 MiB. The rest is for the catalog.
 const HEAP_BYTES: usize = 128 << 20;
@@ -38,7 +38,7 @@ impl Run {
     pub fn for_each_in_order<'a, T: Send>(
         &self,
         dumps: &[&'a Dump],
-        progress: &ProgressBar,
+        progress: &Progress,
         work: impl Fn(&'a Dump) -> T + Sync,
         mut take: impl FnMut(&'a Dump, T) -> Result<()>,
     ) -> Result<()> {
@@ -46,7 +46,7 @@ impl Run {
         for batch in dumps.chunks(BATCH) {
             let results: Vec<_> = workers.install(|| batch.par_iter().map(|dump| work(dump)).collect());
             batch.iter().zip(results).try_for_each(|(dump, result)| take(dump, result))?;
-            progress.inc(batch.len() as u64);
+            progress(batch.len() as u64);
         }
         Ok(())
     }

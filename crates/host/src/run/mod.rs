@@ -19,9 +19,11 @@ mod recording;
 pub mod safetensors;
 mod scan;
 mod screen;
+pub mod select;
 mod sequence;
 pub mod toml_file;
 mod tree;
+pub mod values;
 mod workers;
 
 use std::path::{Path, PathBuf};
@@ -29,7 +31,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 
-use crate::terminal;
+pub use address::Place;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
 use described::Described;
 pub use details::{Bytes, Context, Details, Loaded};
@@ -41,28 +43,6 @@ pub use workers::BATCH;
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";
-
-/// The options of every command that reads a run.
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct ReadArgs {
-    /// Which prompt of the process to read, from 0 [default: the last]
-    #[arg(long, value_name = "N")]
-    pub sequence: Option<u32>,
-    /// A TOML file that gives the dtype, shape, scale and padding of raw .bin dumps [default: RUN/describe.toml]
-    #[arg(long, value_name = "FILE")]
-    pub describe: Option<PathBuf>,
-}
-
-impl ReadArgs {
-    pub fn open(&self, path: &Path) -> Result<Run> {
-        Run::open(path, self.describe.as_deref())
-    }
-
-    /// Also sets [`Dump::is_finite`] where that is cheapest to find out while opening.
-    pub fn open_screened(&self, path: &Path) -> Result<Run> {
-        Run::open_with(path, self.describe.as_deref(), true)
-    }
-}
 
 /// What a format has to do, once it has filled a [`Catalog`].
 trait Source: Send + Sync {
@@ -86,6 +66,11 @@ impl Run {
     /// Opens a dump folder or a file. `description` is the TOML file for its raw dumps.
     pub fn open(path: &Path, description: Option<&Path>) -> Result<Self> {
         Self::open_with(path, description, false)
+    }
+
+    /// Also sets [`Dump::is_finite`] where that is cheapest to find out while opening.
+    pub fn open_screened(path: &Path, description: Option<&Path>) -> Result<Self> {
+        Self::open_with(path, description, true)
     }
 
     fn open_with(path: &Path, description: Option<&Path>, screens: bool) -> Result<Self> {
@@ -157,7 +142,7 @@ impl Run {
         }
         let rule = |dump| self.described.rule(dump, self.name(dump));
         if !self.dumps().iter().any(|dump| rule(dump).is_some()) {
-            terminal::warn("the description covers no raw dump of this run; check its names against `llmdump ls -l`");
+            log::warn!("the description covers no raw dump of this run; check its names against `llmdump ls -l`");
         }
         let mut fits_one = false;
         for &dump in dumps {

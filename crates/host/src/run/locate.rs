@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use super::catalog::{Format, Identity};
 use super::{INDEX, RECORDING, TAIL, files, index, recording, safetensors};
-use crate::terminal::{self, counted};
+use crate::words::counted;
 
 impl Identity {
     /// From the start of a tree's index, or of a recording.
@@ -38,13 +38,13 @@ pub fn locate(path: &Path) -> Result<Location> {
     let newest = others.iter().max_by_key(|other| (other.started_ms(), &other.path));
     match (in_folder(path)?, newest) {
         (Some(own), Some(newest)) if newest.started_ms() > own.started_ms() => {
-            terminal::note(format_args!("there is a newer run than this one in {}", newest.path.display()));
+            log::info!("there is a newer run than this one in {}", newest.path.display());
             Ok(own)
         }
         (Some(own), _) => Ok(own),
         (None, Some(newest)) => {
             let (count, shown) = (counted(others.len(), "run"), newest.path.display());
-            terminal::note(format_args!("reading {shown}, the newest of {count} in that folder"));
+            log::info!("reading {shown}, the newest of {count} in that folder");
             Ok(Location { format: newest.format, path: newest.path.clone() })
         }
         (None, None) => bail!(

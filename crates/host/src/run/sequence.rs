@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 
 use super::{Dump, Run};
-use crate::terminal;
 
 impl Run {
     /// The numbers of the sequences that have dumps, ascending.
@@ -23,10 +22,10 @@ impl Run {
             Some(wanted) if all.contains(&wanted) || wanted == last => return Ok(wanted),
             Some(wanted) if first == last => bail!("{path} has no sequence {wanted}, only {last}"),
             Some(wanted) => bail!("{path} has no dumps in sequence {wanted}; its sequences run from {first} to {last}"),
-            None if first != last => terminal::note(format_args!(
+            None if first != last => log::info!(
                 "{path} has {} sequences ({first} to {last}); reading the last. Choose another with --sequence",
                 all.len()
-            )),
+            ),
             None => {}
         }
         Ok(last)

@@ -1,8 +1,33 @@
 //! A dump's address, which is how users name it and how a tree with no index says what it is.
 
 use llmdump::{Kind, Position};
+use serde::Serialize;
 
 use super::{Dump, Run};
+
+/// Which dump is meant.
+#[derive(Serialize)]
+pub struct Place<'a> {
+    pub path: String,
+    name: &'a str,
+    kind: &'static str,
+    sequence: u32,
+    step: Option<u64>,
+    chunk: Option<u64>,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(run: &'a Run, dump: &Dump) -> Self {
+        Self {
+            path: run.address(dump),
+            name: run.name(dump),
+            kind: dump.kind.name(),
+            sequence: dump.sequence,
+            step: dump.kind.has_step().then_some(dump.step),
+            chunk: dump.kind.has_chunk().then_some(dump.chunk),
+        }
+    }
+}
 
 impl Run {
     /// The dump's path in a tree, without an extension: `inference/3/chunk_7/output`.
