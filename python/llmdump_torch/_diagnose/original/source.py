@@ -1,0 +1,32 @@
+"""What every holder of a model's weights offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+
+Rows = Sequence[int] | slice
+
+
+class Weights(ABC):
+    """Weights by the names of Transformers' parameters, read when asked for and never kept."""
+
+    name: str
+
+    @abstractmethod
+    def tensor(self, parameter: str) -> torch.Tensor:
+        """Real values in f32 and in Transformers' layout, which the caller may change."""
+
+    @abstractmethod
+    def type_of(self, parameter: str) -> str:
+        """The type that it is stored in, in GGUF's spelling: F32, BF16, Q4_K."""
+
+    def rows(self, parameter: str, rows: Rows) -> torch.Tensor:
+        """Some rows of `tensor`, for a table that is too large to hold."""
+        if isinstance(rows, slice):
+            return self._row_range(parameter, rows)
+        found = {row: self._row_range(parameter, slice(row, row + 1)) for row in set(rows)}
+        return torch.cat([found[row] for row in rows])
+
+    @abstractmethod
+    def _row_range(self, parameter: str, rows: slice) -> torch.Tensor: ...

@@ -1,0 +1,7 @@
+"""The weights that a device ran with: read from its file, or guessed by rounding the original's."""
+
+from ..original import Weights
+from .device import DeviceWeights, open_weights
+from .schemes import SCHEMES, Requantized
+
+__all__ = ["SCHEMES", "DeviceWeights", "Requantized", "Weights", "open_weights"]
