@@ -7,6 +7,8 @@ use std::sync::Arc;
 use llmdump::{Form, Kind, Position};
 use serde::{Deserialize, Serialize};
 
+use crate::words::counted;
+
 /// Past this many, problems are only counted.
 const MAX_LISTED_PROBLEMS: usize = 1000;
 
@@ -112,6 +114,33 @@ impl Problems {
     }
 }
 
+/// The files of a plain tree that were not read as dumps. They may hold what a comparison lacks.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Unread {
+    /// How many there are.
+    pub count: usize,
+    /// The first few paths within the run, sorted.
+    pub listed: Vec<String>,
+}
+
+impl Unread {
+    pub(super) fn add(&mut self, file: &str) {
+        const MAX_LISTED: usize = 20;
+        self.count += 1;
+        self.listed.insert(self.listed.partition_point(|other| other.as_str() < file), file.into());
+        self.listed.truncate(MAX_LISTED);
+    }
+}
+
+/// `7 files (a.pt, b.pt, c.pt, ...)`, not yet escaped.
+impl Display for Unread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.listed[..self.listed.len().min(3)];
+        let more = if self.count > shown.len() { ", ..." } else { "" };
+        write!(f, "{} ({}{more})", counted(self.count, "file"), shown.join(", "))
+    }
+}
+
 pub struct Catalog {
     pub format: Format,
     pub identity: Identity,
@@ -121,6 +150,8 @@ pub struct Catalog {
     pub ending: Ending,
     /// Those seen on opening. Damage within a dump's data shows when it is loaded.
     pub problems: Problems,
+    /// The files that were passed over.
+    pub unread: Unread,
     /// What the run takes on disk.
     pub bytes: u64,
     pub(super) dumps: Vec<Dump>,
@@ -137,6 +168,7 @@ impl Catalog {
             drops: BTreeMap::new(),
             ending,
             problems: Problems::default(),
+            unread: Unread::default(),
             bytes: 0,
             dumps: Vec::new(),
             names: Vec::new(),

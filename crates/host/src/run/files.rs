@@ -21,6 +21,11 @@ pub fn stays_inside(relative: &str) -> bool {
     !relative.contains('\0') && relative.split('/').all(plain)
 }
 
+/// What macOS leaves beside the files that it copies, and in the folders that it shows.
+fn is_litter(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("._") || name == ".DS_Store")
+}
+
 /// A run's folder. No name and no link leads out of it.
 pub struct Folder(PathBuf);
 
@@ -54,7 +59,9 @@ impl Folder {
             for entry in fs::read_dir(self.0.join(&folder)).map_err(|error| explain(error).context(folder.clone()))? {
                 let entry = entry?;
                 let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
-                if entry.file_type()?.is_dir() {
+                if is_litter(&path) {
+                    continue;
+                } else if entry.file_type()?.is_dir() {
                     pending.push(path);
                 } else {
                     visit(&path, entry.metadata().map_or(0, |file| file.len()));

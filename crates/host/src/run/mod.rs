@@ -33,7 +33,7 @@ use anyhow::{Context as _, Result, bail};
 pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 
 pub use address::Place;
-pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored};
+pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored, Unread};
 use described::Described;
 pub use details::{Bytes, Context, Details, Loaded};
 pub use fields::DumpFields;

@@ -24,17 +24,16 @@ pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
         let Some((address, extension)) = file.rsplit_once('.') else {
             if path.join(file).is_dir() {
                 catalog.problems.add(file, "it is a link to a folder, which is not followed");
+                return;
             }
-            return;
+            return catalog.unread.add(file);
         };
-        let Some((kind, position, name)) = address::parse(address) else { return };
+        let Some((kind, position, name)) = address::parse(address) else { return catalog.unread.add(file) };
         let form = match extension.to_ascii_lowercase().as_str() {
-            // macOS leaves a `._name` beside each file that it copies.
-            _ if file.contains("/._") => return,
             "npy" => Form::Tensor,
             "bin" => Form::Bytes,
             "txt" => folder.read(file).ok().and_then(|text| numbers::guess(&text)).map_or(Form::Text, |guess| guess.0),
-            _ => return,
+            _ => return catalog.unread.add(file),
         };
         catalog.bytes = catalog.bytes.saturating_add(bytes);
         catalog.add(kind, position, name, form, Stored::Data, paths.len() as u64);
