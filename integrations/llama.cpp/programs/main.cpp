@@ -81,16 +81,22 @@ llama_token likeliest(llama_context *context, const llama_vocab *vocab) {
 }
 
 void generate(llama_context *context, const llama_vocab *vocab, const Tokens &prompt, size_t count,
-              const std::optional<Tokens> &follow) {
-    const std::string prompt_text = text_of(vocab, prompt);
-    LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, "text", prompt_text.data(), prompt_text.size());
+              const Options &options) {
+    const std::optional<Tokens> &follow = options.follow;
+    // `text` is what was tokenized. Given tokens need not be how their text would be split.
+    const std::string prompt_text = options.tokens ? text_of(vocab, prompt) : options.prompt;
+    LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, options.tokens ? "text_of_tokens" : "text", prompt_text.data(),
+                 prompt_text.size());
     Terminal terminal;
-    terminal.show(prompt_text);
+    terminal.show(text_of(vocab, prompt));
     decode(context, prompt);
     for (size_t done = 0; done < count; ++done) {
         const llama_token token = follow ? (*follow)[done] : likeliest(context, vocab);
-        if (!follow && llama_vocab_is_eog(vocab, token)) {
-            break;
+        if (!follow) {
+            LLMDUMP_INT(LLMDUMP_KIND_RESPONSE, "sampled_token", token);
+            if (llama_vocab_is_eog(vocab, token)) {
+                break;
+            }
         }
         terminal.show(text_of(vocab, {token}));
         decode(context, {token});
@@ -136,7 +142,7 @@ void run(const Options &options) {
     if (!context) {
         throw std::runtime_error("llama.cpp cannot make a context with these options");
     }
-    generate(context.get(), vocab, prompt, count, options.follow);
+    generate(context.get(), vocab, prompt, count, options);
 }
 
 }  // namespace

@@ -41,10 +41,13 @@ def test_it_generates_or_follows(tmp_path):
     assert text == f"{TEXT} Paris\n"
     assert (generated.folder / "prompt/text.txt").read_text() == TEXT
     assert tokens_of(generated) == [PROMPT, [generated.load("logits", step=0).argmax()]]
+    assert int((generated.folder / "inference/0/response/sampled_token.txt").read_text()) == tokens_of(generated)[1][0]
 
     dumped = (generated.folder / "inference/0/input_tokens.txt").read_text()
     _, followed = llmdump_llama(tmp_path / "followed", "--tokens", dumped, "--follow", "2,40", "--batch", "3")
     assert tokens_of(followed) == [PROMPT[:3], PROMPT[3:], [2], [40]]
+    assert [dump["dump"] for dump in followed.find(kind="prompt")] == ["text_of_tokens"]
+    assert not followed.find("sampled_token")
 
 
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
@@ -85,7 +88,7 @@ def test_preloaded_into_llama_completion(tmp_path):
     assert "warming up" in dumping.stderr
 
     stock, (_, ours) = Tree(tmp_path / "stock"), llmdump_llama(tmp_path / "ours", "--prompt", TEXT, "--generate", "2")
-    assert stock.dumps == ours.dumps[1:]
+    assert stock.dumps == [dump for dump in ours.dumps if dump["dump"] not in ("text", "sampled_token")]
     assert stock.facts == ours.facts
     assert stock.drops == {}
     for dump in stock.find(form="tensor"):
@@ -138,10 +141,10 @@ def test_a_planted_fault_changes_one_tensor(tiny, tmp_path):
 
 
 def test_the_converter_refuses_other_models(tmp_path):
-    (tmp_path / "config.json").write_text('\ufeff{"model_type": "gpt2"}\r\n')
+    (tmp_path / "config.json").write_text('\ufeff{"model_type": "bloom"}\r\n')
     (tmp_path / "tokenizer.json").write_text("{}")
     done = run(sys.executable, SOURCE / "scripts/convert.py", tmp_path, tmp_path / "out.gguf")
-    assert "this converter needs the Llama architecture" in done.stderr
+    assert "this converter needs the Llama, GPT-2 or Granite MoE architecture" in done.stderr
     assert not list(tmp_path.glob("out*"))
 
 
