@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ._errors import LlmdumpError
-from ._reference import load_model, write_reference
+from llmdump import LlmdumpError, __version__
+from llmdump._extra import require_torch
+
 from ._steps import Step, read_steps
-from ._tree import require_unused
-from ._version import __version__
 
 PROGRAM = "llmdump-reference"
 
@@ -57,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
     add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
     add("--describe", metavar="FILE", help="the TOML file for the run's raw dumps (default: its describe.toml)")
-    add("--llmdump", metavar="PATH", default="llmdump", help="the tool that reads recordings (default: from PATH)")
+    add("--llmdump", metavar="PATH", help="has no effect: every kind of run is read without the tool")
     add("--version", action="version", version=f"{PROGRAM} {__version__}")
     return parser
 
@@ -70,6 +69,10 @@ def _show_progress(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    require_torch()
+    from ._reference import load_model, write_reference
+    from ._tree import require_unused
+
     # Whatever can be refused is, before the model takes its time to load.
     require_unused(arguments.out)
     steps = read_steps(
@@ -77,7 +80,6 @@ def _run(arguments: argparse.Namespace) -> None:
         sequence=arguments.sequence,
         earlier_tokens=arguments.earlier_tokens,
         describe=arguments.describe,
-        llmdump=arguments.llmdump,
     )
     write_reference(
         load_model(arguments.model),

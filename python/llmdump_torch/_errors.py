@@ -1,2 +1,3 @@
-class LlmdumpError(Exception):
-    """Input that cannot be used. The message names the cause, for the user to read."""
+from llmdump import LlmdumpError
+
+__all__ = ["LlmdumpError"]

@@ -1,15 +1,16 @@
 """Works out which tokens a run's model saw, and at which positions."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from ._errors import LlmdumpError
-from ._runs import read_token_dumps
-from ._token_dumps import EARLIER, NAME, TokenDump, TokenDumps
-from ._tree import StrPath
+from llmdump import LlmdumpError, _native
+from llmdump import open as open_run
+from llmdump._run import StrPath
+
+NAME = "input_tokens"
+# All the tokens before its step, from a runtime that knows that it skipped some steps.
+EARLIER = "earlier_tokens"
 
 log = logging.getLogger(__package__)
 
@@ -23,6 +24,18 @@ class Step:
     tokens: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class TokenDump:
+    name: str
+    step: int
+    position: int | None
+    # The position comes from a description, and so from counting the tokens of the steps that were dumped.
+    is_counted: bool
+    # Without padding. None where the data is gone, and `loss` then says why.
+    tokens: list[int] | None
+    loss: str
+
+
 def read_steps(
     run: StrPath,
     *,
@@ -34,19 +47,18 @@ def read_steps(
     """The steps of one sequence of a run, by default the last.
 
     `earlier_tokens` are those before the run's first dump. `describe` is the TOML file for its raw dumps.
-    `llmdump` is the program that reads those, and recordings.
+    `llmdump` has no effect: the package reads every kind of run itself.
     """
-    found = read_token_dumps(Path(run), sequence, Path(describe) if describe else None, os.fspath(llmdump))
-    if found.sequence_count > 1 and sequence is None:
-        log.warning("the run has %d sequences; using the last (see --sequence)", found.sequence_count)
-    if not any(dump.name == NAME for dump in found.dumps):
-        raise LlmdumpError(f"sequence {found.sequence} of {run} has no {NAME}; dump them in each step, as an input")
+    opened = open_run(run, sequence=sequence, describe=describe or None)
+    found, continued_step = _native.token_dumps(opened._handle)
+    dumps = _without_counted_positions([TokenDump(**fields) for fields in found])
+    if not any(dump.name == NAME for dump in dumps):
+        raise LlmdumpError(f"sequence {opened.sequence} of {run} has no {NAME}; dump them in each step, as an input")
 
-    dumps = found.dumps
     if dumps[0].name == EARLIER and dumps[0].tokens is not None:
         earlier_tokens = None
     if all(dump.position is None for dump in dumps):
-        dumps = _count_positions(found, earlier_tokens)
+        dumps = _count_positions(dumps, continued_step, earlier_tokens)
     elif earlier_tokens is not None and dumps[0].position not in (None, len(earlier_tokens)):
         raise LlmdumpError(
             f"the run starts at position {dumps[0].position}, but --earlier-tokens has {len(earlier_tokens)} tokens"
@@ -62,13 +74,26 @@ def _late_start(what: str) -> LlmdumpError:
     )
 
 
-def _count_positions(found: TokenDumps, earlier_tokens: Sequence[int] | None) -> list[TokenDump]:
-    """Where a run gives no positions, they follow from its step numbers, and a step dumped twice was done again."""
-    newest = {dump.step: dump for dump in found.dumps}
-    if len(newest) < len(found.dumps):
+def _without_counted_positions(dumps: list[TokenDump]) -> list[TokenDump]:
+    """A description counts from the first step that it sees, which would hide a late start."""
+    end = 0
+    for dump in dumps:
+        if dump.position is not None and not (dump.is_counted and dump.position == end):
+            return dumps
+        end += len(dump.tokens or ())
+    return [replace(dump, position=None) for dump in dumps]
+
+
+def _count_positions(found: list[TokenDump], continued_step: int, earlier_tokens: Sequence[int] | None) -> list[TokenDump]:
+    """Where a run gives no positions, they follow from its step numbers, and a step dumped twice was done again.
+
+    `continued_step` is where the sequence began, if the process kept counting from the one before.
+    """
+    newest = {dump.step: dump for dump in found}
+    if len(newest) < len(found):
         log.warning("some steps were dumped more than once and have no positions; using the last dump of each")
     dumps = [newest[step] for step in sorted(newest)]
-    if earlier_tokens is None and dumps[0].step not in (0, found.continued_step):
+    if earlier_tokens is None and dumps[0].step not in (0, continued_step):
         raise _late_start(f"the run's tokens start at step {dumps[0].step}")
 
     counted: list[TokenDump] = []
@@ -100,7 +125,7 @@ def _replayable(dumps: list[TokenDump], known: int) -> list[Step]:
             known = position
         else:
             if dump.tokens:
-                steps.append(Step(dump.step if dump.name == NAME else None, position, dump.tokens))
+                steps.append(Step(dump.step if dump.name == NAME else None, position, tuple(dump.tokens)))
             known, follows_on = position + len(dump.tokens), True
 
     if not left_out:

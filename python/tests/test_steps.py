@@ -22,6 +22,8 @@ class Run:
         file = self.folder / f"inference/{step}/{name}.{'txt' if is_list else 'npy'}"
         file.parent.mkdir(parents=True, exist_ok=True)
         line = {"dump": name, "kind": "inputs", "sequence": sequence, "step": step, "shape": np.shape(values)}
+        dtype = np.asarray(values, int if is_list else None).dtype
+        line |= {"form": "list" if is_list else "tensor", "dtype": f"{dtype.kind}{dtype.itemsize * 8}"}
         if is_list:
             file.write_text("{" + ", ".join(map(str, values)) + "}")
         else:
@@ -76,9 +78,9 @@ def test_a_step_dumped_twice_without_positions_was_done_again(run):
 def test_the_last_sequence_is_the_default(run, caplog):
     run.add(0, [5]).add(1, [6]).add(2, [7, 8], sequence=1)
     assert run.steps() == [(2, 0, 7, 8)]
-    assert "has 2 sequences; using the last" in caplog.text
+    assert "has 2 sequences (0 to 1); reading the last" in caplog.text
     assert run.steps(sequence=0) == [(0, 0, 5), (1, 1, 6)]
-    with pytest.raises(LlmdumpError, match="no sequence 2; it has 0, 1"):
+    with pytest.raises(LlmdumpError, match="sequence 2; its sequences run from 0 to 1"):
         run.steps(sequence=2)
 
 
@@ -137,7 +139,7 @@ def test_a_torn_line_is_no_dump(run):
         (lambda run: run.add(0, np.ones(2)), "not integers"),
         (lambda run: run.add(0, np.ones((2, 3), int)), "is a batch"),
         (lambda run: (run.add(0, [5]).folder / "inference/0/input_tokens.txt").write_text("{"), "damaged"),
-        (lambda run: run.index.write_text(""), "is empty"),
+        (lambda run: run.index.write_text(""), "damaged"),
         (lambda run: run.index.write_text('{"llmdump":"tree","version":2}\n'), "version 2"),
         (lambda run: run.index.write_text('{"llmdump":"tree","version":1}\n{"dump":"x"}\n'), "damaged"),
     ],

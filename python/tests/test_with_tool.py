@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not BUILD, reason="LLMDUMP_BUILD is not set")
 
 
 def steps_of(run, **options):
-    return [(step.number, step.position, *step.tokens) for step in read_steps(run, llmdump=TOOL, **options)]
+    return [(step.number, step.position, *step.tokens) for step in read_steps(run, **options)]
 
 
 def tool(*arguments):
@@ -31,7 +31,7 @@ def tool(*arguments):
 @pytest.fixture(scope="session")
 def dumper(tmp_path_factory):
     here, program = Path(__file__).parent, tmp_path_factory.mktemp("dumper") / "dump_tokens"
-    flags = [f"-I{here.parents[2]}/crates/capi/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lllmdump"]
+    flags = [f"-I{here.parents[1]}/crates/capi/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lllmdump"]
     subprocess.run(["cc", here / "dump_tokens.c", "-o", program, *flags], check=True)
     return program
 
@@ -67,8 +67,7 @@ class TestBothFormats:
 def test_a_recording_keeps_a_step_that_was_set_twice(dump):
     recording = dump("recording", "0:0:5 0:1:6 1:2:7") / "recording.llmdump"
     assert steps_of(recording) == [(0, 0, 5), (1, 1, 6), (2, 2, 7)]
-    with pytest.raises(LlmdumpError, match="--llmdump PATH"):
-        read_steps(recording, llmdump=f"{BUILD}/missing")
+    assert read_steps(recording, llmdump="no tool is needed") == read_steps(recording)
 
 
 def test_a_file_that_is_no_recording(tmp_path):
@@ -112,7 +111,7 @@ def test_an_npu_run_reads_back_as_the_reference(tmp_path):
         plant.run_device(device, STEPS, tmp_path / "tree", "plain")
     chip.store(tmp_path / "tree", tmp_path / "npu")
 
-    assert read_steps(tmp_path / "npu", llmdump=TOOL) == STEPS
+    assert read_steps(tmp_path / "npu") == STEPS
     shown = json.loads(tool("show", tmp_path / "npu", "inference/0/chunk_1/output", "--json").stdout)
     assert (shown["dtype"], shown["shape"], shown["tokens"]["padding_before"]) == ("i16", [1, 32, 32], 23)
     rows = np.reshape(shown["values"], (32, 32))[23:]

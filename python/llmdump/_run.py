@@ -1,0 +1,136 @@
+"""Reading a run."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from . import _native
+from ._errors import LlmdumpError, NoSuchDumpError
+from ._record import Record, parse
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Dump:
+    """A dump without its values, which are `run[dump.path]`. The fields are the keys of `llmdump ls --json`."""
+
+    path: str
+    name: str
+    kind: str
+    sequence: int
+    step: int | None
+    chunk: int | None
+    stored: str
+    form: str
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    quantization: Record | None
+    tokens: Record | None
+    context: Record | None
+    summary: Record | None
+
+
+class Run(Mapping[str, Any]):
+    """One sequence of a run, as a mapping from each dump's path to its values, in the order made. `open` makes one."""
+
+    def __init__(self, path: Path, handle: _native.Handle) -> None:
+        self._path = path
+        self._handle = handle
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def sequence(self) -> int:
+        """Which of the process's prompts this is."""
+        return self._handle.sequence
+
+    @property
+    def sequences(self) -> list[int]:
+        """All those that have dumps."""
+        return self._handle.sequences()
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What the runtime said of the whole run, such as `model.path`."""
+        return self._handle.facts()
+
+    @property
+    def drops(self) -> dict[str, int]:
+        """How many dumps were lost, by cause."""
+        return self._handle.drops()
+
+    def dumps(
+        self, *, steps: int | str | None = None, chunks: int | str | None = None, names: str | None = None
+    ) -> list[Dump]:
+        """The dumps in the order made. The filters are the tool's, such as `steps="0,5-9"` and `names="*,-cache_*"`."""
+        indices = self._handle.select(_as_text(steps), _as_text(chunks), names)
+        described = parse(self._handle.describe(indices))
+        return [_dump(self._paths[index], keys) for index, keys in zip(indices, described, strict=True)]
+
+    def __getitem__(self, path: str) -> Any:
+        """A NumPy array of the real values, or a `str`. As in the tool, an unambiguous end of a path will do."""
+        index = self._find(path)
+        if index is None:
+            raise NoSuchDumpError(f"{self._path} has no dump {path!r}")
+        return self._handle.read(index)
+
+    def __contains__(self, path: object) -> bool:
+        try:
+            return self._find(path) is not None
+        except LlmdumpError:  # There are several.
+            return True
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._indices)
+
+    def __len__(self) -> int:
+        return len(self._handle)
+
+    def __repr__(self) -> str:
+        return f"<llmdump.Run {str(self._path)!r}, sequence {self.sequence}, {len(self)} dumps>"
+
+    # A mapping's would read every dump. `diff` compares runs.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return dict(self._handle.paths())
+
+    @cached_property
+    def _paths(self) -> dict[int, str]:
+        return {index: path for path, index in self._indices.items()}
+
+    def _find(self, path: object) -> int | None:
+        if not isinstance(path, str):
+            return None
+        return self._indices[path] if path in self._indices else self._handle.find(path)
+
+
+def _as_text(numbers: int | str | None) -> str | None:
+    return None if numbers is None else str(numbers)
+
+
+def _dump(path: str, keys: Record) -> Dump:
+    keys.update(path=path, shape=None if keys.shape is None else tuple(keys.shape))
+    return Dump(**{field: keys[field] for field in Dump.__slots__})
+
+
+def open(path: StrPath, *, sequence: int | None = None, describe: StrPath | None = None) -> Run:
+    """Opens a dump folder, a recording or an exported safetensors file.
+
+    `sequence` is which prompt of the process to read, by default the last. `describe` is the TOML file for raw dumps.
+    """
+    return Run(Path(path), _native.Handle(path, checked_sequence(sequence), describe))
+
+
+def checked_sequence(sequence: int | None) -> int | None:
+    if sequence is not None and not 0 <= sequence < 1 << 32:
+        raise LlmdumpError(f"there is no sequence {sequence}; they count from 0")
+    return sequence
