@@ -13,9 +13,18 @@ from ._errors import LlmdumpError
 from ._tree import DTYPES, Kind, StrPath, TokenAxis, Tree
 
 
+def _text_decoder(model: Any) -> nn.Module:
+    """Of a Transformers model with a vision or audio tower, the part that has none. Of any other, itself."""
+    config = getattr(getattr(model, "config", None), "text_config", None)
+    parts = [part for part in model.modules() if config is not None and getattr(part, "config", None) is config]
+    decoder: nn.Module = parts[0] if parts else model
+    return decoder
+
+
 def find_layers(model: nn.Module) -> list[nn.Module]:
-    """The outermost list of modules with the most weights."""
-    lists = [module for module in model.modules() if isinstance(module, nn.ModuleList | nn.Sequential) and len(module)]
+    """The text decoder's outermost list of modules with the most weights."""
+    modules = _text_decoder(model).modules()
+    lists = [module for module in modules if isinstance(module, nn.ModuleList | nn.Sequential) and len(module)]
     if not lists:
         raise LlmdumpError(f"{type(model).__name__} has no list of layers; name them with `layers`")
     return list(max(lists, key=lambda layers: sum(weight.numel() for weight in layers.parameters())))

@@ -23,7 +23,7 @@ _PROBE_TOKENS = 11
 
 def load_model(name: StrPath) -> nn.Module:
     """Loads a causal language model in f32, from the Hugging Face hub or a folder. It runs no code of the model's."""
-    from transformers import AutoModelForCausalLM  # Takes seconds, and the hooks alone don't need it.
+    import transformers  # Takes seconds, and the hooks alone don't need it.
 
     name = os.fspath(name)
     if Path(name).is_file():
@@ -31,9 +31,12 @@ def load_model(name: StrPath) -> nn.Module:
     if name.startswith((".", "/")) and not Path(name).is_dir():
         raise LlmdumpError(f"the model folder {name} does not exist")
     try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        factory: Any = transformers.AutoModelForCausalLM
+        # Without an image, a vision-language model is its text decoder.
+        if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder:
+            factory = transformers.AutoModelForImageTextToText
+        loaded = factory.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True)
     except Exception as error:  # Each file format and the hub raise types of their own.
         raise LlmdumpError(f"cannot load the model {name}: {error}") from error
     model: nn.Module = loaded[0]
@@ -56,7 +59,8 @@ class Session:
     def cache(self) -> Any:
         return next(iter(self._state.values()), None)
 
-    def feed(self, tokens: Sequence[int], position: int) -> None:
+    def feed(self, tokens: Sequence[int], position: int) -> torch.Tensor:
+        """Returns the logits."""
         # Sliding-window and recurrent caches cannot be cut back, and Transformers' Mamba goes on from its state only
         # one token at a time. Without a cache the model is given all the tokens again.
         is_recurrent = not all(hasattr(layer, "keys") for layer in getattr(self.cache, "layers", [None]))
@@ -67,30 +71,49 @@ class Session:
         self._run.skip_positions_before(position)
         device = next(self._model.parameters()).device
         ids = torch.tensor([self._tokens[self._run.position :]], device=device)
-        output = self._model(input_ids=ids, use_cache=True, return_dict=True, **self._state)
+        options = dict(self._state)
+        # In Transformers 4, Qwen3-VL would start every call's positions at 0.
+        if hasattr(self._model.config, "vision_config"):
+            options["position_ids"] = torch.arange(self._run.position, len(self._tokens), device=device)[None]
+        output = self._model(input_ids=ids, use_cache=True, return_dict=True, **options)
         self._state = {key: value for key, value in output.items() if hasattr(value, "get_seq_length")}
+        logits: torch.Tensor = output.get("logits")
+        return logits
 
 
 def _text_config(model: Any) -> Any:
     return model.config.get_text_config()
 
 
+def _attention_sizes(config: Any) -> dict[str, int]:
+    heads = getattr(config, "num_attention_heads", None)
+    if not isinstance(heads, int):
+        return {}
+    kv_heads = 1 if getattr(config, "multi_query", False) else heads
+    return {
+        "model.heads": heads,
+        "model.kv_heads": getattr(config, "num_key_value_heads", None) or kv_heads,
+        "model.head_dim": getattr(config, "head_dim", None) or config.hidden_size // heads,
+    }
+
+
 def _set_model_facts(tree: Tree, model: Any) -> None:
     config = _text_config(model)
-    heads = getattr(config, "num_attention_heads", None)
     tree.set_fact("model.path", model.name_or_path)
-    if isinstance(heads, int):
-        kv_heads = 1 if getattr(config, "multi_query", False) else heads
-        tree.set_fact("model.heads", heads)
-        tree.set_fact("model.kv_heads", getattr(config, "num_key_value_heads", None) or kv_heads)
-        tree.set_fact("model.head_dim", getattr(config, "head_dim", None) or config.hidden_size // heads)
+    layers = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
+    sizes = [_attention_sizes(layer) for layer in layers]
+    # A size that differs by layer, as Gemma 4's head_dim does, is no fact about the model.
+    for key, size in sizes[0].items():
+        if all(other.get(key) == size for other in sizes):
+            tree.set_fact(key, size)
 
 
 def _check_steps(model: Any, steps: Sequence[Step]) -> None:
     vocabulary = model.get_input_embeddings().weight.shape[0]
     config = _text_config(model)
     # Only a table of positions has an end; rotary embeddings go on.
-    limit = None if getattr(config, "rope_parameters", None) else getattr(config, "max_position_embeddings", None)
+    is_rotary = getattr(config, "rope_parameters", None) or getattr(config, "rope_theta", None)
+    limit = None if is_rotary else getattr(config, "max_position_embeddings", None)
     end = 0
     for step in steps:
         where = "the earlier tokens have" if step.number is None else f"step {step.number} has"

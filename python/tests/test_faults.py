@@ -11,6 +11,8 @@ import score
 from catalogue import FAULTS
 from device import F16, Q4_0, Q8_0, Device, to_q4_0, to_q8_0
 from llmdump_torch import write_reference
+from scoring import CAUSES, Case, Explanation, Outcome, judge_cause, judge_closely
+from unlisted import UNLISTED
 
 STEPS = plant.split_into_steps(list(range(3, 15)))
 
@@ -52,7 +54,7 @@ def test_each_fault_starts_in_its_layer_and_is_undone(model_type, tmp_path):
     model.get_input_embeddings().weight.data[3, 0] = 300
     device = Device(model)
     plant.run_device(device, STEPS, tmp_path / "before", "plain")
-    for number, fault in enumerate(FAULTS):
+    for number, fault in enumerate([*FAULTS, *UNLISTED]):
         if fault.model_type in (None, model_type):
             layer, folder = 0 if fault.every_layer else 1, tmp_path / str(number)
             plant.run_device(device, STEPS, folder, "plain", plant.Planted(fault, layer, 10, 0))
@@ -86,8 +88,9 @@ def run_score(tmp_path, monkeypatch):
     tool.chmod(0o700)
 
     def run(cases, *options):
-        shared = {"reference": "r", "baseline": "b", "precision": "f16", "fault": "x", "layers_per_chunk": 5}
+        shared = {"reference": "r", "baseline": "b", "precision": "f16", "layers_per_chunk": 5}
         entries = [{"run": run, "first_faulty_layer": layer, **shared} for run, layer in cases]
+        entries = [entry | {"fault": None if entry["first_faulty_layer"] is None else "x"} for entry in entries]
         (tmp_path / "cases.json").write_text(json.dumps(entries))
         monkeypatch.setattr(sys, "argv", ["score.py", str(tmp_path), "--llmdump", str(tool), *options])
         return score.main()
@@ -113,3 +116,53 @@ def test_score_fails_past_each_limit(run_score, limits, code):
 def test_score_fails_on_an_error_and_on_no_cases(run_score):
     assert run_score([("crash null", None)]) == 1
     assert run_score([]) == 2
+
+
+def diverged(*causes, **first):
+    faults = [
+        {"stage": "layer", "step": 2, "chunk": 3, "positions": [7], "evidence": ["channels 960 to 1,023"]} | first
+    ]
+    faults = [faults[0] | {"cause": cause} for cause in causes or [None]]
+    return {"verdict": "diverged", "first": faults[0], "also": faults[1:]}
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        ({}, Outcome.HIT),
+        ({"chunk": 4}, Outcome.WRONG_LAYER),
+        ({"stage": "weights"}, Outcome.WRONG_LAYER),
+        ({"step": 0}, Outcome.WRONG_DETAIL),
+        ({"positions": []}, Outcome.WRONG_DETAIL),
+        ({"positions": [7, 9]}, Outcome.WRONG_DETAIL),
+        ({"evidence": ["channels 960 to 991"]}, Outcome.WRONG_DETAIL),
+    ],
+)
+def test_a_hit_of_diagnose_is_right_in_all_that_the_case_knows(change, outcome):
+    case = Case("run", "f16", "x", 3, step=2, positions=[7, 8], mentions=[960, 1023])
+    assert judge_closely(case, diverged(**change)) is outcome
+
+
+BASE = {"code": "rope_base", "confirmed": True, "value": 9100}
+
+
+@pytest.mark.parametrize(
+    ("causes", "explanation"),
+    [
+        ([BASE], Explanation.RIGHT),
+        ([BASE | {"value": 8900}], Explanation.WRONG_NUMBER),
+        ([BASE | {"value": None}], Explanation.WRONG_NUMBER),
+        ([BASE | {"code": "mask"}], Explanation.WRONG),
+        ([BASE | {"code": "mask", "confirmed": False}], Explanation.NONE),
+        ([BASE, BASE | {"code": "mask"}], Explanation.WRONG),
+        ([None, BASE], Explanation.NONE),
+    ],
+)
+def test_a_confirmed_cause_needs_its_code_and_its_number(causes, explanation):
+    case = Case("run", "f16", "RoPE base 10000 in every layer", 0)
+    assert judge_cause(case, diverged(*causes)) is explanation
+
+
+def test_every_fault_says_which_causes_are_right_and_no_unlisted_one_has_any():
+    assert {fault.description for fault in FAULTS} <= CAUSES.keys()
+    assert not {fault.description for fault in UNLISTED} & CAUSES.keys()

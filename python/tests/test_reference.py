@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import ARCHITECTURES, Written, plain_tree, tiny_model
+from recent_models import LAYERS, RECENT, recent_model
 from safetensors.torch import load_file, save_file
 
 from llmdump_torch import LlmdumpError, Step, load_model, read_steps, write_reference
@@ -32,6 +33,25 @@ def test_steps_give_the_logits_of_one_pass(model_type, tmp_path):
     assert tree.by_position("output", chunk=2).shape == (7, 1, 32)
     assert read_steps(tmp_path) == STEPS
     assert tree.lines[-1] == {"end": True}
+
+
+@pytest.mark.parametrize("model_type", RECENT)
+def test_a_recent_model_is_loaded_and_its_text_layers_are_the_chunks(model_type, tmp_path):
+    model = recent_model(model_type)
+    model.save_pretrained(tmp_path / "model")
+    write_reference(load_model(tmp_path / "model"), STEPS, tmp_path / "run", inner=True, caches=True)
+    tree = Written(tmp_path / "run")
+    np.testing.assert_allclose(tree.by_position("logits")[:, 0], one_pass(model, TOKENS).logits[0], atol=1e-3)
+    assert tree.facts["model.layers"] == str(LAYERS)
+    assert tree.facts.get("model.head_dim") == (None if model_type == "gemma4_text" else "32")
+    streams = (4,) if model_type == "gemma3n_text" else ()
+    assert tree.by_position("output", chunk=LAYERS - 1).shape == (7, *streams, 1, 128)
+    assert tree.by_position("embeddings").shape == (7, *streams, 1, 128)
+
+
+def test_rotary_positions_have_no_end(tmp_path):
+    write_reference(tiny_model("llama", max_position_embeddings=4), STEPS, tmp_path)
+    assert len(Written(tmp_path).by_position("logits")) == 7
 
 
 @pytest.mark.parametrize("model_type", ["llama", "gpt2"])

@@ -68,9 +68,9 @@ FAULTS: list[Fault] = []
 
 
 def fault(
-    description: str, *, only: str | None = None, every_layer: bool = False
+    description: str, *, only: str | None = None, every_layer: bool = False, into: list[Fault] = FAULTS
 ) -> Callable[[Callable[[Site], None]], None]:
-    return lambda plant: FAULTS.append(Fault(description, plant, only, every_layer))
+    return lambda plant: into.append(Fault(description, plant, only, every_layer))
 
 
 # Weights

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from transformers import AttentionInterface
 from transformers.pytorch_utils import Conv1D
 
@@ -65,13 +68,14 @@ class Attention:
     keys: Callable[[Tensor], Tensor] = to_f16
     values: Callable[[Tensor], Tensor] = to_f16
 
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scaling: float, window: int | None) -> Tensor:
         heads, count, length = query.shape[1], query.shape[2], key.shape[2]
         shared = [self.kv_head(head, heads, key.shape[1]) for head in range(heads)]
         key, value = self.keys(key)[:, shared], self.values(value)[:, shared]
         scores = to_f16(query) @ key.mT * (scaling * self.gain)
-        positions = torch.arange(length)
-        scores = scores.masked_fill(~self.visible(positions[-count:, None], positions[None, :]), -1e30)
+        keys = torch.arange(length)
+        queries = keys[-count:, None]
+        scores = scores.masked_fill(~self.visible(queries, keys) | (keys <= queries - (window or length)), -1e30)
         return to_f16(scores.softmax(-1)) @ value if self.kernel == "plain" else _flash(scores, value)
 
 
@@ -88,7 +92,8 @@ def _flash(scores: Tensor, value: Tensor) -> Tensor:
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, *_: object, **options: Any) -> tuple[Tensor, None]:
-    return module.device_attention(query, key, value, options["scaling"]).transpose(1, 2).contiguous(), None
+    result = module.device_attention(query, key, value, options["scaling"], options.get("sliding_window"))
+    return result.transpose(1, 2).contiguous(), None
 
 
 AttentionInterface.register("device", _attend)
@@ -100,25 +105,42 @@ def matrix(module: Any) -> Tensor:
     return weight.T if isinstance(module, Conv1D) else weight
 
 
-class Layer:
-    """The parts of a Llama or GPT-2 layer, under common names."""
+def _part(block: nn.Module, *paths: str) -> Any:
+    modules = dict(block.named_modules())
+    return next((modules[path] for path in paths if path in modules), None)
 
-    def __init__(self, block: Any) -> None:
-        is_llama = hasattr(block, "self_attn")
-        self.block: nn.Module = block
-        self.attention: Any = block.self_attn if is_llama else block.attn
-        self.attention_norm: Any = block.input_layernorm if is_llama else block.ln_1
-        self.attention_out: Any = self.attention.o_proj if is_llama else self.attention.c_proj
-        self.mlp: Any = block.mlp
-        self.mlp_norm: Any = block.post_attention_layernorm if is_llama else block.ln_2
-        self.up: Any = self.mlp.up_proj if is_llama else self.mlp.c_fc
-        self.activation: nn.Module = self.mlp.act_fn if is_llama else self.mlp.act
-        self.down: Any = self.mlp.down_proj if is_llama else self.mlp.c_proj
+
+class Layer:
+    """The parts of a layer, under common names. A part that it lacks is None."""
+
+    def __init__(self, block: nn.Module) -> None:
+        self.block = block
+        self.attention = _part(block, "self_attn", "attn")
+        self.attention_norm = _part(block, "input_layernorm", "ln_1")
+        self.attention_out = _part(self.attention, "o_proj", "c_proj", "dense")
+        self.mlp = _part(block, "mlp", "block_sparse_moe")
+        self.mlp_norm = _part(block, "post_attention_layernorm", "ln_2")
+        self.up = _part(self.mlp, "up_proj", "c_fc", "fc1")
+        self.activation = _part(self.mlp, "act_fn", "act", "activation_fn")
+        self.down = _part(self.mlp, "down_proj", "c_proj", "fc2")
+        self.router = _part(self.mlp, "router", "gate")
 
     @property
     def kernel(self) -> Attention:
         kernel: Attention = self.attention.device_attention
         return kernel
+
+
+class _RoundedProducts(TorchFunctionMode):
+    """For experts, whose matrices are slices of one parameter and have no module to hook."""
+
+    def __init__(self, rounding: Callable[[Tensor], Tensor]) -> None:
+        self._rounding = rounding
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is nn.functional.linear:
+            args = self._rounding(args[0]), *args[1:]
+        return function(*args, **(kwargs or {}))
 
 
 class Device:
@@ -128,21 +150,45 @@ class Device:
         self.model = model
         self.layers = [Layer(block) for block in find_layers(model)]
         self.precision = F16
-        products = [module for module in model.modules() if isinstance(module, nn.Linear | Conv1D)]
         head = model.get_output_embeddings()
-        self._exact = {module: matrix(module).clone() for module in products if module is not head}
-        self._exact_embeddings = matrix(model.get_input_embeddings()).clone()
         head.register_forward_pre_hook(lambda _, args: args[0][:, -1:])
-        for module in products:
-            module.register_forward_pre_hook(lambda _, args: self.precision.activations(args[0]))
+        matrices = []
+        # As in ggml, a router and a matrix whose rows are not whole blocks stay as they are.
+        routers = [layer.router for layer in self.layers]
+        for module in model.modules():
+            if isinstance(module, nn.Linear | Conv1D) and module not in routers and not matrix(module).shape[1] % BLOCK:
+                module.register_forward_pre_hook(lambda _, args: self._round(args[0]))
+                matrices += [] if module is head else [matrix(module)]
+            elif stacks := [weights.data for weights in module.parameters(recurse=False) if weights.ndim == 3]:
+                module.forward = partial(self._run_experts, module.forward)
+                matrices += [weights.flatten(0, 1) for weights in stacks]
+                model.set_experts_implementation("eager")
+        self._matrices = [(weights, weights.clone()) for weights in matrices]
+        tables = {module.weight for module in (model.get_input_embeddings(), head)}
+        self._tables = [(table.data, table.data.clone()) for table in tables]
         model.set_attn_implementation("device")
+
+    def _round(self, values: Tensor) -> Tensor:
+        return self.precision.activations(values)
+
+    def _run_experts(self, forward: Callable[..., Tensor], *args: Any) -> Tensor:
+        with _RoundedProducts(self._round):
+            return forward(*args)
 
     def set_precision(self, precision: Precision) -> None:
         self.precision = precision
-        for module, exact in self._exact.items():
-            matrix(module).copy_(precision.weights(exact))
-        matrix(self.model.get_input_embeddings()).copy_(precision.embeddings(self._exact_embeddings))
+        for weights, exact in self._matrices:
+            weights.copy_(precision.weights(exact))
+        for table, exact in self._tables:
+            table.copy_(precision.embeddings(exact))
 
     def reset_attention(self, kernel: Kernel) -> None:
         for layer in self.layers:
             layer.attention.device_attention = Attention(kernel)
+
+    def save_weights(self, folder: Path) -> None:
+        """The rounded weights, in f32, as an NPU's toolchain hands them over. A folder that is there is kept."""
+        if not folder.exists():
+            partial_folder = folder.with_name(folder.name + ".partial")
+            self.model.save_pretrained(partial_folder)
+            partial_folder.rename(folder)

@@ -24,6 +24,7 @@ from llmdump_torch import LlmdumpError, Step, load_model, write_reference
 from llmdump_torch._hooks import attach
 from llmdump_torch._reference import Session
 from llmdump_torch._tree import require_unused
+from unlisted import UNLISTED
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Planted:
     seed: float
 
 
-def deal(seed: int, models: tuple[Model, ...]) -> list[Group]:
+def deal(seed: int, models: tuple[Model, ...], faults: list[Fault] = FAULTS) -> list[Group]:
     """Gives each fault to one of the emptiest groups that it fits. Four seeds in a row share no prompt."""
     random = Random(seed)
     groups = [
@@ -90,7 +91,7 @@ def deal(seed: int, models: tuple[Model, ...]) -> list[Group]:
         for precision in model.precisions
         for prompt in range(PROMPTS_PER_MODEL)
     ]
-    for fault in random.sample(FAULTS, len(FAULTS)):
+    for fault in random.sample(faults, len(faults)):
         fitting = [group for group in groups if fault.model_type in (None, group.model.model_type)]
         if fitting:
             min(fitting, key=lambda group: (len(group.faults), random.random())).faults.append(fault)
@@ -119,19 +120,18 @@ def run_device(device: Device, steps: list[Step], folder: Path, kernel: Kernel, 
             session.feed(step.tokens, step.position)
 
 
-def read_rows(folder: Path, layer: int) -> Rows:
+def read_rows(folder: Path, layer: int, steps: int = 1 + DECODE_STEPS) -> Rows:
     """A layer's output for every token; layer -1 is the embeddings."""
     name = f"chunk_{layer}/output.npy" if layer >= 0 else "embeddings.npy"
-    steps = [np.load(folder / f"inference/{step}" / name)[0] for step in range(1 + DECODE_STEPS)]
-    return np.concatenate(steps, dtype=np.float64)
+    return np.concatenate([np.load(folder / f"inference/{step}" / name)[0] for step in range(steps)], dtype=np.float64)
 
 
-def measure_effect(faulty: Path, healthy: Path, layer: int) -> float:
+def measure_effect(faulty: Path, healthy: Path, layer: int, steps: int = 1 + DECODE_STEPS) -> float:
     """The largest change to a token's output, as a share of that token's update. It also checks the truth."""
-    given, right = read_rows(healthy, layer - 1), read_rows(healthy, layer)
-    if not np.array_equal(given, read_rows(faulty, layer - 1)):
+    given, right = read_rows(healthy, layer - 1, steps), read_rows(healthy, layer, steps)
+    if not np.array_equal(given, read_rows(faulty, layer - 1, steps)):
         raise RuntimeError(f"{faulty} differs from the healthy run before layer {layer}")
-    change = np.linalg.norm(read_rows(faulty, layer) - right, axis=1) / np.linalg.norm(right - given, axis=1)
+    change = np.linalg.norm(read_rows(faulty, layer, steps) - right, axis=1) / np.linalg.norm(right - given, axis=1)
     return float(np.nan_to_num(change, nan=1e9, posinf=1e9).max())
 
 
@@ -178,7 +178,9 @@ def plant_group(device: Device, group: Group, steps: list[Step], out: Path, rand
     return cases
 
 
-def plant_model(model: Model, groups: list[Group], out: Path, random: Random) -> list[dict[str, Any]]:
+def plant_model(
+    model: Model, groups: list[Group], out: Path, random: Random, weights: Path | None
+) -> list[dict[str, Any]]:
     exact, tokenizer = load_model(model.name), AutoTokenizer.from_pretrained(model.name)
     steps = {group.prompt: split_into_steps(tokenizer(PROMPTS[group.prompt])["input_ids"]) for group in groups}
     for prompt, its_steps in steps.items():
@@ -187,9 +189,13 @@ def plant_model(model: Model, groups: list[Group], out: Path, random: Random) ->
     for precision in model.precisions:
         print(f"{model.name}, {precision.name}", file=sys.stderr)
         device.set_precision(precision)
+        inputs = {"model": model.name}
+        if weights:
+            inputs["weights"] = str(weights.absolute() / f"{model.model_type}-{precision.name}")
+            device.save_weights(Path(inputs["weights"]))
         for group in groups:
             if group.precision is precision:
-                cases += plant_group(device, group, steps[group.prompt], out, random)
+                cases += [case | inputs for case in plant_group(device, group, steps[group.prompt], out, random)]
     return cases
 
 
@@ -197,14 +203,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a new or empty folder")
     parser.add_argument("--seed", type=int, default=0, help="picks the prompts, and each fault's precision and layer")
+    parser.add_argument("--weights", type=Path, metavar="FOLDER", help="keeps the rounded weights there (3.7 GB)")
+    parser.add_argument("--unlisted", action="store_true", help="plants the faults of unlisted.py instead")
     arguments = parser.parse_args()
     # Sums must be made in one order, so that a fault is the only difference between two runs.
     torch.set_num_threads(1)
-    groups, random, cases = deal(arguments.seed, MODELS), Random(arguments.seed), []
+    groups = deal(arguments.seed, MODELS, UNLISTED if arguments.unlisted else FAULTS)
+    random, cases = Random(arguments.seed), []
     try:
         require_unused(arguments.out)
         for model in MODELS:
-            cases += plant_model(model, [group for group in groups if group.model is model], arguments.out, random)
+            its_groups = [group for group in groups if group.model is model]
+            cases += plant_model(model, its_groups, arguments.out, random, arguments.weights)
     except LlmdumpError as error:
         print(error, file=sys.stderr)
         return 2

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Scores `llmdump diff` on a folder of cases whose first faulty layer is known. Needs only Python."""
+"""Scores `llmdump diff` or `llmdump diagnose` on a folder of cases whose truth is known. For `diff` it needs only
+Python and the tool."""
 
 import argparse
 import json
@@ -7,68 +8,25 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass
-from enum import Enum
+from fnmatch import fnmatch
 from pathlib import Path
+
+from scoring import Case, Outcome, judge, read_cases, summary
 
 EXIT_CODES = {"match": 0, "diverged": 1, "inconclusive": 3}
 
 
-class Outcome(Enum):
-    HIT = "hit"
-    WRONG_LAYER = "WRONG LAYER"
-    MISSED = "missed"
-    CANNOT_TELL = "cannot tell"
-    PASSED = "passed"
-    FALSE_ALARM = "FALSE ALARM"
-    NOT_CLEARED = "not cleared"
-    ERROR = "ERROR"
-
-
-@dataclass(frozen=True)
-class Case:
-    """An entry of cases.json. Paths, in `options` too, are relative to its folder."""
-
-    run: str
-    reference: str
-    baseline: str
-    precision: str
-    fault: str | None
-    faulty_chunk: int | None
-    options: list[str]
-
-
-def read_cases(folder: Path) -> list[Case]:
-    cases = []
-    for entry in json.loads((folder / "cases.json").read_bytes()):
-        layer = entry["first_faulty_layer"]
-        chunk = None if layer is None else layer // entry.get("layers_per_chunk", 1)
-        runs = entry["run"], entry["reference"], entry["baseline"]
-        cases.append(Case(*runs, entry["precision"], entry["fault"], chunk, entry.get("options", [])))
-    if not cases:
-        raise ValueError("it lists no cases")
-    return cases
-
-
-def judge(faulty_chunk: int | None, verdict: str, named_chunk: int | None) -> Outcome:
-    if faulty_chunk is None:
-        return {"match": Outcome.PASSED, "diverged": Outcome.FALSE_ALARM}.get(verdict, Outcome.NOT_CLEARED)
-    if verdict == "diverged":
-        return Outcome.HIT if named_chunk == faulty_chunk else Outcome.WRONG_LAYER
-    return Outcome.MISSED if verdict == "match" else Outcome.CANNOT_TELL
-
-
 def run_case(tool: str, folder: Path, case: Case, with_baseline: bool) -> tuple[Outcome, str]:
     """Returns the outcome, and what the tool said where that was wrong."""
-    command = [tool, "diff", case.run, case.reference, "--json", *case.options]
+    command = [tool, "diff", case.run, str(case.reference), "--json", *case.options]
     if with_baseline:
-        command += ["--baseline", case.baseline]
+        command += ["--baseline", str(case.baseline)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     try:
         report = json.loads(done.stdout)
         verdict, chunk = report["verdict"], (report["first"] or {}).get("chunk")
         if done.returncode == EXIT_CODES[verdict]:
-            outcome = judge(case.faulty_chunk, verdict, chunk)
+            outcome = judge(case, report)
             return outcome, f"({chunk})" if outcome in (Outcome.WRONG_LAYER, Outcome.FALSE_ALARM) else ""
     except (ValueError, KeyError, TypeError):
         pass
@@ -93,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="holds cases.json")
     parser.add_argument("--llmdump", default="llmdump", metavar="PATH", help="the tool (default: from PATH)")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every case")
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="the runs to score")
     for side in ("with", "without"):
         parser.add_argument(
             f"--require-{side}-baseline",
@@ -101,19 +60,30 @@ def parse_arguments() -> argparse.Namespace:
             metavar=("HITS", "WRONG", "ALARMS"),
             help="fail with fewer hits, or with more wrong layers or false alarms",
         )
-    return parser.parse_args()
+    diagnose = parser.add_argument_group("diagnose")
+    diagnose.add_argument("--weights", choices=["clean", "faulty", "none"], help="score diagnose, giving it these")
+    diagnose.add_argument("--model", help="for cases that name no model")
+    diagnose.add_argument("--clean", metavar="PATH", help="for cases that name no weights: /models/{precision}.gguf")
+    diagnose.add_argument("--keep", type=Path, metavar="FOLDER", help="write each verdict there")
+    diagnose.add_argument(
+        "--require",
+        type=int,
+        nargs=3,
+        metavar=("HITS", "CAUSES", "UNSURE"),
+        help="fail with fewer hits or right causes, with more healthy runs that it cannot tell, or with anything wrong",
+    )
+    arguments = parser.parse_args()
+    is_diagnose = arguments.weights is not None
+    if (arguments.require_with_baseline or arguments.require_without_baseline) if is_diagnose else arguments.require:
+        parser.error("--require goes with --weights, and --require-with-baseline and its twin go without")
+    return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def score_diff(cases: list[Case], arguments: argparse.Namespace) -> int:
     tool = str(Path(arguments.llmdump).absolute()) if os.sep in arguments.llmdump else arguments.llmdump
-    try:
-        cases = read_cases(arguments.folder)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        print(f"cannot read {arguments.folder / 'cases.json'}: {error!r}", file=sys.stderr)
-        return 2
-
     counts: dict[str, Counter[Outcome]] = {"with": Counter(), "without": Counter()}
+    if not arguments.require_with_baseline and not all(case.baseline for case in cases):
+        del counts["with"]
     for case in cases:
         try:
             results = {side: run_case(tool, arguments.folder, case, side == "with") for side in counts}
@@ -124,23 +94,35 @@ def main() -> int:
             counts[side][outcome] += 1
         if arguments.verbose or any(outcome is Outcome.ERROR for outcome, _ in results.values()):
             said = "".join(f"{side}: {f'{outcome.value} {note}':18}" for side, (outcome, note) in results.items())
-            truth = f"chunk {case.faulty_chunk}: {case.fault}" if case.fault else "healthy"
+            truth = f"chunk {case.chunk}: {case.fault}" if case.fault else "healthy"
             print(f"{case.run:24} {case.precision:6} {said} {truth}")
 
-    faulty = sum(case.faulty_chunk is not None for case in cases)
     failed = False
     for side, count in counts.items():
-        print(
-            f"{side + ' --baseline:':20}{count[Outcome.HIT]} hits of {faulty}, "
-            f"{count[Outcome.WRONG_LAYER]} wrong layers, {count[Outcome.MISSED]} missed, "
-            f"{count[Outcome.CANNOT_TELL]} cannot tell; "
-            f"{count[Outcome.FALSE_ALARM]} false alarms of {len(cases) - faulty}, "
-            f"{count[Outcome.NOT_CLEARED]} cannot tell"
-        )
+        print(f"{side + ' --baseline:':20}{summary(cases, count)}")
         for shortfall in shortfalls(count, getattr(arguments, f"require_{side}_baseline")):
             print(f"FAILED {side} --baseline: {shortfall}", file=sys.stderr)
             failed = True
     return int(failed)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    try:
+        cases = read_cases(arguments.folder)
+    except (OSError, ValueError, AttributeError, TypeError) as error:
+        print(f"cannot read {arguments.folder / 'cases.json'}: {error!r}", file=sys.stderr)
+        return 2
+    cases = [case for case in cases if any(fnmatch(case.run, glob) for glob in arguments.only)]
+    cases = [case for case in cases if arguments.weights or case.reference]
+    if not cases:
+        print("no case is left to score: check --only, and that diff's cases have a reference", file=sys.stderr)
+        return 2
+    if not arguments.weights:
+        return score_diff(cases, arguments)
+    import score_diagnose
+
+    return score_diagnose.score(cases, arguments)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,99 @@
+"""Scores `llmdump.diagnose`, in one process so that PyTorch is loaded once."""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import llmdump
+
+from scoring import Case, Explanation, Outcome, Verdict, judge_cause, judge_closely, summary
+
+
+def with_inputs(case: Case, arguments: argparse.Namespace) -> Case:
+    """The case with the model and the weights to give, and with the stage that is then the first to be wrong."""
+    model = case.model or arguments.model
+    clean = case.weights or (arguments.clean and arguments.clean.format(precision=case.precision))
+    if arguments.weights == "faulty" and case.fault:
+        case = replace(case, weights=case.faulty_weights, stage="weights")
+    else:
+        case = replace(case, weights=None if arguments.weights == "none" else clean)
+    if not model or not (case.weights or arguments.weights == "none"):
+        raise ValueError(f"{case.run} names no {f'{arguments.weights} weights' if model else 'model'}; see --help")
+    return replace(case, model=model)
+
+
+def diagnose(folder: Path, case: Case) -> Verdict:
+    options = dict(zip(case.options[::2], case.options[1::2], strict=True))
+    files = {"weights": case.weights, "map": options.get("--map")}
+    given = {name: folder / path for name, path in files.items() if path}
+    return dict(llmdump.diagnose(folder / case.run, str(case.model), **given))
+
+
+def told(verdict: Verdict) -> str:
+    if not (first := verdict["first"]):
+        return ", ".join(reason["code"] for reason in verdict["reasons"])
+    place = f"{first['stage']}, step {first['step']}, chunk {first['chunk']}"
+    if not (cause := first["cause"]):
+        return place
+    value = "" if cause.get("value") is None else f" {cause['value']:.4g}"
+    return f"{place}: {cause['code']}{value}{'' if cause['confirmed'] else '?'}"
+
+
+def score_case(case: Case, arguments: argparse.Namespace) -> tuple[Outcome, Explanation, str]:
+    try:
+        verdict = diagnose(arguments.folder, case)
+    except Exception as error:  # One crash should not hide the other cases' results.
+        return Outcome.ERROR, Explanation.NONE, repr(error)
+    if arguments.keep:
+        arguments.keep.mkdir(parents=True, exist_ok=True)
+        (arguments.keep / f"{case.run.replace('/', '-')}.json").write_text(json.dumps(verdict, indent=1))
+    return judge_closely(case, verdict), judge_cause(case, verdict), told(verdict)
+
+
+def shortfalls(outcomes: Counter[Outcome], causes: Counter[Explanation], arguments: argparse.Namespace) -> list[str]:
+    found = [f"{outcomes[Outcome.ERROR]} errors"] if outcomes[Outcome.ERROR] else []
+    if arguments.require:
+        hits, right_causes, not_cleared = arguments.require
+        failures = {
+            f"fewer than {hits} hits": outcomes[Outcome.HIT] < hits,
+            f"fewer than {right_causes} right causes": causes[Explanation.RIGHT] < right_causes,
+            f"cannot tell for more than {not_cleared} healthy runs": outcomes[Outcome.NOT_CLEARED] > not_cleared,
+            "a wrong layer": outcomes[Outcome.WRONG_LAYER] > 0,
+            "a false alarm": outcomes[Outcome.FALSE_ALARM] > 0,
+            "a wrong confirmed cause": causes[Explanation.WRONG] > 0,
+            "a wrong fitted number": causes[Explanation.WRONG_NUMBER] > 0,
+        }
+        found += [failure for failure, has_failed in failures.items() if has_failed]
+    return found
+
+
+def score(cases: list[Case], arguments: argparse.Namespace) -> int:
+    try:
+        cases = [with_inputs(case, arguments) for case in cases]
+    except ValueError as error:
+        print(error, file=sys.stderr)
+        return 2
+    outcomes, causes = Counter[Outcome](), Counter[Explanation]()
+    for case in cases:
+        started = time.process_time()
+        outcome, cause, said = score_case(case, arguments)
+        outcomes[outcome] += 1
+        causes[cause] += 1
+        is_right = outcome in (Outcome.HIT, Outcome.PASSED) and cause in (Explanation.NONE, Explanation.RIGHT)
+        if arguments.verbose or not is_right:
+            worth = outcome.value + ("" if cause is Explanation.NONE else f", {cause.value}")
+            truth = f"{case.stage} {case.chunk}: {case.fault}" if case.fault else "healthy"
+            print(f"{case.run:26} {time.process_time() - started:5.1f} s  {worth:18} ({said})  {truth}", flush=True)
+    print(f"--weights {arguments.weights}: {summary(cases, outcomes)}")
+    print(
+        f"confirmed causes: {causes[Explanation.RIGHT]} right, {causes[Explanation.WRONG]} wrong, "
+        f"{causes[Explanation.WRONG_NUMBER]} with a wrong number; "
+        f"{outcomes[Outcome.WRONG_DETAIL]} faults placed but with a wrong step, token or channel"
+    )
+    for shortfall in (failed := shortfalls(outcomes, causes, arguments)):
+        print(f"FAILED: {shortfall}", file=sys.stderr)
+    return int(bool(failed))
