@@ -1,11 +1,9 @@
 //! The `llmdump` tool. It is a library only so that the Python package can offer the same command.
 
-mod device;
 mod diff;
 mod export;
 mod ls;
 mod model;
-mod output;
 mod pull;
 #[cfg(test)]
 mod released_arguments;
@@ -55,9 +53,9 @@ struct Cli {
 #[allow(clippy::large_enum_variant)] // There is one, once.
 enum Command {
     /// Change the settings of a device, or of a host's LLMDUMP_PROPS file
-    Set(settings::set::Args),
+    Set(settings::SetArgs),
     /// Show the settings, and the runs on the device
-    Status(settings::status::Args),
+    Status(settings::StatusArgs),
     /// Copy a run from the device
     Pull(pull::Args),
     /// Give an overview of a run, and list its dumps
@@ -87,8 +85,8 @@ enum Command {
 pub fn main(arguments: impl IntoIterator<Item = OsString>, _python: Option<PathBuf>) -> ExitCode {
     terminal::listen();
     let outcome = match Cli::parse_from(arguments).command {
-        Command::Set(args) => settings::set::run(args),
-        Command::Status(args) => settings::status::run(args),
+        Command::Set(args) => settings::set(args),
+        Command::Status(args) => settings::status(args),
         Command::Pull(args) => pull::run(args),
         Command::Ls(args) => ls::run(args),
         Command::Show(args) => show::run(args),

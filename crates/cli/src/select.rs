@@ -6,7 +6,6 @@ use anyhow::Result;
 use llmdump::__private::{Names, Ranges};
 use llmdump_host::run::Run;
 use llmdump_host::run::select::Filter;
-pub use llmdump_host::run::select::{matching, require_one};
 
 /// The options of every command that reads a run.
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use llmdump_host::progress::{self, Unit};
 use llmdump_host::words::steers_terminal;
 pub use llmdump_host::words::{Escaped, counted};
@@ -17,6 +18,9 @@ pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
+
+/// Holds the bars, so that they make way for a message.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub type Stdout = BufWriter<AutoStream<StdoutLock<'static>>>;
 
@@ -61,7 +65,7 @@ pub fn note(message: impl Display) {
 
 fn report(style: Style, label: &str, message: &dyn Display) {
     // With standard error gone there is nobody left to tell.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", Escaped(message));
+    let _ = BARS.suspend(|| writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", Escaped(message)));
 }
 
 /// Shows the host library's notes, warnings and progress on standard error.
@@ -107,13 +111,14 @@ pub fn progress(label: &'static str, items: u64) -> ProgressBar {
 }
 
 /// As [`progress`], counting bytes.
-pub fn byte_progress(label: &'static str, bytes: u64) -> ProgressBar {
+fn byte_progress(label: &'static str, bytes: u64) -> ProgressBar {
     bar(label, bytes, "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")
 }
 
 fn bar(label: &'static str, length: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(length).with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
+    let bar =
+        BARS.add(ProgressBar::new(length)).with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

@@ -38,3 +38,9 @@ pub fn items(label: &'static str, count: usize) -> Progress {
 pub fn unseen() -> Progress {
     Box::new(|_| ())
 }
+
+/// Counts items as they are taken.
+pub(crate) fn over<I: ExactSizeIterator>(label: &'static str, all: I) -> impl Iterator<Item = I::Item> {
+    let progress = items(label, all.len());
+    all.inspect(move |_| progress(1))
+}

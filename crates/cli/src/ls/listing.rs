@@ -2,37 +2,20 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use llmdump::print::Printer;
 use llmdump::{Form, Summary, Value};
 use llmdump_host::progress;
-use rayon::prelude::*;
 use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
 use crate::report::DumpFields;
 use crate::terminal::{BAD, Escaped, FAINT, WARNING};
 use llmdump_host::run::values::{Short, alarms, statistics};
-use llmdump_host::run::{BATCH, Dump, Run, Stored};
+use llmdump_host::run::{Dump, Run, Stored};
 
 pub struct Listing<'a> {
     pub run: &'a Run,
     pub dumps: &'a [&'a Dump],
-}
-
-/// The `count` tensors that reach furthest from zero. Of equals, the earlier comes first.
-pub fn largest<'a>(run: &Run, dumps: &[&'a Dump], count: usize) -> Result<Vec<&'a Dump>> {
-    let magnitude = |dump: &Dump| {
-        let details = run.describe(dump).ok().filter(|details| details.form == Form::Tensor)?;
-        let summary = statistics(run, dump, &details).ok()??;
-        Some(summary.max.abs().max(summary.min.abs())).filter(|magnitude| !magnitude.is_nan())
-    };
-    let mut ranked = Vec::new();
-    run.for_each_in_order(dumps, &progress::items("Reading", dumps.len()), magnitude, |dump, magnitude| {
-        ranked.extend(magnitude.map(|magnitude| (magnitude, dump)));
-        Ok(())
-    })?;
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    Ok(ranked.into_iter().take(count).map(|(_, dump)| dump).collect())
 }
 
 impl Listing<'_> {
@@ -97,7 +80,7 @@ struct Row<'a> {
 impl Serialize for Listing<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let run = self.run;
-        let row = |dump: &&Dump| {
+        let row = |dump: &Dump| {
             let (details, summary) = match run.describe(dump) {
                 Ok(details) => {
                     let summary = statistics(run, dump, &details);
@@ -109,11 +92,11 @@ impl Serialize for Listing<'_> {
             Row { dump: DumpFields::of(run, dump, details.as_ref(), summary.ok().flatten()), error }
         };
         let mut rows = serializer.serialize_seq(Some(self.dumps.len()))?;
-        let workers = run.workers(self.dumps).map_err(S::Error::custom)?;
-        for batch in self.dumps.chunks(BATCH) {
-            let batch: Vec<_> = workers.install(|| batch.par_iter().map(row).collect());
-            batch.iter().try_for_each(|row| rows.serialize_element(row))?;
-        }
+        // The serializer's own error says whether the pipe was closed.
+        let mut failure = None;
+        let mut add = |_, row| rows.serialize_element(&row).map_err(|error| anyhow!("{}", failure.insert(error)));
+        let listed = run.for_each_in_order(self.dumps, &progress::unseen(), row, &mut add);
+        listed.map_err(|error| failure.unwrap_or_else(|| S::Error::custom(error)))?;
         rows.end()
     }
 }

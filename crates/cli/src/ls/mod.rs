@@ -1,7 +1,6 @@
 //! `llmdump ls`.
 
 mod listing;
-mod non_finite;
 mod overview;
 
 use std::process::ExitCode;
@@ -56,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     run.check_description(if lists { &selected } else { &dumps })?;
     let overview = Overview::of(&run, &dumps)?;
     if let Some(count) = args.largest {
-        selected = listing::largest(&run, &selected, count)?;
+        selected = llmdump_host::inspect::largest(&run, &selected, count)?;
     }
     let report = Report { overview, dumps: lists.then_some(Listing { run: &run, dumps: &selected }) };
     args.report.print(&report, |out| {

@@ -7,10 +7,9 @@ use anstyle::Style;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
-use super::non_finite::{self, Found};
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
-use llmdump_host::run::Place;
-use llmdump_host::run::{Dump, Ending, Format, Identity, Problems, Run, Stored};
+use llmdump_host::inspect::{Found, NonFinite, find_non_finite};
+use llmdump_host::run::{Dump, Ending, Format, Identity, Place, Problems, Run, Stored};
 
 /// The dumps, steps, chunks and NaNs are those of one sequence.
 #[derive(Serialize)]
@@ -31,12 +30,8 @@ pub struct Overview<'a> {
     drops: &'a BTreeMap<String, u64>,
     ending: Ending,
     problems: &'a Problems,
-    first_nan: Option<Found<'a>>,
-    /// Only if it comes no later than the first NaN, which it often causes.
-    first_positive_infinity: Option<Found<'a>>,
-    /// The dumps that could not be searched for NaN.
-    undecoded_count: usize,
-    unreadable_count: usize,
+    #[serde(flatten)]
+    search: NonFinite<'a>,
     /// Of the whole run: where a process that died had got to.
     last_dump: Option<Place<'a>>,
 }
@@ -74,7 +69,6 @@ impl Numbers {
 impl<'a> Overview<'a> {
     pub fn of(run: &'a Run, dumps: &[&Dump]) -> anyhow::Result<Self> {
         let catalog = run.catalog();
-        let search = non_finite::search(run, dumps)?;
         Ok(Self {
             run,
             format: catalog.format,
@@ -90,10 +84,7 @@ impl<'a> Overview<'a> {
             drops: &catalog.drops,
             ending: catalog.ending,
             problems: &catalog.problems,
-            first_nan: search.nan,
-            first_positive_infinity: search.infinity,
-            undecoded_count: search.undecoded,
-            unreadable_count: search.unreadable,
+            search: find_non_finite(run, dumps)?,
             last_dump: run.dumps().last().map(|dump| Place::of(run, dump)),
         })
     }
@@ -149,20 +140,20 @@ impl<'a> Overview<'a> {
             let more = if self.problems.count > 1 { "; `llmdump verify` lists the rest" } else { "" };
             line("damage", BAD, &format!("{}: {}{more}", first.place, first.what))?;
         }
-        if self.unreadable_count > 0 {
+        if self.search.unreadable_count > 0 {
             line(
                 "damage",
                 BAD,
-                &format!("{} cannot be read; see `llmdump verify`", counted(self.unreadable_count, "dump")),
+                &format!("{} cannot be read; see `llmdump verify`", counted(self.search.unreadable_count, "dump")),
             )?;
         }
 
         let found =
             |found: &Found<'_>| format!("{} ({} of {} values)", found.place.path, found.count, found.element_count);
-        if let Some(infinity) = &self.first_positive_infinity {
+        if let Some(infinity) = &self.search.first_positive_infinity {
             line("first +inf", BAD, &found(infinity))?;
         }
-        match (&self.first_nan, self.undecoded_count) {
+        match (&self.search.first_nan, self.search.undecoded_count) {
             (Some(nan), _) => line("first NaN", BAD, &found(nan)),
             (None, 0) => line("first NaN", plain, "none"),
             (None, raw) => {

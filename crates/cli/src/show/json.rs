@@ -4,9 +4,9 @@ use llmdump::{Form, Scalar, Tensor};
 use serde::{Serialize, Serializer};
 
 use super::Shown;
-use super::distribution::Bin;
 use super::text::bytes_of;
 use crate::report::DumpFields;
+use llmdump_host::inspect::Bin;
 
 #[derive(Serialize)]
 pub struct Report<'a> {

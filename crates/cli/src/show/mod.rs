@@ -1,8 +1,6 @@
 //! `llmdump show`.
 
-mod distribution;
 mod json;
-mod slice;
 mod text;
 
 use std::process::ExitCode;
@@ -11,12 +9,12 @@ use anyhow::{Context, Result};
 use llmdump::{Summary, Tensor};
 
 use crate::report::ReportArgs;
-use crate::select::{self, FilterArgs, RunArgs};
+use crate::select::{FilterArgs, RunArgs};
 use crate::terminal;
-use distribution::Distribution;
+use llmdump_host::inspect::{Distribution, Slice};
+use llmdump_host::run::select;
 use llmdump_host::run::values::{self, Values};
 use llmdump_host::run::{Details, Dump, Run, Stored};
-use slice::Slice;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -63,7 +61,7 @@ impl Shown<'_> {
     /// The indices in the whole tensor of the slice's first minimum, maximum and NaN.
     fn extremes(&self) -> [Option<Vec<usize>>; 3] {
         let Some((slice, found)) = &self.spread else { return Default::default() };
-        [found.min_at, found.max_at, found.nan_at].map(|position| position.map(|position| slice.locate(position)))
+        found.extremes.map(|position| position.map(|position| slice.locate(position)))
     }
 }
 
@@ -87,18 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let tensor = slice.view(&values)?;
         shown.tensor = Some(tensor);
         if details.is_numeric() {
-            let mut summary = Summary::of(&tensor);
-            // Saturation and the hash are of the stored values. A slice of blocks has none of its own.
-            let stored = match slice_text {
-                None => Some(Summary::of(&loaded.tensor())),
-                Some(_) => Some(Values::of(&loaded, true)?)
-                    .filter(|stored| stored.info.shape() == values.info.shape())
-                    .map(|stored| slice.view(&stored).map(|view| Summary::of(&view)))
-                    .transpose()?,
-            };
-            if let Some(stored) = stored {
-                (summary.saturated, summary.hash) = (stored.saturated, stored.hash);
-            }
+            let summary = slice.statistics(&loaded, &values, slice_text.is_none())?;
             shown.spread = Some((&slice, Distribution::of(&tensor, &summary)));
             shown.statistics = Some(summary);
         }

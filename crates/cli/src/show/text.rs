@@ -8,6 +8,7 @@ use llmdump::{Form, Scalar, Summary, Tensor, TokenAxis, Value};
 
 use super::Shown;
 use crate::terminal::{BAD, Escaped, FAINT, STRONG};
+use llmdump_host::inspect::Bin;
 use llmdump_host::run::values::{Short, alarms};
 
 /// Up to this many values, all are printed.
@@ -26,7 +27,7 @@ pub fn write(out: &mut dyn Write, shown: &Shown<'_>, slice: Option<&str>, all: b
         && shown.details.form == Form::Tensor
     {
         writeln!(out)?;
-        distribution.write_histogram(out)?;
+        write_histogram(out, &distribution.histogram)?;
     }
     writeln!(out)?;
     let all = all || tensor.info().elements() <= FEW_VALUES;
@@ -40,6 +41,19 @@ pub fn write(out: &mut dyn Write, shown: &Shown<'_>, slice: Option<&str>, all: b
         form => Printer::new(Value::with_form(form, *tensor)).edge_items(20),
     };
     writeln!(out, "{}", if all { printer.unelided() } else { printer })
+}
+
+/// The bars are logarithmic, so that one outlier shows beside a million ordinary values.
+fn write_histogram(out: &mut dyn Write, bins: &[Bin]) -> io::Result<()> {
+    const BAR_WIDTH: f64 = 40.0;
+    let most = bins.iter().map(|bin| bin.count).max().unwrap_or(0);
+    let digits = most.to_string().len().max("count".len());
+    writeln!(out, "{:>14}  {:>digits$}  (logarithmic)", "from", "count")?;
+    for Bin { from, count } in bins {
+        let bar = "█".repeat((BAR_WIDTH * ((*count as f64).ln_1p() / (most as f64).ln_1p())).ceil() as usize);
+        writeln!(out, "{}", format!("{:>14}  {count:digits$}  {bar}", Short(*from)).trim_end())?;
+    }
+    Ok(())
 }
 
 fn field(out: &mut dyn Write, label: &str, text: impl Display) -> io::Result<()> {

@@ -40,15 +40,23 @@ pub struct DumpLine<'a> {
     summary: Option<SummaryFields>,
 }
 
+/// A [`TokenAxis`] as JSON holds it.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Tokens {
+pub struct Tokens {
     axis: usize,
     first_position: u64,
     padding_before: usize,
     padding_after: usize,
 }
 
+impl From<TokenAxis> for Tokens {
+    fn from(TokenAxis { axis, first_position, padding_before, padding_after, .. }: TokenAxis) -> Self {
+        Self { axis, first_position, padding_before, padding_after }
+    }
+}
+
+/// A [`Summary`] as JSON holds it.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct SummaryFields {
@@ -79,12 +87,7 @@ impl<'a> DumpLine<'a> {
             file: None,
             bytes: None,
             quantization: info.quantization().map(Scales::of),
-            tokens: info.tokens().map(|TokenAxis { axis, first_position, padding_before, padding_after, .. }| Tokens {
-                axis,
-                first_position,
-                padding_before,
-                padding_after,
-            }),
+            tokens: info.tokens().map(Tokens::from),
             context: details.context.clone(),
             summary: details.summary.map(SummaryFields::from),
         }

@@ -10,14 +10,14 @@ mod description;
 mod details;
 mod fields;
 mod files;
-pub mod index;
-pub mod index_line;
+pub(crate) mod index;
+pub(crate) mod index_line;
 mod locate;
-pub mod npy;
+pub(crate) mod npy;
 mod numbers;
 mod plain;
 mod recording;
-pub mod safetensors;
+pub(crate) mod safetensors;
 mod scan;
 mod screen;
 pub mod select;
@@ -30,18 +30,18 @@ mod workers;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-pub use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
+pub(crate) use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 
 pub use address::Place;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored, Unread};
 use described::Described;
 pub use details::{Bytes, Context, Details, Loaded};
 pub use fields::DumpFields;
-pub use files::{read as read_file, stays_inside};
+pub(crate) use files::{read as read_file, stays_inside};
 use locate::Location;
-pub use screen::has_finite_scales;
-pub use tree::{DROPS, INDEX};
-pub use workers::BATCH;
+pub(crate) use screen::has_finite_scales;
+pub(crate) use tree::{DROPS, INDEX};
+pub(crate) use workers::BATCH;
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";

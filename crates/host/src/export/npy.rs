@@ -7,22 +7,22 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use llmdump::Form;
 
-use super::Export;
-use crate::terminal;
-use llmdump_host::run::values::Values;
-use llmdump_host::run::{self, Dump, Loaded, npy};
+use super::job::Job;
+use crate::progress;
+use crate::run::values::Values;
+use crate::run::{self, Dump, Loaded, npy};
 
-pub fn write_one(export: &mut Export<'_>, dump: &Dump, path: &Path) -> Result<()> {
-    let loaded = export.run.load(dump)?;
-    write_array(File::create_new(path)?, &loaded, export.raw)?;
-    export.count(&loaded);
+pub fn write_one(job: &mut Job<'_>, dump: &Dump, path: &Path) -> Result<()> {
+    let loaded = job.run.load(dump)?;
+    write_array(File::create_new(path)?, &loaded, job.raw)?;
+    job.count(&loaded);
     Ok(())
 }
 
-pub fn write_folder(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
-    for dump in terminal::progress("Exporting", dumps.len() as u64).wrap_iter(dumps.iter()) {
-        let Some(loaded) = export.load(dump) else { continue };
-        let (address, form) = (export.run.address(dump), loaded.details().form);
+pub fn write_folder(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
+    for dump in progress::over("Exporting", dumps.iter()) {
+        let Some(loaded) = job.load(dump) else { continue };
+        let (address, form) = (job.run.address(dump), loaded.details().form);
         let extension = if form == Form::Text { "txt" } else { "npy" };
         // `x.bin` and `x.npy` both become `x.npy`, so the second is told apart by its form.
         let created = match create(folder, &format!("{address}.{extension}")) {
@@ -33,14 +33,14 @@ pub fn write_folder(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> 
         };
         match created {
             Ok(mut file) if form == Form::Text => file.write_all(loaded.bytes())?,
-            Ok(file) => write_array(file, &loaded, export.raw).context(address)?,
+            Ok(file) => write_array(file, &loaded, job.raw).context(address)?,
             Err(error) if is_about_the_name(&error) => {
-                export.leave_out(dump, error);
+                job.leave_out(dump, error);
                 continue;
             }
             Err(error) => return Err(error).context(address),
         }
-        export.count(&loaded);
+        job.count(&loaded);
     }
     Ok(())
 }

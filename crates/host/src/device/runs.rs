@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use llmdump::settings::Key;
 use memchr::memmem;
 use serde::Serialize;
 
-use super::{Device, OTHER_OWNER, quote};
-use crate::terminal;
-use llmdump_host::run::{Format, INDEX, Identity, TAIL};
+use super::adb::{Device, quote};
+use super::reply::OTHER_OWNER;
+use crate::run::{Format, INDEX, Identity, TAIL};
 
 /// The default dump folder is below this one, as is nearly any other that adb's user may write.
 const SHELL_FOLDER: &str = "/data/local/tmp";
@@ -19,23 +19,25 @@ const RUNS_DEPTH: usize = 2;
 /// How far to look where the dump folder is not known.
 const SEARCH_DEPTH: usize = 6;
 
-#[derive(clap::Args)]
-pub struct PlaceArgs {
-    /// Look in this debuggable app's data folder, through run-as
-    #[arg(short, long, value_name = "NAME")]
-    pub package: Option<String>,
-    /// The Android user or profile that the app is installed for
-    #[arg(long, value_name = "ID", requires = "package")]
-    user: Option<u32>,
-    /// The dump folder on the device [default: the one that is set, else a search of /data/local/tmp or the app]
-    #[arg(long, value_name = "PATH")]
-    pub dir: Option<String>,
+/// Where to look for runs.
+#[derive(Clone, Copy, Default)]
+pub struct Search<'a> {
+    /// A debuggable app, whose data folder is searched.
+    pub package: Option<&'a str>,
+    /// The Android user that the app is installed for.
+    pub user: Option<u32>,
+    /// The dump folder, or its template.
+    pub dir: Option<&'a str>,
 }
 
+/// A run on a device.
 #[derive(Serialize)]
 pub struct DeviceRun {
+    /// Its folder there.
     pub folder: String,
+    /// How it is stored.
     pub format: Format,
+    /// Who made it.
     #[serde(flatten)]
     pub identity: Identity,
     /// What it takes on the device's storage.
@@ -44,10 +46,10 @@ pub struct DeviceRun {
     pub live: Option<bool>,
     /// Whether `flock` works on its folder.
     #[serde(skip)]
-    pub has_lock: bool,
+    pub(super) has_lock: bool,
     /// The start of its index or recording, which no other run has.
     #[serde(skip)]
-    pub first_bytes: Vec<u8>,
+    pub(super) first_bytes: Vec<u8>,
     #[serde(skip)]
     changed_ms: u64,
 }
@@ -63,14 +65,14 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn take(device: &Device, place: &PlaceArgs) -> Result<Self> {
+    pub fn take(device: &Device, place: Search<'_>) -> Result<Self> {
         let in_app = place.package.is_some();
-        let reader = match &place.package {
+        let reader = match place.package {
             Some(package) => device.as_app(package, place.user)?,
             None => device.clone(),
         };
         let mut survey = Self { device: reader, runs: Vec::new(), searched: Vec::new(), denied: Vec::new(), in_app };
-        if let Some(dir) = &place.dir {
+        if let Some(dir) = place.dir {
             let (folder, depth) = fixed_part(dir);
             survey.search(folder, depth)?;
         } else {
@@ -158,17 +160,22 @@ impl Survey {
 
     pub fn warn_of_denied(&self) {
         for folder in self.denied.iter().filter(|folder| self.runs.is_empty() || self.is_dump_folder(folder)) {
-            terminal::warn(format_args!("cannot read {folder}: {OTHER_OWNER}"));
+            log::warn!("cannot read {folder}: {OTHER_OWNER}");
         }
     }
 
-    pub fn require_a_run(&self) -> Result<()> {
+    /// The run with that id or folder, or else the newest.
+    pub fn choose(&self, wanted: Option<&str>) -> Result<usize> {
         if let Some(folder) = self.denied.iter().find(|folder| self.runs.is_empty() && self.is_dump_folder(folder)) {
             bail!("cannot read {folder} on the device: {OTHER_OWNER}");
         }
         self.warn_of_denied();
         if !self.runs.is_empty() {
-            return Ok(());
+            let Some(wanted) = wanted else { return Ok(0) };
+            let is_wanted = |run: &DeviceRun| run.identity.id.as_deref() == Some(wanted) || run.folder == wanted;
+            let found = self.runs.iter().position(is_wanted);
+            return found
+                .with_context(|| format!("the device has no run {wanted}; `llmdump status` lists those it has"));
         }
         let (place, elsewhere) = match self.in_app {
             true => ("in the app's data folder".to_owned(), "--dir"),
@@ -187,19 +194,4 @@ fn fixed_part(template: &str) -> (&str, usize) {
     let folder = template[..key].rfind('/').map_or(".", |slash| &template[..slash.max(1)]);
     // A key's value may hold slashes too.
     (folder, SEARCH_DEPTH + template[key..].matches('/').count())
-}
-
-/// One line for each run.
-pub fn write_table(out: &mut dyn std::io::Write, runs: &[&DeviceRun]) -> std::io::Result<()> {
-    let rows = runs.iter().map(|run| {
-        let live = if run.live == Some(true) { ", being written" } else { "" };
-        [
-            run.identity.id.clone().unwrap_or("-".into()),
-            run.identity.process.clone().unwrap_or("-".into()),
-            format!("{}{live}", run.format),
-            indicatif::HumanBytes(run.bytes).to_string(),
-            run.folder.clone(),
-        ]
-    });
-    terminal::write_table(out, &rows.collect::<Vec<_>>())
 }

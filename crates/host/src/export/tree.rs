@@ -9,13 +9,13 @@ use llmdump::Cause;
 use llmdump::Drops;
 use llmdump::store::{Entry, Record, RunInfo};
 
-use super::Export;
+use super::job::Job;
 use super::npy::is_about_the_name;
-use crate::terminal;
-use llmdump_host::run::{Dump, Ending, Identity, Stored};
+use crate::progress;
+use crate::run::{Dump, Ending, Identity, Stored};
 
-pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
-    let catalog = export.run.catalog();
+pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
+    let catalog = job.run.catalog();
     let Identity { id, started_ms, pid, process } = &catalog.identity;
     let mut run = RunInfo::default();
     run.id = id.as_deref().unwrap_or("exported");
@@ -26,8 +26,8 @@ pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<
     for (key, value) in &catalog.facts {
         tree.write(&Record::Fact { key, value }, None)?;
     }
-    for dump in terminal::progress("Exporting", dumps.len() as u64).wrap_iter(dumps.iter()) {
-        write_dump(export, &mut tree, dump).with_context(|| export.run.address(dump))?;
+    for dump in progress::over("Exporting", dumps.iter()) {
+        write_dump(job, &mut tree, dump).with_context(|| job.run.address(dump))?;
     }
 
     let mut drops = Drops::new();
@@ -35,7 +35,7 @@ pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<
         drops.add(Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or(Cause::Unsupported), *count);
     }
     // The copy is whole, but must not pass for the whole run.
-    drops.add(Cause::Damaged, export.problems.count as u64);
+    drops.add(Cause::Damaged, job.done.problems.count as u64);
     tree.write(&Record::Drops(drops), None)?;
     if catalog.ending != Ending::Unclosed {
         tree.write(&Record::End, None)?;
@@ -43,20 +43,20 @@ pub fn write(export: &mut Export<'_>, dumps: &[&Dump], folder: &Path) -> Result<
     Ok(())
 }
 
-fn write_dump(export: &mut Export<'_>, tree: &mut Tree, dump: &Dump) -> Result<()> {
-    let run = export.run;
+fn write_dump(job: &mut Job<'_>, tree: &mut Tree, dump: &Dump) -> Result<()> {
+    let run = job.run;
     let read = match dump.stored {
         Stored::Summary => run.describe(dump).map(|details| (details, None)),
         _ => run.load(dump).map(|loaded| (loaded.details().clone(), Some(loaded))),
     };
-    let Ok((details, loaded)) = read.inspect_err(|error| export.leave_out(dump, error.root_cause())) else {
+    let Ok((details, loaded)) = read.inspect_err(|error| job.leave_out(dump, error.root_cause())) else {
         return Ok(());
     };
     let mut entry = Entry::new(dump.kind, dump.position(), run.name(dump), details.form, details.info());
     (entry.origin, entry.summary) = (details.origin(), details.summary);
     match tree.write(&Record::Dump(entry), loaded.as_ref().map(|loaded| loaded.tensor()).as_ref()) {
-        Ok(()) => export.exported_count += 1,
-        Err(error) if is_about_the_dump(&error) => export.leave_out(dump, error),
+        Ok(()) => job.done.exported_count += 1,
+        Err(error) if is_about_the_dump(&error) => job.leave_out(dump, error),
         Err(error) => return Err(error.into()),
     }
     Ok(())

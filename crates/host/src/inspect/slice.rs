@@ -1,9 +1,10 @@
 //! NumPy's basic slicing: `0, -1, ::2, ...`.
 
 use anyhow::{Context, Result, bail, ensure};
-use llmdump::Tensor;
+use llmdump::{Summary, Tensor};
 
-use llmdump_host::run::values::Values;
+use crate::run::Loaded;
+use crate::run::values::Values;
 
 enum Item {
     Index(i64),
@@ -25,6 +26,7 @@ struct Taken {
 pub struct Slice(Vec<Taken>);
 
 impl Slice {
+    /// Reads `text`, with or without its brackets, for a tensor of `shape`.
     pub fn parse(text: &str, shape: &[usize]) -> Result<Self> {
         let text = text.trim();
         let text = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text).trim();
@@ -44,6 +46,20 @@ impl Slice {
         axes.map(|(axis, (item, &size))| item.fit(size).with_context(|| format!("axis {axis}")))
             .collect::<Result<_>>()
             .map(Self)
+    }
+
+    /// Statistics of the slice of `values`, which are `loaded`'s. Saturation and the hash are of the stored values.
+    pub fn statistics(&self, loaded: &Loaded<'_>, values: &Values<'_>, is_whole: bool) -> Result<Summary> {
+        let mut summary = Summary::of(&self.view(values)?);
+        let stored = if is_whole {
+            Summary::of(&loaded.tensor())
+        } else {
+            // A slice of blocks has no stored values of its own.
+            let stored = Values::of(loaded, true)?;
+            if stored.info.shape() == values.info.shape() { Summary::of(&self.view(&stored)?) } else { summary }
+        };
+        (summary.saturated, summary.hash) = (stored.saturated, stored.hash);
+        Ok(summary)
     }
 
     /// A view of `values`, which have the shape that this slice was fitted to.

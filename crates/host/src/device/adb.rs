@@ -3,46 +3,16 @@
 //! Scripts use only what mksh and toybox have offered since Android 6. That version's adb carries neither an exit
 //! status nor a separate stream for errors, so every script's output ends in a trailer that holds both.
 
-mod reply;
-pub mod runs;
-
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-pub use reply::Reply;
+use super::reply::Reply;
 
 /// Ways to run a command with clean output, best first. On Windows `adb shell` rewrites line ends.
 const TRANSPORTS: &[&[&str]] = if cfg!(windows) { &[&["exec-out"]] } else { &[&["shell", "-T"], &["exec-out"]] };
-
-/// What adb or `run-as` may say, and what the user can do about it.
-const ADVICE: &[(&str, &str)] = &[
-    ("no devices", "connect a device with USB debugging on, or for a process on this machine set LLMDUMP_PROPS"),
-    ("more than one", "choose one from `adb devices` with -s SERIAL or ANDROID_SERIAL"),
-    ("unauthorized", "unlock the device and allow USB debugging from this computer"),
-    ("still authorizing", "unlock the device and allow USB debugging from this computer"),
-    ("offline", "plug the device in again, or run `adb reconnect`"),
-    ("insufficient permissions", "give your user access to the USB device with a udev rule"),
-    ("' not found", "check -s and ANDROID_SERIAL against `adb devices`"),
-    (
-        "not debuggable",
-        "install a build with android:debuggable=\"true\", or run `adb root` and give its folder with --dir",
-    ),
-    ("unknown package", "check the name against `adb shell pm list packages`"),
-    ("' is unknown", "check the name against `adb shell pm list packages`"),
-    ("Permission denied", OTHER_OWNER),
-];
-
-const OTHER_OWNER: &str = "the files are another user's; run `adb root` first, or give an app's name with --package";
-
-#[derive(clap::Args)]
-pub struct DeviceArgs {
-    /// The device to use [default: ANDROID_SERIAL, or the only one]
-    #[arg(short, long)]
-    pub serial: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Device {
@@ -51,15 +21,16 @@ pub struct Device {
     /// What starts a script as an app. Empty for adb's own user.
     run_as: String,
     /// Separates the parts of a reply. It is random, so no file holds it.
-    marker: String,
+    pub marker: String,
 }
 
 impl Device {
-    pub fn connect(args: &DeviceArgs) -> Result<Self> {
+    pub fn connect(serial: Option<&str>) -> Result<Self> {
         let marker = format!("llmdump{:016x}", RandomState::new().hash_one(()));
         let mut first_error = None;
         for transport in TRANSPORTS {
-            let device = Self { serial: args.serial.clone(), transport, run_as: String::new(), marker: marker.clone() };
+            let device =
+                Self { serial: serial.map(Into::into), transport, run_as: String::new(), marker: marker.clone() };
             match device.output("true") {
                 Ok(_) => return Ok(device),
                 Err(error) => first_error = first_error.or(Some(error)),
@@ -122,16 +93,4 @@ impl Device {
 /// `text` as one word of a shell command.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-/// What the device or adb complained of, with advice if there is any.
-fn advised(complaint: &str) -> anyhow::Error {
-    let lines: Vec<_> =
-        complaint.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('*')).collect();
-    let first = lines.first().unwrap_or(&"the device did not finish its answer; is it still connected?");
-    let first = first.trim_start_matches("error: ").trim_end_matches('.');
-    match ADVICE.iter().find(|(symptom, _)| complaint.contains(symptom)) {
-        Some((_, advice)) => anyhow!("{first}: {advice}"),
-        None => anyhow!("{first}"),
-    }
 }

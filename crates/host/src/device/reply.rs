@@ -3,12 +3,31 @@
 use std::io::{self, Read};
 use std::process::Child;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use memchr::memmem;
 
-use super::advised;
-
 const READ_BYTES: u64 = 256 << 10;
+
+/// What adb or `run-as` may say, and what the user can do about it.
+const ADVICE: &[(&str, &str)] = &[
+    ("no devices", "connect a device with USB debugging on, or for a process on this machine set LLMDUMP_PROPS"),
+    ("more than one", "choose one from `adb devices` with -s SERIAL or ANDROID_SERIAL"),
+    ("unauthorized", "unlock the device and allow USB debugging from this computer"),
+    ("still authorizing", "unlock the device and allow USB debugging from this computer"),
+    ("offline", "plug the device in again, or run `adb reconnect`"),
+    ("insufficient permissions", "give your user access to the USB device with a udev rule"),
+    ("' not found", "check -s and ANDROID_SERIAL against `adb devices`"),
+    (
+        "not debuggable",
+        "install a build with android:debuggable=\"true\", or run `adb root` and give its folder with --dir",
+    ),
+    ("unknown package", "check the name against `adb shell pm list packages`"),
+    ("' is unknown", "check the name against `adb shell pm list packages`"),
+    ("Permission denied", OTHER_OWNER),
+];
+
+pub const OTHER_OWNER: &str =
+    "the files are another user's; run `adb root` first, or give an app's name with --package";
 
 pub struct Reply {
     adb: Child,
@@ -71,5 +90,17 @@ impl Drop for Reply {
         // It has usually ended by itself.
         let _ = self.adb.kill();
         let _ = self.adb.wait();
+    }
+}
+
+/// What the device or adb complained of, with advice if there is any.
+fn advised(complaint: &str) -> anyhow::Error {
+    let lines: Vec<_> =
+        complaint.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('*')).collect();
+    let first = lines.first().unwrap_or(&"the device did not finish its answer; is it still connected?");
+    let first = first.trim_start_matches("error: ").trim_end_matches('.');
+    match ADVICE.iter().find(|(symptom, _)| complaint.contains(symptom)) {
+        Some((_, advice)) => anyhow!("{first}: {advice}"),
+        None => anyhow!("{first}"),
     }
 }

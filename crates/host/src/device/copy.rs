@@ -5,14 +5,15 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
 use llmdump::store::recording::Reader;
 
-use crate::device::runs::DeviceRun;
-use crate::device::{Device, Reply, quote};
-use crate::terminal::{self, counted};
-use llmdump_host::run::index::Index;
-use llmdump_host::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
+use super::adb::{Device, quote};
+use super::reply::Reply;
+use super::runs::DeviceRun;
+use crate::progress::{self, Progress, Unit};
+use crate::run::index::Index;
+use crate::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
+use crate::words::counted;
 
 /// What one command on the device sent.
 pub struct Transfer {
@@ -46,7 +47,7 @@ pub fn select_existing(parts: &[&str]) -> String {
 }
 
 pub fn copy(device: &Device, run: &DeviceRun, to: &Path) -> Result<Copied> {
-    let progress = terminal::byte_progress("Copying", run.bytes);
+    let progress = &progress::start("Copying", run.bytes, Unit::Bytes);
     let mut copier = Copier { device, run, to, progress, copied: Copied::default() };
     match run.format {
         // The writer moves records from the tail to the main file, and commits a file by its line in the index.
@@ -70,18 +71,18 @@ struct Copier<'a> {
     device: &'a Device,
     run: &'a DeviceRun,
     to: &'a Path,
-    progress: ProgressBar,
+    progress: &'a Progress,
     copied: Copied,
 }
 
-impl Copier<'_> {
+impl<'a> Copier<'a> {
     fn in_folder(&self, command: &str) -> String {
         format!("cd {} || exit; {command}", quote(&self.run.folder))
     }
 
-    fn start(&self, command: String) -> Result<Incoming> {
+    fn start(&self, command: String) -> Result<Incoming<'a>> {
         let reply = self.device.start(&self.in_folder(&command))?;
-        Ok(Incoming { command, reply, md5: md5::Context::new(), progress: self.progress.clone() })
+        Ok(Incoming { command, reply, md5: md5::Context::new(), progress: self.progress })
     }
 
     fn store(&mut self, name: &str, content: &mut dyn Read) -> io::Result<u64> {
@@ -142,7 +143,7 @@ impl Copier<'_> {
     }
 
     /// Makes only plain files and folders, so that no later name can lead through a link.
-    fn unpack(&mut self, archive: &mut Incoming) -> Result<()> {
+    fn unpack(&mut self, archive: &mut Incoming<'_>) -> Result<()> {
         // A live run's newer files are not torn, but would look so beside the index that was copied.
         let is_live_tree = self.run.live == Some(true) && self.run.format == Format::Tree;
         let index = is_live_tree.then(|| Index::open(&self.to.join(INDEX))).transpose()?;
@@ -155,7 +156,7 @@ impl Copier<'_> {
             let in_run = parts(self.run.format).iter().any(|part| name.split('/').next() == Some(part));
             if !(in_run && run::stays_inside(name) && (kind.is_file() || kind.is_dir())) {
                 let name = String::from_utf8_lossy(&path);
-                self.progress.suspend(|| terminal::warn(format_args!("skipped {name}: not a plain file of the run")));
+                log::warn!("skipped {name}: not a plain file of the run");
             } else if kind.is_dir() {
                 let made = if is_live_tree { Ok(()) } else { fs::create_dir_all(self.to.join(name)) };
                 made.with_context(|| Unwritable(name.to_owned()))?;
@@ -188,11 +189,10 @@ impl Copier<'_> {
         let now = self.device.text(&self.in_folder(&format!("grep -c {} {INDEX}; true", quote(KEY))))?;
         let replaced = now.parse().unwrap_or(0usize).saturating_sub(in_copy);
         if replaced > 0 {
-            self.progress.finish_and_clear();
-            terminal::warn(format_args!(
+            log::warn!(
                 "the run replaced {} during the copy, which may now mix two prompts; pull again while it is idle",
                 counted(replaced, "file")
-            ));
+            );
         }
         Ok(())
     }
@@ -220,14 +220,14 @@ impl std::fmt::Display for Unwritable {
 }
 
 /// A command's output, hashed and counted as it is read.
-struct Incoming {
+struct Incoming<'a> {
     command: String,
     reply: Reply,
     md5: md5::Context,
-    progress: ProgressBar,
+    progress: &'a Progress,
 }
 
-impl Incoming {
+impl Incoming<'_> {
     fn finish(mut self) -> Result<Transfer> {
         io::copy(&mut self, &mut io::sink())?;
         self.reply.finish()?;
@@ -235,11 +235,11 @@ impl Incoming {
     }
 }
 
-impl Read for Incoming {
+impl Read for Incoming<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.reply.read(out)?;
         self.md5.consume(&out[..length]);
-        self.progress.inc(length as u64);
+        (self.progress)(length as u64);
         Ok(length)
     }
 }

@@ -1,32 +1,30 @@
 //! Where a tensor's values lie.
 
-use std::io::{self, Write};
-
 use llmdump::{Scalar, Summary, Tensor};
 use serde::Serialize;
 
-use llmdump_host::run::values::Short;
-
 const BINS: usize = 12;
-const BAR_WIDTH: f64 = 40.0;
 
-/// Positions are in row-major order.
+/// Where a tensor's values lie.
 #[derive(Default)]
 pub struct Distribution {
-    pub min_at: Option<usize>,
-    pub max_at: Option<usize>,
-    pub nan_at: Option<usize>,
+    /// The row-major positions of the first minimum, maximum and NaN.
+    pub extremes: [Option<usize>; 3],
+    /// At most twelve bins.
     pub histogram: Vec<Bin>,
 }
 
 /// The finite values from `from` up to the next bin's.
 #[derive(Serialize)]
 pub struct Bin {
-    from: f64,
-    count: u64,
+    /// Its lower edge.
+    pub from: f64,
+    /// How many values it holds.
+    pub count: u64,
 }
 
 impl Distribution {
+    /// Takes the range from the summary of `tensor`.
     pub fn of(tensor: &Tensor<'_>, &Summary { min, max, .. }: &Summary) -> Self {
         // Divided first, since the whole range may be more than a float holds.
         let mut width = max / BINS as f64 - min / BINS as f64;
@@ -40,11 +38,7 @@ impl Distribution {
         let mut found =
             Self { histogram: (0..bins).map(|bin| Bin { from: edge(bin), count: 0 }).collect(), ..Self::default() };
         for (position, value) in (0..).map_while(|position| tensor.get(position)).map(Scalar::to_f64).enumerate() {
-            for (first, is_it) in [
-                (&mut found.min_at, value == min),
-                (&mut found.max_at, value == max),
-                (&mut found.nan_at, value.is_nan()),
-            ] {
+            for (first, is_it) in found.extremes.iter_mut().zip([value == min, value == max, value.is_nan()]) {
                 *first = first.or(is_it.then_some(position));
             }
             if value.is_finite() {
@@ -53,17 +47,5 @@ impl Distribution {
             }
         }
         found
-    }
-
-    /// The bars are logarithmic, so that one outlier shows beside a million ordinary values.
-    pub fn write_histogram(&self, out: &mut dyn Write) -> io::Result<()> {
-        let most = self.histogram.iter().map(|bin| bin.count).max().unwrap_or(0);
-        let digits = most.to_string().len().max("count".len());
-        writeln!(out, "{:>14}  {:>digits$}  (logarithmic)", "from", "count")?;
-        for Bin { from, count } in &self.histogram {
-            let bar = "█".repeat((BAR_WIDTH * ((*count as f64).ln_1p() / (most as f64).ln_1p())).ceil() as usize);
-            writeln!(out, "{}", format!("{:>14}  {count:digits$}  {bar}", Short(*from)).trim_end())?;
-        }
-        Ok(())
     }
 }

@@ -12,13 +12,13 @@ use serde::Serialize;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Export;
-use crate::terminal;
-use llmdump_host::run::index::{StartLine, VERSION};
-use llmdump_host::run::index_line::DumpLine;
-use llmdump_host::run::safetensors::{DROPS_KEY, INDEX_KEY, MAX_HEADER_BYTES};
-use llmdump_host::run::values::Values;
-use llmdump_host::run::{Dump, Ending, Run};
+use super::job::Job;
+use crate::progress;
+use crate::run::index::{StartLine, VERSION};
+use crate::run::index_line::DumpLine;
+use crate::run::safetensors::{DROPS_KEY, INDEX_KEY, MAX_HEADER_BYTES};
+use crate::run::values::Values;
+use crate::run::{Dump, Ending, Run};
 
 /// No dump takes less of the header, so more than this many are refused before any work.
 const MAX_DUMPS: usize = MAX_HEADER_BYTES as usize / 200;
@@ -42,9 +42,9 @@ impl Planned<'_> {
     }
 }
 
-pub fn write(export: &mut Export<'_>, dumps: &[&Dump], path: &Path) -> Result<()> {
+pub fn write(job: &mut Job<'_>, dumps: &[&Dump], path: &Path) -> Result<()> {
     ensure!(dumps.len() <= MAX_DUMPS, TOO_MANY);
-    let mut plan = plan(export, dumps)?;
+    let mut plan = plan(job, dumps)?;
     // Widest elements first, so that every tensor is aligned with no gap, which the format forbids.
     let mut order: Vec<_> = (0..plan.len()).collect();
     order.sort_by_key(|&index| Reverse(plan[index].element_bits));
@@ -55,15 +55,15 @@ pub fn write(export: &mut Export<'_>, dumps: &[&Dump], path: &Path) -> Result<()
 
     let mut out = BufWriter::with_capacity(1 << 20, File::create_new(path)?);
     out.write_all(&[0; 8])?;
-    write_header(&mut out, export, &plan)?;
+    write_header(&mut out, job, &plan)?;
     let end = out.stream_position()?;
     out.write_all(&b"        "[..(end.next_multiple_of(8) - end) as usize])?;
     let header_bytes = end.next_multiple_of(8) - 8;
     ensure!(header_bytes <= MAX_HEADER_BYTES, TOO_MANY);
 
-    for index in terminal::progress("Exporting", plan.len() as u64).wrap_iter(order.into_iter()) {
-        let loaded = export.run.load(plan[index].dump)?;
-        let values = Values::of(&loaded, export.raw)?;
+    for index in progress::over("Exporting", order.into_iter()) {
+        let loaded = job.run.load(plan[index].dump)?;
+        let values = Values::of(&loaded, job.raw)?;
         ensure!(values.bytes.len() == plan[index].bytes, "the run changed during the export");
         out.write_all(&values.bytes)?;
     }
@@ -72,40 +72,40 @@ pub fn write(export: &mut Export<'_>, dumps: &[&Dump], path: &Path) -> Result<()
     Ok(out.flush()?)
 }
 
-fn plan<'a>(export: &mut Export<'_>, dumps: &[&'a Dump]) -> Result<Vec<Planned<'a>>> {
+fn plan<'a>(job: &mut Job<'_>, dumps: &[&'a Dump]) -> Result<Vec<Planned<'a>>> {
     let (mut plan, mut keys) = (Vec::new(), HashSet::new());
-    for &dump in terminal::progress("Checking", dumps.len() as u64).wrap_iter(dumps.iter()) {
-        let Some(loaded) = export.load(dump) else { continue };
+    for &dump in progress::over("Checking", dumps.iter()) {
+        let Some(loaded) = job.load(dump) else { continue };
         let stored_bytes = loaded.bytes().len();
-        let layout = Values::layout(&loaded.details().info(), stored_bytes, export.raw)?;
+        let layout = Values::layout(&loaded.details().info(), stored_bytes, job.raw)?;
         let (bytes, element_bits) = (layout.byte_len().unwrap_or(0), layout.dtype().block().map_or(0, |block| block.1));
         let choices =
             [false, true].map(|is_second| Planned { dump, is_second, stored_bytes, bytes, element_bits, offset: 0 });
-        match choices.into_iter().find(|planned| keys.insert(xxh3_64(planned.key(export.run).as_bytes()))) {
+        match choices.into_iter().find(|planned| keys.insert(xxh3_64(planned.key(job.run).as_bytes()))) {
             Some(planned) => {
                 plan.push(planned);
-                export.count(&loaded);
+                job.count(&loaded);
             }
-            None => export.leave_out(dump, "another dump has its key"),
+            None => job.leave_out(dump, "another dump has its key"),
         }
     }
     Ok(plan)
 }
 
-fn write_header(out: &mut impl Write, export: &Export<'_>, plan: &[Planned<'_>]) -> Result<()> {
-    let (run, catalog) = (export.run, export.run.catalog());
+fn write_header(out: &mut impl Write, job: &Job<'_>, plan: &[Planned<'_>]) -> Result<()> {
+    let (run, catalog) = (job.run, job.run.catalog());
     out.write_all(b"{")?;
     for planned in plan {
-        let layout = Values::layout(&run.describe(planned.dump)?.info(), planned.stored_bytes, export.raw)?;
+        let layout = Values::layout(&run.describe(planned.dump)?.info(), planned.stored_bytes, job.raw)?;
         let (key, dtype, start) = (json!(planned.key(run)), dtype_name(&layout), planned.offset);
         let (shape, end) = (json!(layout.shape()), start + planned.bytes);
         write!(out, r#"{key}:{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}},"#)?;
     }
 
     let mut drops = catalog.drops.clone();
-    if export.problems.count > 0 {
+    if job.done.problems.count > 0 {
         let damaged = drops.entry(llmdump::Cause::Damaged.name().into()).or_default();
-        *damaged = damaged.saturating_add(export.problems.count as u64);
+        *damaged = damaged.saturating_add(job.done.problems.count as u64);
     }
     write!(out, r#""__metadata__":{{"{DROPS_KEY}":{},"{INDEX_KEY}":""#, json!(json!(drops).to_string()))?;
     write_line(
@@ -117,8 +117,8 @@ fn write_header(out: &mut impl Write, export: &Export<'_>, plan: &[Planned<'_>])
     }
     for planned in plan {
         let details = run.describe(planned.dump)?;
-        let layout = Values::layout(&details.info(), planned.stored_bytes, export.raw)?;
-        let mut line = DumpLine::new(run, planned.dump, &details.exported_as(layout, export.raw));
+        let layout = Values::layout(&details.info(), planned.stored_bytes, job.raw)?;
+        let mut line = DumpLine::new(run, planned.dump, &details.exported_as(layout, job.raw));
         line.file = Some(planned.key(run));
         write_line(out, &line)?;
     }

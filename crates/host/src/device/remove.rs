@@ -7,10 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::adb::{Device, quote};
 use super::copy::{Copied, parts, select_existing};
-use crate::device::runs::DeviceRun;
-use crate::device::{Device, quote};
-use llmdump_host::run::Format;
+use super::runs::DeviceRun;
+use crate::run::Format;
 
 const LIVE: &str = "it is still being written";
 const DIFFERS: &str = "it differs from the copy";

@@ -5,26 +5,32 @@ use llmdump::{DType, Form, Summary};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::terminal;
-use llmdump_host::run::Place;
-use llmdump_host::run::values;
-use llmdump_host::run::{BATCH, Dump, Run, Stored, has_finite_scales};
+use crate::progress;
+use crate::run::{BATCH, Dump, Place, Run, Stored, has_finite_scales, values};
 
+/// A dump that holds NaN or +inf.
 #[derive(Serialize)]
 pub struct Found<'a> {
+    /// Which it is.
     #[serde(flatten)]
     pub place: Place<'a>,
+    /// How many of its values are so.
     pub count: u64,
+    /// How many it has.
     pub element_count: usize,
 }
 
 /// What was met up to the first NaN.
-#[derive(Default)]
-pub struct Search<'a> {
-    pub nan: Option<Found<'a>>,
-    pub infinity: Option<Found<'a>>,
-    pub undecoded: usize,
-    pub unreadable: usize,
+#[derive(Default, Serialize)]
+pub struct NonFinite<'a> {
+    /// The first dump with a NaN.
+    pub first_nan: Option<Found<'a>>,
+    /// The first with +inf, if it comes no later than the first NaN, which it often causes.
+    pub first_positive_infinity: Option<Found<'a>>,
+    /// How many could not be searched, for lack of a dtype.
+    pub undecoded_count: usize,
+    /// How many could not be read.
+    pub unreadable_count: usize,
 }
 
 enum Verdict {
@@ -33,31 +39,32 @@ enum Verdict {
     Holds { nans: u64, infinities: u64, elements: usize },
 }
 
-pub fn search<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<Search<'a>> {
-    let mut search = Search::default();
+/// Searches `dumps` in their order. It is quickest on a run from [`Run::open_screened`].
+pub fn find_non_finite<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<NonFinite<'a>> {
+    let mut search = NonFinite::default();
     let dumps: Vec<_> = dumps.iter().copied().filter(|dump| !dump.is_finite).collect();
-    let progress = terminal::progress("Looking for NaN", dumps.len() as u64);
+    let progress = progress::items("Looking for NaN", dumps.len());
     let workers = run.workers(&dumps)?;
     for batch in dumps.chunks(BATCH) {
         let verdicts: Vec<_> = workers.install(|| batch.par_iter().map(|dump| examine(run, dump).ok()).collect());
         for (dump, verdict) in batch.iter().zip(verdicts) {
             match verdict {
-                None => search.unreadable += 1,
+                None => search.unreadable_count += 1,
                 Some(Verdict::Fine) => {}
-                Some(Verdict::Undecoded) => search.undecoded += 1,
+                Some(Verdict::Undecoded) => search.undecoded_count += 1,
                 Some(Verdict::Holds { nans, infinities, elements }) => {
                     let found = |count| Found { place: Place::of(run, dump), count, element_count: elements };
-                    if infinities > 0 && search.infinity.is_none() {
-                        search.infinity = Some(found(infinities));
+                    if infinities > 0 && search.first_positive_infinity.is_none() {
+                        search.first_positive_infinity = Some(found(infinities));
                     }
                     if nans > 0 {
-                        search.nan = Some(found(nans));
+                        search.first_nan = Some(found(nans));
                         return Ok(search);
                     }
                 }
             }
         }
-        progress.inc(batch.len() as u64);
+        progress(batch.len() as u64);
     }
     Ok(search)
 }

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use llmdump::__private::read_properties;
 use llmdump::settings::Key;
 
-use super::Values;
+/// Settings with their values. An empty value is one that is not set.
+pub type Values = Vec<(Key, String)>;
 
 /// Past the library's limit, so that its parser is the one to refuse.
 const READ_LIMIT: u64 = 2 << 20;

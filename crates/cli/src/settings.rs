@@ -1,0 +1,180 @@
+//! `llmdump set` and `llmdump status`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use llmdump::settings::Key;
+use llmdump_host::device::{Changes, Settings, Values, is_on, short_name};
+
+use crate::pull::{DeviceArgs, PlaceArgs, write_runs};
+use crate::report::ReportArgs;
+use crate::terminal::{self, Escaped, counted};
+
+#[derive(clap::Args)]
+struct TargetArgs {
+    #[command(flatten)]
+    device: DeviceArgs,
+    /// Use this settings file, not a device [default: LLMDUMP_PROPS, unless another option names a device]
+    #[arg(long, value_name = "FILE", conflicts_with = "serial")]
+    props: Option<PathBuf>,
+}
+
+impl TargetArgs {
+    fn choose(self, wants_device: bool) -> Result<Settings> {
+        let from_environment = std::env::var_os("LLMDUMP_PROPS").filter(|path| !path.is_empty());
+        let from_environment = from_environment.filter(|_| !wants_device && self.device.serial.is_none());
+        match self.props.or(from_environment.map(PathBuf::from)) {
+            Some(path) => Ok(Settings::in_file(path)),
+            None => Settings::on_device(self.device.serial.as_deref()),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "\
+Settings that are not given keep their values. An empty value restores the default.
+
+Examples:
+  llmdump set --level 1
+  llmdump set --level 2 --steps 0-3 --format recording
+  llmdump set --dir '/data/local/tmp/%tag%/%launch_time%'
+  LLMDUMP_PROPS=dump.props llmdump set --level 1 --data nan
+  llmdump set --off"
+)]
+pub struct SetArgs {
+    #[command(flatten)]
+    settings: SettingArgs,
+    /// Clear every setting, which switches dumping off
+    #[arg(long, conflicts_with = "SettingArgs")]
+    off: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+#[derive(clap::Args)]
+struct SettingArgs {
+    /// 0 is off, 1 dumps all but caches, 2 dumps caches too
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    level: Option<String>,
+    /// The dump folder, which may hold keys such as %tag% and %pid%
+    #[arg(long, value_name = "TEMPLATE")]
+    dir: Option<String>,
+    /// `tree` (a file for each dump) or `recording` (one file; faster)
+    #[arg(long)]
+    format: Option<String>,
+    /// `full`, `summary` (statistics only) or `nan` (summaries until the first NaN)
+    #[arg(long)]
+    data: Option<String>,
+    /// The steps to dump, as in 0,5-9,100-
+    #[arg(long, value_name = "RANGES")]
+    steps: Option<String>,
+    /// The chunks to dump, written as the steps are
+    #[arg(long, value_name = "RANGES")]
+    chunks: Option<String>,
+    /// The names to dump, as in '*,-cache_*'
+    #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
+    names: Option<String>,
+    /// The layout of caches that are dumped as raw bytes, as in 32x256
+    #[arg(long, value_name = "OUTERxROWBYTES")]
+    kv: Option<String>,
+    /// The most that a run may store, as in 512M; 0 for no limit
+    #[arg(long, value_name = "BYTES")]
+    budget: Option<String>,
+    /// Also print each dump to the log, with this many items at each end
+    #[arg(long, value_name = "N")]
+    echo: Option<String>,
+    /// Only processes with such a name dump, written as the names are
+    #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
+    app: Option<String>,
+}
+
+impl SettingArgs {
+    fn given(self) -> Values {
+        let Self { level, dir, format, data, steps, chunks, names, kv, budget, echo, app } = self;
+        let all = [
+            (Key::Level, level),
+            (Key::Dir, dir),
+            (Key::Format, format),
+            (Key::Data, data),
+            (Key::Steps, steps),
+            (Key::Chunks, chunks),
+            (Key::Names, names),
+            (Key::Kv, kv),
+            (Key::Budget, budget),
+            (Key::Echo, echo),
+            (Key::App, app),
+        ];
+        all.into_iter().filter_map(|(key, value)| Some((key, value?.trim().to_owned()))).collect()
+    }
+}
+
+pub fn set(args: SetArgs) -> Result<ExitCode> {
+    let cleared = Key::ALL.iter().map(|&key| (key, String::new()));
+    let changes = Changes::new(if args.off { cleared.collect() } else { args.settings.given() })?;
+    let settings = args.target.choose(false)?;
+    let values = settings.write(&changes)?;
+    settings.warn_of_surprises(&values);
+    args.report.print(&json(&settings, &values), |out| write(out, &settings, &values))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("props", |arg| arg.conflicts_with_all(["package", "dir"])))]
+#[command(after_help = "\
+Examples:
+  llmdump status
+  llmdump status --package com.example.chat
+  llmdump status --props dump.props --json")]
+pub struct StatusArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    place: PlaceArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub fn status(args: StatusArgs) -> Result<ExitCode> {
+    let search = args.place.search();
+    let settings = args.target.choose(search.package.is_some() || search.dir.is_some())?;
+    let values = settings.read()?;
+    settings.warn_of_surprises(&values);
+    let runs = settings.runs(search)?;
+    let total = runs.iter().flatten().map(|run| run.bytes).fold(0, u64::saturating_add);
+
+    let mut json = json(&settings, &values);
+    json["runs"] = serde_json::to_value(&runs)?;
+    json["total_bytes"] = runs.as_ref().map(|_| total).into();
+    args.report.print(&json, |out| {
+        write(out, &settings, &values)?;
+        let Some(runs) = &runs else { return Ok(()) };
+        match runs.len() {
+            0 if search.package.is_some() => writeln!(out, "\nNo runs."),
+            0 => writeln!(out, "\nNo runs. An app's runs show with --package NAME."),
+            count => writeln!(out, "\n{}, {} in all, newest first:", counted(count, "run"), HumanBytes(total)),
+        }?;
+        Ok(write_runs(out, runs)?)
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write(out: &mut dyn Write, settings: &Settings, values: &Values) -> Result<()> {
+    let place = settings.file().map_or("for the device".into(), |path| format!("in {}", Escaped(path.display())));
+    writeln!(out, "Dumping is {} {place}.", if is_on(values) { "on" } else { "off" })?;
+    let set = values.iter().filter(|(_, value)| !value.is_empty());
+    let rows: Vec<_> = set.map(|(key, value)| [key.property().into(), value.clone()]).collect();
+    Ok(terminal::write_table(out, &rows)?)
+}
+
+fn json(settings: &Settings, values: &Values) -> serde_json::Value {
+    let entry = |(key, value): &(Key, String)| (short_name(*key), (!value.is_empty()).then_some(value.as_str()).into());
+    let all: serde_json::Map<_, _> = values.iter().map(entry).collect();
+    serde_json::json!({ "on": is_on(values), "props": settings.file().map(Path::to_string_lossy), "settings": all })
+}
