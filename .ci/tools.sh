@@ -30,9 +30,27 @@ need_llama() {
 
 # Python with PyTorch and the linters, in $TOOLS/python/bin.
 need_python() {
-  local packages=(transformers gguf safetensors ml-dtypes cbor2 ruff mypy pytest)
+  local packages=(transformers gguf safetensors ml-dtypes cbor2 ruff mypy pytest maturin)
   need_conda python python=3.11 pytorch-cpu 'pytorch=*=cpu_generic*' pip
   "$TOOLS/python/bin/pip" install -q --root-user-action=ignore "${packages[@]}"
+}
+
+# The wheel, unoptimised and built once, as $LLMDUMP_WHEEL. $LLMDUMP_BIN has its commands, and a `python` with it and PyTorch.
+# shellcheck disable=SC2034 # The checks read the variables.
+need_llmdump() {
+  need_python
+  local home sources
+  home=$(realpath -m "${CARGO_TARGET_DIR:-target}/wheel")
+  sources=$(git ls-files -z --cached --others --exclude-standard Cargo.* pyproject.toml src crates python/llmdump* |
+    { xargs -0 sha256sum 2>&1 || true; } | sha256sum) # A deleted file is still listed.
+  if [[ ! -f $home/sources || $(<"$home/sources") != "$sources" ]]; then
+    rm -rf "$home"
+    PATH=$TOOLS/python/bin:$PATH maturin build --quiet --profile dev --out "$home"
+    "$TOOLS/python/bin/python" -m venv --system-site-packages --without-pip "$home/venv"
+    "$home/venv/bin/python" -m pip install -q --no-index "$(echo "$home"/*.whl)[torch]"
+    echo "$sources" >"$home/sources"
+  fi
+  LLMDUMP_WHEEL=$(echo "$home"/*.whl) LLMDUMP_BIN=$home/venv/bin
 }
 
 # need_cargo_tool NAME VERSION: $TOOLS/NAME/bin/NAME, unoptimised because that builds soonest. It waits for another install.

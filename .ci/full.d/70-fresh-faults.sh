@@ -2,7 +2,7 @@
 # Plants faults in SmolLM2 and GPT-2 with two seeds, and scores `llmdump diff` on them.
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
-need_python
+need_llmdump
 cargo build -q --release -p llmdump-cli
 
 scratch=$(mktemp -d)
@@ -13,8 +13,8 @@ failed=0
 with_baseline=(31 26)
 without_baseline=(23 18)
 for seed in 0 1; do
-  PYTHONPATH=python "$TOOLS/python/bin/python" $faults/plant.py "$scratch/$seed" --seed "$seed"
-  "$TOOLS/python/bin/python" $faults/score.py "$scratch/$seed" --llmdump "${CARGO_TARGET_DIR:-target}/release/llmdump" \
+  "$LLMDUMP_BIN/python" $faults/plant.py "$scratch/$seed" --seed "$seed"
+  "$LLMDUMP_BIN/python" $faults/score.py "$scratch/$seed" --llmdump "${CARGO_TARGET_DIR:-target}/release/llmdump" \
     --verbose --require-with-baseline "${with_baseline[seed]}" 1 0 \
     --require-without-baseline "${without_baseline[seed]}" 2 0 || failed=1
 done

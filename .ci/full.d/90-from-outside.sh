@@ -16,7 +16,7 @@ user_config=${CARGO_HOME:-$HOME/.cargo}/config.toml
 [[ ! -f $user_config ]] || cp "$user_config" "$scratch/cargo/"
 export CARGO_HOME=$scratch/cargo CARGO_TARGET_DIR=$scratch/target CARGO_TERM_QUIET=true CARGO_INCREMENTAL=0
 export CARGO_PROFILE_DEV_DEBUG=false CARGO_PROFILE_RELEASE_OPT_LEVEL=0
-export PIP_QUIET=1 HF_HUB_DISABLE_PROGRESS_BARS=1
+export MATURIN_PEP517_ARGS="--profile dev" PIP_QUIET=1 HF_HUB_DISABLE_PROGRESS_BARS=1
 unset CARGO_INSTALL_ROOT "${!LLMDUMP_@}"
 PATH=$CARGO_HOME/bin:$PATH
 cargo() { if [[ $1 == install ]]; then command cargo "$@" --debug; else command cargo "$@"; fi; }
@@ -67,7 +67,7 @@ make_clone() {
 
 tool_from_git() {
   part tool
-  follow README.md "The tool" 1
+  follow README.md "The tool alone" 1
   [[ $(command -v llmdump) == "$CARGO_HOME/bin/llmdump" ]]
 }
 
@@ -95,7 +95,7 @@ rust_with_std() {
 tool_from_packages() {
   part packages
   cargo uninstall llmdump-cli
-  follow README.md "The tool" 2
+  follow README.md "The tool alone" 2
   finds_the_toy_fault
 }
 
@@ -138,11 +138,37 @@ compiled_away() {
   dumps_nothing ./a.out
 }
 
-reference_from_a_wheel() {
-  part reference
-  "$TOOLS/python/bin/python" -m venv --system-site-packages venv
+# enter_venv [OPTION]: a new virtual environment, whose commands are the only ones of llmdump.
+enter_venv() {
+  "$TOOLS/python/bin/python" -m venv "$@" venv
   PATH=$PWD/venv/bin:$PATH
-  follow README.md "The PyTorch reference" 1
+  rm -f "$CARGO_HOME/bin/llmdump"
+}
+
+python_from_the_clone() (
+  part python
+  enter_venv
+  follow README.md "The tool and the Python packages" 1
+  finds_the_toy_fault
+  python -c 'import importlib.util, llmdump, sys
+assert not importlib.util.find_spec("torch")
+assert llmdump.diff(sys.argv[1], sys.argv[1], exact=True).verdict == "match"' "$scratch/std/toy/run"
+)
+
+# As 0.1.0 was installed.
+reference_from_its_own_folder() (
+  part llmdump-torch
+  enter_venv --system-site-packages
+  pip wheel --no-deps --wheel-dir wheels "$SRC/integrations/pytorch"
+  pip install --no-index wheels/llmdump_torch-*.whl
+  llmdump-reference --version
+  python -c 'import sys; from llmdump_torch import capture, read_steps; assert read_steps(sys.argv[1])' "$scratch/std/toy/run"
+)
+
+python_from_git() {
+  part reference
+  enter_venv --system-site-packages
+  follow README.md "The tool and the Python packages" 2
   # The toy's tokens are SmolLM2's for "The capital of France is Paris.", so their reference is a run of that model.
   llmdump-reference HuggingFaceTB/SmolLM2-135M-Instruct "$scratch/std/toy/run" --out run
   follow docs/getting-started.md "With a real model" 1
@@ -158,4 +184,6 @@ tool_from_packages
 rust_without_std
 c_library
 compiled_away
-reference_from_a_wheel
+python_from_the_clone
+reference_from_its_own_folder
+python_from_git

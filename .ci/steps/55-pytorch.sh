@@ -1,27 +1,34 @@
 #!/usr/bin/env bash
-# The PyTorch package: built as a wheel, installed, type-checked, and tested on tiny random models against the tool.
+# The wheel: installed, type-checked, and tested on stored runs and on tiny random models.
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
-need_python
+need_llmdump
+PYO3_NO_PYTHON=1 cargo clippy --quiet --locked --workspace --features llmdump-python/extension -- -D warnings
 cargo build -q -p llmdump-cli -p llmdump-capi
 LLMDUMP_BUILD=$(realpath "${CARGO_TARGET_DIR:-target}/debug")
 export LLMDUMP_BUILD
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-"$TOOLS/python/bin/python" -m venv --system-site-packages "$scratch/venv"
-python=$scratch/venv/bin/python
 
-# A copy, because setuptools builds in the source folder.
-cp -r integrations/pytorch "$scratch/source"
-"$python" -m pip wheel -q --no-deps --wheel-dir "$scratch" "$scratch/source"
-"$python" -m pip install -q "$scratch"/llmdump_torch-*.whl
-site=$(echo "$scratch"/venv/lib/python3.*/site-packages)
-ls "$site"/llmdump_torch/py.typed >/dev/null
-for licence in LICENSE-*; do cmp "$licence" "$site"/llmdump_torch-*.dist-info/licenses/"$licence"; done
-# The package and the tool are released together.
-diff <("$scratch/venv/bin/llmdump-reference" --version | cut -d' ' -f2) <("$LLMDUMP_BUILD/llmdump" --version | cut -d' ' -f2)
+echo "By itself, outside the checkout"
+"$TOOLS/python/bin/python" -m venv --without-pip "$scratch/venv"
+"$TOOLS/python/bin/pip" --python "$scratch/venv" install -q --no-compile "$LLMDUMP_WHEEL"
+cp -r tests/stored/v1/recording "$scratch/run"
+(
+  cd "$scratch"
+  site=$(echo venv/lib/python3.*/site-packages)
+  [[ $(cd "$site" && echo ./*.dist-info) =~ ^./llmdump-[^\ ]*\ ./numpy-[^\ ]*$ ]]
+  ls "$site"/llmdump{,_torch}/py.typed "$site/llmdump/_native.pyi" >/dev/null
+  for licence in "$ROOT"/LICENSE-*; do cmp "$licence" "$site"/llmdump-*.dist-info/licenses/"${licence##*/}"; done
+  venv/bin/llmdump verify run
+  venv/bin/python -c 'import llmdump; assert llmdump.open("run", sequence=0)["inference/0/input_tokens"][1] == 15043'
+  diff <(venv/bin/llmdump-reference --version | cut -d' ' -f2) <("$LLMDUMP_BUILD/llmdump" --version | cut -d' ' -f2)
+  status=0
+  venv/bin/llmdump-reference model run --out reference 2>message || status=$?
+  [[ $status == 2 && $(wc -l <message) == 1 && $(<message) == *"pip install torch"* ]]
+)
 
-cd integrations/pytorch
-"$python" -m mypy --cache-dir "$TOOLS/mypy-cache"
-"$python" -m pytest -q -p no:cacheprovider
+"$LLMDUMP_BIN/python" -m mypy --cache-dir "$TOOLS/mypy-cache"
+(cd "$scratch" && "$LLMDUMP_BIN/python" -m mypy.stubtest --concise llmdump._native)
+"$LLMDUMP_BIN/python" -m pytest -q -p no:cacheprovider

@@ -108,7 +108,7 @@ class Run(Mapping[str, Any]):
         return {index: path for path, index in self._indices.items()}
 
     def _find(self, path: object) -> int | None:
-        if not isinstance(path, str):
+        if not isinstance(path, str) or path != path.encode(errors="replace").decode():  # Names are UTF-8.
             return None
         return self._indices[path] if path in self._indices else self._handle.find(path)
 

@@ -84,7 +84,9 @@ def _without_counted_positions(dumps: list[TokenDump]) -> list[TokenDump]:
     return [replace(dump, position=None) for dump in dumps]
 
 
-def _count_positions(found: list[TokenDump], continued_step: int, earlier_tokens: Sequence[int] | None) -> list[TokenDump]:
+def _count_positions(
+    found: list[TokenDump], continued_step: int, earlier_tokens: Sequence[int] | None
+) -> list[TokenDump]:
     """Where a run gives no positions, they follow from its step numbers, and a step dumped twice was done again.
 
     `continued_step` is where the sequence began, if the process kept counting from the one before.
