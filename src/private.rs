@@ -2,9 +2,12 @@
 
 use core::sync::atomic::AtomicU8;
 
+pub use crate::platform::thread_id;
 pub use crate::settings::filter::{Names, Ranges};
 pub use crate::settings::properties_file::read_properties;
-pub use crate::store::tree::Tree;
+pub use crate::store::tree::{Tree, npy_header};
+#[cfg(feature = "std")]
+pub use crate::text::unicode::to_utf8;
 
 /// Keeps `gate` equal to the global dumper's level, or 255 until the settings are read.
 pub fn mirror_gate(gate: &'static AtomicU8) {

@@ -9,6 +9,7 @@ use std::{format, fs};
 use serde_json::Value;
 
 use super::{Device, ModelError, metadata_file};
+use crate::text::unicode::to_utf8;
 
 const MAX_BYTES: u64 = 16 << 20;
 const DEVICE: [&str; 2] = ["Requirements", "TargetDeviceType"];
@@ -53,7 +54,7 @@ impl Metadata {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(metadata.bad("the file is over the limit of 16 MiB"));
         }
-        metadata.json = serde_json::from_slice(&without_bom(bytes)).map_err(|error| metadata.bad(error))?;
+        metadata.json = serde_json::from_slice(&to_utf8(&bytes)).map_err(|error| metadata.bad(error))?;
         if !metadata.json.is_object() {
             return Err(metadata.bad("the top level must be an object"));
         }
@@ -145,17 +146,4 @@ fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// The text as UTF-8. Windows editors add a byte order mark, and PowerShell's `>` writes UTF-16.
-fn without_bom(bytes: Vec<u8>) -> Vec<u8> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes()
-    };
-    match &bytes[..] {
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest.into(),
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => bytes,
-    }
 }

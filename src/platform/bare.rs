@@ -141,7 +141,8 @@ pub(crate) fn now_ms() -> u64 {
 
 pub(crate) fn at_exit(_hook: extern "C" fn()) {}
 
-pub(crate) fn thread_id() -> usize {
+/// There is one thread.
+pub fn thread_id() -> usize {
     1
 }
 

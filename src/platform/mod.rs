@@ -29,9 +29,8 @@ cfg_if::cfg_if! {
     }
 }
 
-pub(crate) use backend::{
-    Dir, File, Memory, at_exit, env, fork_generation, now_ms, process_id, process_name, thread_id,
-};
+pub use backend::thread_id;
+pub(crate) use backend::{Dir, File, Memory, at_exit, env, fork_generation, now_ms, process_id, process_name};
 pub(crate) use device::{
     DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, log,
 };

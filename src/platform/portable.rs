@@ -224,7 +224,8 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
     unsafe { atexit(hook) };
 }
 
-pub(crate) fn thread_id() -> usize {
+/// A number that is not 0, and that no other running thread has.
+pub fn thread_id() -> usize {
     std::thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| core::ptr::from_ref(mark).addr())
 }

@@ -1,6 +1,7 @@
 //! The file of `key=value` lines that stands in for system properties on a host.
 
 use super::{Key, bad_setting};
+use crate::text::unicode::put_utf8;
 use crate::value::Error;
 
 /// Longer than any key with its longest value.
@@ -18,19 +19,8 @@ pub fn read_properties(bytes: &mut dyn Iterator<Item = u8>, found: &mut dyn FnMu
 
 /// Calls `found` with the name and the value of every line.
 pub(super) fn read_lines(bytes: &mut dyn Iterator<Item = u8>, found: &mut dyn FnMut(&str, &[u8])) -> Result<(), Error> {
-    let mut limited = bytes.take(MAX_FILE);
     let mut lines = Lines { line: heapless::Vec::new(), found };
-    match [limited.next(), limited.next()] {
-        [Some(first @ 0xff), Some(0xfe)] | [Some(first @ 0xfe), Some(0xff)] => {
-            let unit = if first == 0xff { u16::from_le_bytes } else { u16::from_be_bytes };
-            let units = core::iter::from_fn(|| Some(unit([limited.next()?, limited.next()?])));
-            for character in char::decode_utf16(units) {
-                let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
-                character.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| lines.push(byte));
-            }
-        }
-        start => start.into_iter().flatten().chain(limited).for_each(|byte| lines.push(byte)),
-    }
+    put_utf8(bytes.take(MAX_FILE), |byte| lines.push(byte));
     lines.push(b'\n');
     bytes.next().map_or(Ok(()), |_| Err(bad_setting("the file is longer than 1 MiB")))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod glob;
 pub(crate) mod json;
+pub(crate) mod unicode;
 
 use core::fmt;
 

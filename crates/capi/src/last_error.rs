@@ -8,8 +8,9 @@ use core::fmt::{Display, Write};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use llmdump::__private::thread_id;
+
 use crate::output::Clipped;
-use crate::platform::thread_id;
 use crate::result::LLMDUMP_MAX_ERROR;
 
 static SLOTS: [Slot; 32] = [const { Slot::new() }; 32];

@@ -1,6 +1,6 @@
 //! All that this crate asks of the system itself: threads' own storage and somewhere to log.
 
-pub(crate) use backend::{ThreadSlot, thread_id, write_stderr};
+pub(crate) use backend::{ThreadSlot, write_stderr};
 
 #[cfg(unix)]
 mod backend {
@@ -11,12 +11,6 @@ mod backend {
     // Without `std`, nothing else names the C library to the linker.
     #[link(name = "c")]
     unsafe extern "C" {}
-
-    /// A number that is not 0, and that no other running thread has.
-    pub(crate) fn thread_id() -> usize {
-        // SAFETY: `pthread_self` has no preconditions.
-        unsafe { libc::pthread_self() as usize }
-    }
 
     pub(crate) fn write_stderr(bytes: &[u8]) {
         // SAFETY: the pointer and the length are a slice's.
@@ -73,11 +67,6 @@ mod backend {
 
     std::thread_local! {
         static SLOTS: RefCell<BTreeMap<*const ThreadSlot, *const c_void>> = const { RefCell::new(BTreeMap::new()) };
-        static MARK: u8 = const { 0 };
-    }
-
-    pub(crate) fn thread_id() -> usize {
-        MARK.with(|mark| core::ptr::from_ref(mark).addr())
     }
 
     pub(crate) fn write_stderr(bytes: &[u8]) {

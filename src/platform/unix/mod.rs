@@ -11,7 +11,8 @@ use core::ffi::c_int;
 pub(crate) use dir::Dir;
 pub(crate) use file::File;
 pub(crate) use memory::Memory;
-pub(crate) use process::{at_exit, back_off, env, fork_generation, now_ms, process_id, process_name, thread_id};
+pub use process::thread_id;
+pub(crate) use process::{at_exit, back_off, env, fork_generation, now_ms, process_id, process_name};
 
 use crate::value::{Cause, Error};
 

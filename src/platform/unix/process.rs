@@ -57,7 +57,7 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
 
 /// A number that is not 0, and that no other running thread has. In a forked child it differs from
 /// that of the parent's threads, whose handles libc gives out again.
-pub(crate) fn thread_id() -> usize {
+pub fn thread_id() -> usize {
     // SAFETY: `pthread_self` has no preconditions.
     (unsafe { libc::pthread_self() } as usize).wrapping_add(fork_generation())
 }

@@ -5,9 +5,8 @@ use core::fmt::{Display, from_fn};
 use crate::store::buffered::{Buffered, text_len};
 use crate::value::{Error, Form, Tensor};
 
-const NPY_MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-/// NumPy starts the data at a multiple of this, so that it can be mapped.
-const NPY_ALIGNMENT: usize = 64;
+/// NumPy starts the data at a multiple of 64 bytes, so that it can be mapped.
+const NPY_PADDING: &str = "                                                               \n";
 
 pub(super) struct Content<'a> {
     pub form: Form,
@@ -18,7 +17,10 @@ impl Content<'_> {
     pub fn len(&self) -> u64 {
         match self.form {
             Form::Number | Form::List => text_len(&self.numbers()),
-            _ => self.npy_header().map_or(0, |header| npy_data_offset(&header) as u64) + self.tensor.byte_len() as u64,
+            _ => {
+                self.npy_header().map_or(0, |(start, text)| start.len() as u64 + text_len(&text))
+                    + self.tensor.byte_len() as u64
+            }
         }
     }
 
@@ -26,13 +28,9 @@ impl Content<'_> {
         if matches!(self.form, Form::Number | Form::List) {
             return out.put_text(&self.numbers());
         }
-        if let Some(header) = self.npy_header() {
-            let padded = npy_data_offset(&header) - NPY_MAGIC.len() - 2;
-            out.put(NPY_MAGIC)?;
-            out.put(&(padded as u16).to_le_bytes())?;
-            out.put_text(&header)?;
-            out.put(&[b' '; NPY_ALIGNMENT][..padded - 1 - text_len(&header) as usize])?;
-            out.put(b"\n")?;
+        if let Some((start, text)) = self.npy_header() {
+            out.put(&start)?;
+            out.put_text(&text)?;
         }
         self.tensor.for_each_piece(scratch, &mut |piece| out.put(piece))
     }
@@ -48,20 +46,23 @@ impl Content<'_> {
         })
     }
 
-    fn npy_header(&self) -> Option<impl Display> {
+    fn npy_header(&self) -> Option<([u8; 10], impl Display)> {
         let info = self.tensor.info();
-        let descr = info.dtype().numpy().filter(|_| self.form == Form::Tensor)?;
-        Some(from_fn(move |f| {
-            write!(f, "{{'descr': '{descr}', 'fortran_order': False, 'shape': (")?;
-            for (axis, size) in info.shape().iter().enumerate() {
-                write!(f, "{}{size}", if axis == 0 { "" } else { ", " })?;
-            }
-            f.write_str(if info.shape().len() == 1 { ",), }" } else { "), }" })
-        }))
+        Some(npy_header(info.dtype().numpy().filter(|_| self.form == Form::Tensor)?, info.shape()))
     }
 }
 
-/// After the magic, the header's length, the header and a newline.
-fn npy_data_offset(header: &dyn Display) -> usize {
-    (NPY_MAGIC.len() + 2 + text_len(header) as usize + 1).next_multiple_of(NPY_ALIGNMENT)
+/// The version 1 header of a row-major array, as the bytes that start it and the text that follows them.
+pub fn npy_header(descr: &str, shape: &[usize]) -> ([u8; 10], impl Display) {
+    let dictionary = from_fn(move |f| {
+        write!(f, "{{'descr': '{descr}', 'fortran_order': False, 'shape': (")?;
+        for (axis, size) in shape.iter().enumerate() {
+            write!(f, "{}{size}", if axis == 0 { "" } else { ", " })?;
+        }
+        f.write_str(if shape.len() == 1 { ",), }" } else { "), }" })
+    });
+    let (mut start, length) = (*b"\x93NUMPY\x01\0\0\0", text_len(&dictionary) as usize);
+    let padding = NPY_PADDING.get((start.len() + length) % NPY_PADDING.len()..).unwrap_or_default();
+    [start[8], start[9]] = ((length + padding.len()) as u16).to_le_bytes();
+    (start, from_fn(move |f| write!(f, "{dictionary}{padding}")))
 }

@@ -9,6 +9,7 @@ use core::fmt::{Display, Write};
 
 use commit::{REPLACED, REPLACEMENT, Undo};
 use content::Content;
+pub use content::npy_header;
 use folders::{Folders, TreePath};
 use index::{DumpLine, IndexFile};
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use llmdump::__private::read_properties;
+use llmdump::__private::{read_properties, to_utf8};
 use llmdump::settings::Key;
 
 /// Settings with their values. An empty value is one that is not set.
@@ -46,12 +46,8 @@ pub fn read(path: &Path) -> Result<Values> {
 
 /// Keeps every line but those of the settings that change.
 pub fn write(path: &Path, changes: &Values) -> Result<()> {
-    let (mut old, before) = load(path)?;
-    match encoding_rs::Encoding::for_bom(&old) {
-        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => drop(old.drain(..length)),
-        Some((utf16, _)) => old = utf16.decode(&old).0.into_owned().into_bytes(),
-        None => {}
-    }
+    let (old, before) = load(path)?;
+    let old = to_utf8(&old);
     let newline = ["\r\n", "\r"].into_iter().find(|end| memchr::memmem::find(&old, end.as_bytes()).is_some());
     let newline = newline.unwrap_or("\n").as_bytes();
 

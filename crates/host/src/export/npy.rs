@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use llmdump::__private::npy_header;
 use llmdump::Form;
 
 use super::job::Job;
 use crate::progress;
 use crate::run::values::Values;
-use crate::run::{self, Dump, Loaded, npy};
+use crate::run::{self, Dump, Loaded};
 
 pub fn write_one(job: &mut Job<'_>, dump: &Dump, path: &Path) -> Result<()> {
     let loaded = job.run.load(dump)?;
@@ -66,6 +67,7 @@ fn write_array(mut file: File, loaded: &Loaded<'_>, raw: bool) -> Result<()> {
         values = Values::as_f32(&values.tensor()?)?;
     }
     let shape = if loaded.details().form == Form::Number { &[] } else { values.info.shape() };
-    file.write_all(&npy::header(values.info.dtype().numpy().context("NumPy has no such dtype")?, shape))?;
+    let (start, text) = npy_header(values.info.dtype().numpy().context("NumPy has no such dtype")?, shape);
+    file.write_all(&[&start, text.to_string().as_bytes()].concat())?;
     Ok(file.write_all(&values.bytes)?)
 }

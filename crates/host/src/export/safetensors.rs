@@ -7,7 +7,8 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use llmdump::{DType, TensorInfo};
+use llmdump::DType;
+use safetensors::{Dtype, tensor};
 use serde::Serialize;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
@@ -97,9 +98,9 @@ fn write_header(out: &mut impl Write, job: &Job<'_>, plan: &[Planned<'_>]) -> Re
     out.write_all(b"{")?;
     for planned in plan {
         let layout = Values::layout(&run.describe(planned.dump)?.info(), planned.stored_bytes, job.raw)?;
-        let (key, dtype, start) = (json!(planned.key(run)), dtype_name(&layout), planned.offset);
-        let (shape, end) = (json!(layout.shape()), start + planned.bytes);
-        write!(out, r#"{key}:{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}},"#)?;
+        let data_offsets = (planned.offset, planned.offset + planned.bytes);
+        let entry = tensor::TensorInfo { dtype: dtype(layout.dtype())?, shape: layout.shape().into(), data_offsets };
+        write!(out, "{}:{},", json!(planned.key(run)), serde_json::to_string(&entry)?)?;
     }
 
     let mut drops = catalog.drops.clone();
@@ -134,10 +135,10 @@ fn write_line(out: &mut impl Write, line: &impl Serialize) -> Result<()> {
     Ok(out.write_all(&quoted.as_bytes()[1..quoted.len() - 1])?)
 }
 
-fn dtype_name(layout: &TensorInfo<'_>) -> String {
-    match layout.dtype() {
-        DType::F8E4M3 => "F8_E4M3".into(),
-        DType::F8E5M2 => "F8_E5M2".into(),
-        dtype => dtype.to_string().to_uppercase(),
-    }
+fn dtype(dtype: DType) -> Result<Dtype> {
+    Ok(match dtype {
+        DType::F8E4M3 => Dtype::F8_E4M3,
+        DType::F8E5M2 => Dtype::F8_E5M2,
+        dtype => serde_json::from_value(dtype.to_string().to_uppercase().into())?,
+    })
 }

@@ -8,6 +8,7 @@ use super::{Dump, Run};
 /// Which dump is meant.
 #[derive(Serialize)]
 pub struct Place<'a> {
+    /// As [`Run::address`] gives it.
     pub path: String,
     name: &'a str,
     kind: &'static str,
@@ -17,6 +18,7 @@ pub struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
+    /// Names `dump`.
     pub fn of(run: &'a Run, dump: &Dump) -> Self {
         Self {
             path: run.address(dump),

@@ -12,13 +12,17 @@ use crate::words::counted;
 /// Past this many, problems are only counted.
 const MAX_LISTED_PROBLEMS: usize = 1000;
 
+/// How a run is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
+    /// A file for each dump, and an index.
     Tree,
+    /// One checksummed file.
     Recording,
     /// A tree with no `meta/`.
     PlainTree,
+    /// What `export` wrote.
     Safetensors,
 }
 
@@ -36,15 +40,21 @@ impl Display for Format {
 /// Which process made a run, and when, as far as the run says.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Identity {
+    /// The run's name.
     pub id: Option<String>,
+    /// When it began, in milliseconds since 1970.
     pub started_ms: Option<u64>,
+    /// The process's id.
     pub pid: Option<u32>,
+    /// The process's name.
     pub process: Option<String>,
 }
 
+/// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
+    /// It was closed.
     Clean,
     /// The process died, or is still running.
     Unclosed,
@@ -56,7 +66,9 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stored {
+    /// Its values.
     Data,
+    /// Only statistics and a hash.
     Summary,
     /// A later dump took its file.
     Replaced,
@@ -65,13 +77,19 @@ pub enum Stored {
 /// One dump's place in a run. `step` and `chunk` are 0 where the kind has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dump {
+    /// Which part of the work made it.
     pub kind: Kind,
+    /// Text, a number, a list, raw bytes or a tensor.
     pub form: Form,
+    /// What the run holds of it.
     pub stored: Stored,
     /// It is known to add no NaN or +inf to the run. `false` says nothing.
-    pub is_finite: bool,
+    pub(crate) is_finite: bool,
+    /// Which prompt of the process, from 0.
     pub sequence: u32,
+    /// Which pass through the model.
     pub step: u64,
+    /// Which layer, or group of layers.
     pub chunk: u64,
     /// The same for equal names within one run. [`Run::name`](super::Run::name) gives the text.
     pub name_id: u32,
@@ -80,7 +98,7 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         Position { sequence: self.sequence, step: self.step, chunk: self.chunk }
     }
 
@@ -94,19 +112,23 @@ impl Dump {
 /// A torn or damaged part of a run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Problem {
+    /// Where it is.
     pub place: String,
+    /// What is wrong there.
     pub what: String,
 }
 
 /// The first problems, and how many there are.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Problems {
+    /// How many there are.
     pub count: usize,
+    /// The first thousand.
     pub listed: Vec<Problem>,
 }
 
 impl Problems {
-    pub fn add(&mut self, place: impl Display, what: impl Display) {
+    pub(crate) fn add(&mut self, place: impl Display, what: impl Display) {
         self.count += 1;
         if self.listed.len() < MAX_LISTED_PROBLEMS {
             self.listed.push(Problem { place: place.to_string(), what: format!("{what:#}") });
@@ -141,12 +163,17 @@ impl Display for Unread {
     }
 }
 
+/// What is known of a run once it is open.
 pub struct Catalog {
+    /// How it is stored.
     pub format: Format,
+    /// Who made it.
     pub identity: Identity,
+    /// What the runtime said of it, such as `model.path`.
     pub facts: BTreeMap<String, String>,
     /// How many dumps were lost, by cause.
     pub drops: BTreeMap<String, u64>,
+    /// How it ended.
     pub ending: Ending,
     /// Those seen on opening. Damage within a dump's data shows when it is loaded.
     pub problems: Problems,
@@ -238,6 +265,7 @@ impl Catalog {
         self.names.iter().map(|name| &**name)
     }
 
+    /// The [`Dump::name_id`] of the dumps with that name.
     pub fn name_id(&self, name: &str) -> Option<u32> {
         self.name_ids.get(name).copied()
     }

@@ -47,10 +47,15 @@ impl Scales {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Context {
+    /// Its number in the process.
     pub id: u64,
+    /// Its name, after those of its parents.
     pub path: String,
+    /// The source file.
     pub file: String,
+    /// The function.
     pub function: String,
+    /// The line.
     pub line: u32,
 }
 
@@ -62,6 +67,7 @@ pub struct Details {
     /// Without the quantization, which borrows from `scales`.
     layout: TensorInfo<'static>,
     scales: Option<Scales>,
+    /// The debug context that it was made under.
     pub context: Option<Context>,
     /// The summary that the run stored, if it did.
     pub summary: Option<Summary>,
@@ -100,13 +106,14 @@ impl Details {
         Ok(self)
     }
 
+    /// Its dtype, shape, scales and token axis.
     pub fn info(&self) -> TensorInfo<'_> {
         let quantized = self.scales.as_ref().and_then(|scales| self.layout.with_quantization(scales.view()).ok());
         quantized.unwrap_or(self.layout)
     }
 
     /// What describes the data once it has been given `layout`, with its scales applied unless `raw`.
-    pub fn exported_as(mut self, layout: TensorInfo<'static>, raw: bool) -> Self {
+    pub(crate) fn exported_as(mut self, layout: TensorInfo<'static>, raw: bool) -> Self {
         // Blocks and unknown dtypes that are passed on as bytes are still what they were.
         let dtype = self.layout.dtype();
         let stays_bytes = !dtype.is_decodable() || raw && matches!(dtype, DType::Ggml(_));
@@ -132,6 +139,7 @@ impl Details {
         self.summary.filter(has_counted)
     }
 
+    /// The context, as the library takes it.
     pub fn origin(&self) -> Option<Origin<'_>> {
         let Context { id, path, file, function, line } = self.context.as_ref()?;
         Some(Origin::new(*id, path).at(function, file, *line))
@@ -140,14 +148,17 @@ impl Details {
 
 /// Bytes, wherever they are cheapest to have.
 pub enum Bytes<'run> {
+    /// Another's.
     Borrowed(&'run [u8]),
+    /// On the heap.
     Owned(Vec<u8>),
+    /// In a mapped file.
     Mapped(Mmap),
 }
 
 impl Bytes<'_> {
     /// `length` bytes that `fill` writes. Many go to a temporary file, which the system can page out.
-    pub fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+    pub(crate) fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         if length <= MAX_BUILT_ON_HEAP {
             let mut bytes = vec![0; length];
             fill(&mut bytes)?;
@@ -196,6 +207,7 @@ impl<'run> Loaded<'run> {
         Self::new(details, self.bytes, self.start)
     }
 
+    /// Everything but the data.
     pub fn details(&self) -> &Details {
         &self.details
     }

@@ -12,7 +12,7 @@ use crate::words::counted;
 
 impl Identity {
     /// From the start of a tree's index, or of a recording.
-    pub fn from_first_bytes(format: Format, bytes: &[u8]) -> Self {
+    pub(crate) fn from_first_bytes(format: Format, bytes: &[u8]) -> Self {
         match format {
             Format::Recording => recording::identity(bytes),
             _ => index::identity(bytes),

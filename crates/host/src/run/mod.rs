@@ -13,7 +13,7 @@ mod files;
 pub(crate) mod index;
 pub(crate) mod index_line;
 mod locate;
-pub(crate) mod npy;
+mod npy;
 mod numbers;
 mod plain;
 mod recording;
@@ -57,6 +57,7 @@ trait Source: Send + Sync {
     }
 }
 
+/// An open run, in any format.
 pub struct Run {
     path: PathBuf,
     catalog: Catalog,
@@ -88,6 +89,7 @@ impl Run {
         Ok(run)
     }
 
+    /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -102,10 +104,12 @@ impl Run {
         &self.catalog.dumps
     }
 
+    /// What the dump is called.
     pub fn name(&self, dump: &Dump) -> &str {
         self.catalog.name(dump)
     }
 
+    /// One of [`Catalog::facts`].
     pub fn fact(&self, key: &str) -> Option<&str> {
         self.catalog.facts.get(key).map(String::as_str)
     }

@@ -1,4 +1,7 @@
 //! NumPy's `.npy` files: versions 1 to 3, either byte order, either axis order.
+//!
+//! `npyz` 0.9 does not serve: its parser's time doubles with each nested bracket, so that a damaged header of 105 bytes
+//! took 2 s, and it refuses the `3L` that Python 2 wrote.
 
 use anyhow::{Context, Result, bail, ensure};
 use llmdump::{DType, Form, TensorInfo};
@@ -94,14 +97,4 @@ fn column_major(mut index: usize, shape: &[usize]) -> usize {
         index /= size;
         offset * size + along
     })
-}
-
-/// The version 1 header of a row-major array. `descr` comes from [`DType::numpy`].
-pub fn header(descr: &str, shape: &[usize]) -> Vec<u8> {
-    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
-    let dictionary = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({sizes}), }}");
-    let prefix = MAGIC.len() + 4;
-    let length = (prefix + dictionary.len() + 1).next_multiple_of(64) - prefix;
-    let padded = format!("{dictionary:<width$}\n", width = length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
 }

@@ -1,4 +1,7 @@
 //! Safetensors files as `export` writes them: the metadata holds a tree's index, whose `file` is a tensor's key.
+//!
+//! The `safetensors` crate reads each entry, but not the file: it refuses one that is cut short, whose other tensors
+//! are whole, and it took 220 MiB of heap for a header of 250,000 tensors.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,6 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use safetensors::tensor::TensorInfo;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -21,11 +25,6 @@ pub const DROPS_KEY: &str = "llmdump.drops";
 
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-struct Placement {
-    data_offsets: [usize; 2],
-}
 
 pub struct Safetensors {
     file: Bytes<'static>,
@@ -50,8 +49,8 @@ pub(super) fn open(path: &Path) -> Result<(Catalog, Safetensors)> {
 
     let mut places = HashMap::with_capacity(entries.len());
     for (Key(key), entry) in entries {
-        let Placement { data_offsets } = serde_json::from_str(entry.get()).context("its header is damaged")?;
-        let [start, end] = data_offsets.map(|offset| offset.saturating_add(data_start));
+        let TensorInfo { data_offsets, .. } = serde_json::from_str(entry.get()).context("its header is damaged")?;
+        let [start, end] = <[_; 2]>::from(data_offsets).map(|offset| offset.saturating_add(data_start));
         places.insert(key.into(), start..end);
     }
     let mut metadata: HashMap<String, String> = serde_json::from_str(metadata).context("its metadata is damaged")?;

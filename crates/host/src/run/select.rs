@@ -9,12 +9,16 @@ use super::{Dump, Run};
 /// The same filters as the settings of those names.
 #[derive(Default)]
 pub struct Filter {
+    /// Only these steps.
     pub steps: Option<Ranges>,
+    /// Only these chunks.
     pub chunks: Option<Ranges>,
+    /// Only these names.
     pub names: Option<Names>,
 }
 
 impl Filter {
+    /// Whether any filter is set.
     pub fn is_given(&self) -> bool {
         self.steps.is_some() || self.chunks.is_some() || self.names.is_some()
     }

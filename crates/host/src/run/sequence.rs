@@ -36,6 +36,7 @@ impl Run {
         self.sequence_with_repeats(wanted).map(without_repeats)
     }
 
+    /// As [`Run::sequence`], with every dump of a place and name.
     pub fn sequence_with_repeats(&self, wanted: Option<u32>) -> Result<Vec<&Dump>> {
         let sequence = self.choose_sequence(wanted)?;
         Ok(self.dumps().iter().filter(|dump| dump.sequence == sequence).collect())

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use llmdump::__private::to_utf8;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
@@ -17,7 +18,7 @@ pub fn read(path: &Path) -> Result<Table> {
     let mut bytes = Vec::new();
     File::open(path).map_err(files::explain)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 4 MiB");
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let text = String::from_utf8_lossy(&to_utf8(&bytes)).into_owned();
     text.parse::<Table>().map_err(|error| {
         let line = 1 + text.bytes().take(error.span().unwrap_or(0..0).start).filter(|&byte| byte == b'\n').count();
         anyhow!("line {line}: {}", error.message())

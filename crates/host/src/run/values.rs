@@ -10,7 +10,9 @@ use super::{Bytes, Details, Dump, Loaded, Run, Stored};
 
 /// A dense tensor with no scale, each of whose elements takes whole bytes.
 pub struct Values<'a> {
+    /// Its dtype and shape.
     pub info: TensorInfo<'static>,
+    /// Its elements, row-major and little-endian.
     pub bytes: Bytes<'a>,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Values<'a> {
         Ok(TensorInfo::new(dtype, &shape)?)
     }
 
+    /// The real values, whatever the dtype.
     pub fn as_f32(tensor: &Tensor<'_>) -> Result<Self> {
         const PIECE: usize = 1024;
         let info = TensorInfo::new(DType::F32, tensor.info().shape())?;
@@ -69,6 +72,7 @@ impl<'a> Values<'a> {
         Ok(Self { info, bytes })
     }
 
+    /// The same as a view.
     pub fn tensor(&self) -> Result<Tensor<'_>> {
         Ok(Tensor::from_info(self.info, &self.bytes)?)
     }
