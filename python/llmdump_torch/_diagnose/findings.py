@@ -22,6 +22,8 @@ class Cause:
     confirmed: bool
     # Where in their own code the user should look.
     look_at: str
+    # The number that was fitted or read, such as RoPE's base.
+    value: float | None = None
 
 
 @dataclass

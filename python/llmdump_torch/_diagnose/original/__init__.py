@@ -18,9 +18,9 @@ from torch import nn
 from ..._errors import LlmdumpError
 from .checkpoint import Checkpoint
 from .skeleton import build_skeleton, find_decoder
-from .source import Rows, Weights
+from .source import Weights, f32_copy, f32_empty
 
-__all__ = ["Checkpoint", "Original", "Rows", "Weights"]
+__all__ = ["Checkpoint", "Original", "Weights", "f32_copy", "f32_empty"]
 
 _VOCABULARY_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
 _FILES = [
@@ -77,6 +77,10 @@ class Original(Checkpoint):
             self.model = build_skeleton(self.folder)
             self.decoder, self.layers = find_decoder(self.model)
         except Exception as error:  # Each config class raises what it likes.
+            if "trust_remote_code" in str(error):
+                raise LlmdumpError(
+                    f"{name} needs code of its own, which is never run; try `pip install --upgrade transformers`"
+                ) from error
             raise LlmdumpError(f"cannot use the model {name}: {_first_line(error)}") from error
         self.config = self.model.config.get_text_config()
         self.embeddings: nn.Module = self.model.get_input_embeddings()

@@ -16,9 +16,10 @@ from safetensors import SafetensorError, safe_open
 
 from ..._errors import LlmdumpError
 from .skeleton import IS_TRANSFORMERS_4
-from .source import Weights
+from .source import Weights, f32_copy
 
 _FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
+_NOTHING = ("", torch.empty(0))
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ class Checkpoint(Weights):
     def __init__(self, path: Path, model: Any, parameters: list[str]) -> None:
         self.name = str(path)
         self._model = model
+        # A stack of experts is kept until its last has been asked for, rather than merged again for each.
+        self._converted = _NOTHING
         self._entries: dict[str, _Entry] = {}
         for file in _files(path):
             with _opened(file) as source:
@@ -138,8 +141,8 @@ class Checkpoint(Weights):
         """Its names in the files."""
         return [key for key, _ in self._recipes[parameter].sources]
 
-    def keys(self) -> list[str]:
-        return list(self._entries)
+    def count_keys(self, part: str) -> int:
+        return sum(part in f".{key}" for key in self._entries)
 
     def shape_of(self, parameter: str) -> tuple[int, ...]:
         if self._recipes[parameter].converter is None:
@@ -157,13 +160,18 @@ class Checkpoint(Weights):
     def _row_range(self, parameter: str, rows: slice) -> torch.Tensor:
         if self._recipes[parameter].converter is None:
             return self._read(self.keys_of(parameter)[0], rows)
-        return self.tensor(parameter)[rows]
+        if self._converted[0] != parameter:
+            self._converted = parameter, self.tensor(parameter)
+        values = self._converted[1][rows].clone()
+        if rows.indices(len(self._converted[1]))[1] == len(self._converted[1]):
+            self._converted = _NOTHING
+        return values
 
     def _read(self, key: str, rows: slice | None = None) -> torch.Tensor:
         # A copy, and the file closed again: pages that stay mapped count as memory in use.
         with _opened(self._entries[key].file) as source:
             mapped: torch.Tensor = source.get_tensor(key)
-            return (mapped if rows is None else mapped[rows]).to(torch.float32, copy=True)
+            return f32_copy(mapped if rows is None else mapped[rows])
 
     def _convert(self, parameter: str, read: Any) -> torch.Tensor:
         recipe = self._recipes[parameter]

@@ -28,7 +28,7 @@ def build_skeleton(folder: Path) -> Any:
         factory = transformers.AutoModelForImageTextToText
     # A config may name a kernel to download, which is code too.
     kernels = {"attn_implementation": "eager"} | ({} if IS_TRANSFORMERS_4 else {"experts_implementation": "eager"})
-    with register_module_parameter_registration_hook(_to_meta):
+    with register_module_parameter_registration_hook(_to_meta):  # type: ignore[arg-type]  # It may return one.
         model = factory.from_config(config, dtype=torch.float32, trust_remote_code=False, **kernels)
     return model.float().eval().requires_grad_(False)
 

@@ -3,9 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 Rows = Sequence[int] | slice
+
+
+def f32_empty(shape: Sequence[int]) -> torch.Tensor:
+    """NumPy asks for huge pages and PyTorch does not, which makes filling a large tensor several times faster."""
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
+def f32_copy(values: torch.Tensor) -> torch.Tensor:
+    return f32_empty(values.shape).copy_(values)
 
 
 class Weights(ABC):

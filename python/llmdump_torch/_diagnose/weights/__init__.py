@@ -1,7 +1,8 @@
 """The weights that a device ran with: read from its file, or guessed by rounding the original's."""
 
 from ..original import Weights
+from .check import check_weights
 from .device import DeviceWeights, open_weights
 from .schemes import SCHEMES, Requantized
 
-__all__ = ["SCHEMES", "DeviceWeights", "Requantized", "Weights", "open_weights"]
+__all__ = ["SCHEMES", "DeviceWeights", "Requantized", "Weights", "check_weights", "open_weights"]

@@ -17,6 +17,9 @@ Shape = tuple[int, ...]
 class DeviceWeights(Weights):
     """A file may pad the vocabulary, or leave the original's padding out. Its rows are made the original's."""
 
+    # Whether it says that it was quantized with an importance matrix.
+    has_importance = False
+
     def __init__(self, path: Path, original: Original) -> None:
         self.name = str(path)
         self.original = original
@@ -26,8 +29,12 @@ class DeviceWeights(Weights):
         """With no names if the file does not hold it."""
 
     @abstractmethod
-    def stored(self, parameter: str, rows: slice = slice(None)) -> list[torch.Tensor]:
-        """Its parts as the file holds them. `rows` is for parameters whose layout keeps the rows."""
+    def stored(self, parameter: str, part: int = 0, rows: slice = slice(None)) -> torch.Tensor:
+        """One of its parts as the file holds it. `rows` is for parameters whose layout keeps the first axis."""
+
+    @abstractmethod
+    def keys_of(self, parameter: str) -> tuple[str, ...]:
+        """Its names in the file. Tied parameters have the same."""
 
     @abstractmethod
     def stored_shapes(self, parameter: str) -> list[Shape]: ...
@@ -45,15 +52,15 @@ class DeviceWeights(Weights):
         if not layout.names:
             values = self.original.tensor(parameter)
             return values.zero_() if parameter.endswith(".bias") else values
-        return layout.restore(self.stored(parameter))
+        return layout.restore([self.stored(parameter, part) for part in range(len(layout.names))])
 
     def _row_range(self, parameter: str, rows: slice) -> torch.Tensor:
         if parameter not in self.original.vocabulary_parameters:
-            is_as_stored = self.layout(parameter) == Layout(self.layout(parameter).names[:1])
-            parts = self.stored(parameter, rows) if is_as_stored else []
-            return parts[0] if parts else self.tensor(parameter)[rows]
+            layout = self.layout(parameter)
+            is_as_stored = len(layout.names) == 1 and layout == Layout(layout.names)
+            return self.stored(parameter, rows=rows) if is_as_stored else self.tensor(parameter)[rows]
         start, stop, _ = rows.indices(self.original.shape_of(parameter)[0])
-        (values,) = self.stored(parameter, slice(start, stop))
+        values = self.stored(parameter, rows=slice(start, stop))
         if start + len(values) < stop:
             return torch.cat([values, self.original.rows(parameter, slice(start + len(values), stop))])
         return values
@@ -75,7 +82,7 @@ class DeviceWeights(Weights):
                     raise self.refuse(f"its {name} is {list(shape)}, and the model's is {list(part.shape)}")
 
     def _check_vocabulary(self, parameter: str, count: int, wanted: int) -> None:
-        if count == wanted or (count > wanted and not self.stored(parameter, slice(wanted, count))[0].any()):
+        if count == wanted or (count > wanted and not self.stored(parameter, rows=slice(wanted, count)).any()):
             return
         if self.original.tokenizer is None or not self.original.tokenizer.vocab_size <= count < wanted:
             raise self.refuse(f"its vocabulary has {count:,} tokens, and the model's has {wanted:,}")
@@ -85,6 +92,7 @@ class GgufWeights(DeviceWeights):
     def __init__(self, path: Path, original: Original) -> None:
         super().__init__(path, original)
         self.file = GgufFile(path)
+        self.has_importance = any(key.startswith("quantize.imatrix.") for key in self.file.settings)
         architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
         if self.file.architecture not in architectures:
             raise LlmdumpError(
@@ -110,14 +118,15 @@ class GgufWeights(DeviceWeights):
     def layout(self, parameter: str) -> Layout:
         return self._layouts.get(parameter, Layout(()))
 
-    def stored(self, parameter: str, rows: slice = slice(None)) -> list[torch.Tensor]:
+    def stored(self, parameter: str, part: int = 0, rows: slice = slice(None)) -> torch.Tensor:
         layout = self.layout(parameter)
+        tensor = self.file.tensors[layout.names[part]]
         if layout.expert is not None:
-            return [self.file.tensors[layout.names[0]].read(slice(layout.expert, layout.expert + 1))[0][rows]]
-        parts = [self.file.tensors[name].read(rows) for name in layout.names]
-        if rows == slice(None):
-            return [part.view(shape) for part, shape in zip(parts, self.stored_shapes(parameter), strict=True)]
-        return parts
+            return tensor.read(slice(layout.expert, layout.expert + 1))[0][rows]
+        return tensor.read().view(self.stored_shapes(parameter)[part]) if rows == slice(None) else tensor.read(rows)
+
+    def keys_of(self, parameter: str) -> tuple[str, ...]:
+        return self.layout(parameter).names
 
     def stored_shapes(self, parameter: str) -> list[Shape]:
         layout = self.layout(parameter)
@@ -140,18 +149,18 @@ class FolderWeights(DeviceWeights):
         super().__init__(path, original)
         self._checkpoint = Checkpoint(path, original.model, original.parameter_names)
         extra_layer = f".{original.name_of(original.layers).rpartition('.')[2]}.{len(original.layers)}."
-        if sum(extra_layer in f".{key}" for key in self._checkpoint.keys()) > sum(  # noqa: SIM118  (not a dict)
-            extra_layer in f".{key}"
-            for key in original.keys()  # noqa: SIM118
-        ):
+        if self._checkpoint.count_keys(extra_layer) > original.count_keys(extra_layer):
             raise self.refuse(f"it has more than the model's {len(original.layers)} layers")
         self._check_shapes()
 
     def layout(self, parameter: str) -> Layout:
         return Layout((parameter,))
 
-    def stored(self, parameter: str, rows: slice = slice(None)) -> list[torch.Tensor]:
-        return [self._checkpoint.tensor(parameter) if rows == slice(None) else self._checkpoint.rows(parameter, rows)]
+    def stored(self, parameter: str, part: int = 0, rows: slice = slice(None)) -> torch.Tensor:
+        return self._checkpoint.tensor(parameter) if rows == slice(None) else self._checkpoint.rows(parameter, rows)
+
+    def keys_of(self, parameter: str) -> tuple[str, ...]:
+        return tuple(self._checkpoint.keys_of(parameter))
 
     def stored_shapes(self, parameter: str) -> list[Shape]:
         return [self._checkpoint.shape_of(parameter)]

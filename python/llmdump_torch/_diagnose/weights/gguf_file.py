@@ -14,6 +14,7 @@ from gguf import GGMLQuantizationType, GGUFValueType
 from numpy.typing import NDArray
 
 from ..._errors import LlmdumpError
+from ..original import f32_copy
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 # The decoders make several passes over what they are given, so give them what fits in the processor's cache.
@@ -23,7 +24,7 @@ _VALUES_AT_ONCE = 1 << 17
 def decode(data: NDArray[np.uint8], type_name: str) -> torch.Tensor:
     """The values of whole blocks, flat."""
     if type_name in _FLOATS:
-        return torch.from_numpy(data).view(_FLOATS[type_name]).float()
+        return f32_copy(torch.from_numpy(data).view(_FLOATS[type_name]))
     kind = GGMLQuantizationType[type_name]
     block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     blocks = data.reshape(-1, block_bytes)
@@ -33,6 +34,10 @@ def decode(data: NDArray[np.uint8], type_name: str) -> torch.Tensor:
         for start in range(0, len(blocks), step):
             values[start : start + step].ravel()[:] = gguf.dequantize(blocks[start : start + step].ravel(), kind)
     return torch.from_numpy(values).flatten()
+
+
+def block_size(type_name: str) -> int:
+    return gguf.GGML_QUANT_SIZES[GGMLQuantizationType[type_name]][0]
 
 
 def byte_count(value_count: int, type_name: str) -> int:

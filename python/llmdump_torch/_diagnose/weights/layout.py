@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import gguf
 import torch
 
-from ..original import Original
+from ..original import Original, f32_empty
 
 # ggml rotates neighbouring channels in these, and Transformers the two halves of a head.
 _REORDERS_Q_AND_K = {"llama", "granite", "granitemoe", "smollm3", "mistral3", "arcee", "olmo", "minicpm", "deci"}
@@ -32,11 +32,11 @@ _EXPERTS = {
 
 def interleave(values: torch.Tensor, heads: int) -> torch.Tensor:
     """From Transformers' order of a head's rows to ggml's."""
-    return values.unflatten(0, (heads, 2, -1)).transpose(1, 2).reshape(values.shape)
+    return torch.unflatten(values, 0, (heads, 2, -1)).transpose(1, 2).reshape(values.shape)
 
 
 def deinterleave(values: torch.Tensor, heads: int) -> torch.Tensor:
-    return values.unflatten(0, (heads, -1, 2)).transpose(1, 2).reshape(values.shape)
+    return torch.unflatten(values, 0, (heads, -1, 2)).transpose(1, 2).reshape(values.shape)
 
 
 def rotary_heads(original: Original, parameter: str) -> int:
@@ -68,7 +68,10 @@ class Layout:
         return list(values.chunk(len(self.names), -2)) if len(self.names) > 1 else [values]
 
     def restore(self, parts: list[torch.Tensor]) -> torch.Tensor:
-        values = torch.cat(parts, -2) if len(parts) > 1 else parts[0]
+        values = parts[0]
+        if len(parts) > 1:
+            *outer, rows, columns = values.shape
+            values = torch.cat(parts, -2, out=f32_empty([*outer, rows * len(parts), columns]))
         if self.added:
             values = values - self.added
         if self.interleaved_heads:

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from ..original import Original, Weights
+from ..original import Original, Weights, f32_empty
 
 Rounding = Callable[[torch.Tensor], torch.Tensor]
 
@@ -66,10 +66,10 @@ def rounded(values: torch.Tensor, scheme: str) -> torch.Tensor:
     """Rounds along the last axis, whose size the scheme must fit."""
     block, rounding = _SCHEMES[scheme]
     blocks = values.reshape(-1, block or values.shape[-1])
-    result = torch.empty_like(blocks)
+    result = f32_empty(blocks.shape)
     # In pieces that stay in the processor's cache.
     step = max((1 << 17) // blocks.shape[1], 1)
-    for piece, target in zip(blocks.split(step), result.split(step), strict=True):
+    for piece, target in zip(torch.split(blocks, step), torch.split(result, step), strict=True):
         target.copy_(rounding(piece))
     return result.view(values.shape)
 
