@@ -39,3 +39,32 @@ mod tests {
         assert_eq!(format!("{:4}|", Escaped("\t")), r"\t  |");
     }
 }
+
+/// Two significant digits, or whole numbers above that.
+pub fn figure(value: f32) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size @ 1e-3..1e6 => format!("{value:.*}", (1.0 - size.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.1e}"),
+    }
+}
+
+/// A share as `12%`.
+pub fn percent(share: f32) -> String {
+    format!("{}%", figure(share * 100.0))
+}
+
+/// `0-3, 7`.
+pub fn ranges(sorted: impl IntoIterator<Item = u64>) -> String {
+    const MAX_SHOWN: usize = 12;
+    let sorted: Vec<u64> = sorted.into_iter().collect();
+    let stretches = sorted.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|stretch| match stretch {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => stretch[0].to_string(),
+    });
+    let mut shown: Vec<String> = stretches.take(MAX_SHOWN + 1).collect();
+    if let Some(beyond) = shown.get_mut(MAX_SHOWN) {
+        *beyond = format!("... ({} in all)", sorted.len());
+    }
+    shown.join(", ")
+}

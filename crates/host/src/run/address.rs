@@ -20,9 +20,13 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     /// Names `dump`.
     pub fn of(run: &'a Run, dump: &Dump) -> Self {
+        Self::named(dump, run.name(dump))
+    }
+
+    pub(crate) fn named(dump: &Dump, name: &'a str) -> Self {
         Self {
-            path: run.address(dump),
-            name: run.name(dump),
+            path: address(dump, name),
+            name,
             kind: dump.kind.name(),
             sequence: dump.sequence,
             step: dump.kind.has_step().then_some(dump.step),
@@ -34,14 +38,7 @@ impl<'a> Place<'a> {
 impl Run {
     /// The dump's path in a tree, without an extension: `inference/3/chunk_7/output`.
     pub fn address(&self, dump: &Dump) -> String {
-        let (step, chunk, name) = (dump.step, dump.chunk, self.name(dump));
-        match dump.kind {
-            Kind::Prompt => format!("prompt/{name}"),
-            Kind::ChunkOutput => format!("inference/{step}/chunk_{chunk}/{name}"),
-            Kind::Cache => format!("inference/{step}/chunk_{chunk}/cache_outputs/{name}"),
-            Kind::Response => format!("inference/{step}/response/{name}"),
-            _ => format!("inference/{step}/{name}"),
-        }
+        address(dump, self.name(dump))
     }
 
     /// Whether `end` is the dump's address, or whole parts at its end.
@@ -61,6 +58,17 @@ impl Run {
         };
         let mut tests = tests.iter();
         folders.rsplit('/').all(|part| tests.next().is_some_and(|test| test(part)))
+    }
+}
+
+fn address(dump: &Dump, name: &str) -> String {
+    let (step, chunk) = (dump.step, dump.chunk);
+    match dump.kind {
+        Kind::Prompt => format!("prompt/{name}"),
+        Kind::ChunkOutput => format!("inference/{step}/chunk_{chunk}/{name}"),
+        Kind::Cache => format!("inference/{step}/chunk_{chunk}/cache_outputs/{name}"),
+        Kind::Response => format!("inference/{step}/response/{name}"),
+        _ => format!("inference/{step}/{name}"),
     }
 }
 

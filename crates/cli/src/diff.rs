@@ -1,0 +1,73 @@
+//! `llmdump diff`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use llmdump_host::compare::{self, Mapping, Options};
+use llmdump_host::verdict::{Answer, Tolerance, check_page_target};
+
+use crate::exit;
+use crate::report::ReportArgs;
+use crate::select::ReadArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0 match, 1 diverged, 2 error, 3 cannot tell.
+
+Examples:
+  llmdump diff phone reference                   Name the first faulty layer
+  llmdump diff phone reference --baseline good   See smaller faults, given a known-good run
+  llmdump diff phone reference --html diff.html  Also write a page with a heat map
+  llmdump diff today yesterday --exact           In CI: fail on any change")]
+pub struct Args {
+    /// The run to check
+    run: PathBuf,
+    /// The run to check it against, such as PyTorch's in f32
+    reference: PathBuf,
+    /// A known-good run of the same tokens at about the run's precision, best with the same weights
+    #[arg(long, value_name = "KNOWN_GOOD", conflicts_with_all = ["exact", "atol", "rtol"])]
+    baseline: Option<PathBuf>,
+    /// A TOML file that maps the run's names and chunks to the reference's
+    #[arg(long, value_name = "FILE")]
+    map: Option<PathBuf>,
+    /// Require equal values
+    #[arg(long, conflicts_with_all = ["atol", "rtol"])]
+    exact: bool,
+    /// Require |run - reference| <= ATOL + RTOL * |reference| of every value
+    #[arg(long, value_parser = parse_limit, allow_negative_numbers = true)]
+    atol: Option<f64>,
+    /// See --atol; the one not given is 0
+    #[arg(long, value_parser = parse_limit, allow_negative_numbers = true)]
+    rtol: Option<f64>,
+    #[command(flatten)]
+    report: ReportArgs,
+    /// Also write a self-contained page. It may replace an earlier page, but no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+fn parse_limit(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().parse().ok();
+    number.filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("give a number of 0 or more, such as 1e-3")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    args.html.as_deref().map_or(Ok(()), check_page_target)?;
+    let mapping = args.map.as_deref().map(Mapping::read).transpose()?.unwrap_or_default();
+    let tolerance = (args.exact || args.atol.or(args.rtol).is_some())
+        .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
+    let (run, reference) = (args.read.open(&args.run)?, args.read.open(&args.reference)?);
+    let baseline = args.baseline.as_deref().map(|path| args.read.open(path)).transpose()?;
+    let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.html.is_some());
+    let verdict = compare::diff(&run, &reference, &Options { baseline, mapping, tolerance, sequence, for_page })?;
+    args.report.print(&verdict, |out| Ok(write!(out, "{verdict:#}")?))?;
+    args.html.as_deref().map_or(Ok(()), |path| verdict.write_page(path))?;
+    Ok(match verdict.answer {
+        Answer::Match => ExitCode::SUCCESS,
+        Answer::Diverged => exit::FAULT.into(),
+        Answer::Inconclusive => exit::INCONCLUSIVE.into(),
+    })
+}

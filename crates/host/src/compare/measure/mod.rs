@@ -1,0 +1,14 @@
+//! Reads one pair of series token by token, and says how far apart they are. It judges nothing.
+
+mod figures;
+mod gap;
+mod pass;
+mod readers;
+mod repeats;
+mod whole;
+
+pub use figures::{Cell, Measured, Totals, View};
+pub use gap::Gap;
+pub use pass::measure;
+pub use readers::{Reader, Readers};
+pub use whole::Whole;

@@ -1,0 +1,78 @@
+//! Puts a fault into words.
+
+use crate::compare::align::{Alignment, Pair, Role, TOKENS, Track};
+use crate::compare::cause;
+use crate::compare::judge::Fault;
+use crate::compare::math::median;
+use crate::compare::measure::View;
+use crate::compare::signs::{Assessment, Strength};
+use crate::verdict::{self, Fork};
+use crate::words::{counted, percent};
+
+pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault) -> verdict::Fault {
+    let (pair, finding) = (found.pair, &fault.finding);
+    let mut evidence = vec![match finding.strength() >= Strength::Shown {
+        true => finding.evidence(pair),
+        false => "the error starts here, though this layer alone would not prove a fault".to_owned(),
+    }];
+    // A fault in every token has a worst one too.
+    let mut shown = vec![finding.sign.name, "outlier"];
+    for other in found.findings.iter().filter(|other| other.strength() >= Strength::Shown) {
+        if alignment.tolerance.is_none() && !shown.contains(&other.sign.name) {
+            shown.push(other.sign.name);
+            evidence.push(other.evidence(pair));
+        }
+    }
+    evidence.extend(size(alignment, pair, fault));
+    if let Some(finding) = fault.confirmed_by {
+        let later = &alignment.pairs[finding.pair];
+        evidence.push(format!("{} confirms it: {}", later.place(None), finding.evidence(later)));
+    }
+    verdict::Fault {
+        layers: pair.layers,
+        heads: fault.heads.clone(),
+        cause: cause::find(alignment, pair, fault),
+        ..at(pair.run, fault.step, &fault.positions, evidence)
+    }
+}
+
+pub fn forked(alignment: &Alignment<'_>, fork: Fork) -> Option<verdict::Fault> {
+    let series = alignment.run.series.values().find(|series| series.key.name == TOKENS)?;
+    let evidence = vec![format!("the reference has token {} here", fork.reference_token_id)];
+    Some(at(Track::new(alignment.run, series), fork.step, &[fork.position], evidence))
+}
+
+fn at(track: Track<'_>, step: u64, positions: &[u64], evidence: Vec<String>) -> verdict::Fault {
+    let (run, dump) = (track.side.run, track.dump_at(step));
+    verdict::Fault {
+        path: run.address(dump),
+        sequence: dump.sequence,
+        step: dump.step,
+        chunk: dump.kind.has_chunk().then_some(dump.chunk),
+        name: run.name(dump).into(),
+        kind: dump.kind.name().into(),
+        positions: positions.to_vec(),
+        token_ids: positions.iter().map(|position| track.side.timeline.tokens.get(position).copied()).collect(),
+        context: run.describe(dump).ok().and_then(|details| details.context),
+        evidence,
+        ..Default::default()
+    }
+}
+
+/// How large the error is in the wrong tokens.
+fn size(alignment: &Alignment<'_>, pair: &Pair<'_>, fault: &Fault) -> Option<String> {
+    if alignment.tolerance.is_some() && fault.whole.is_none() {
+        let count: usize = fault.cells.iter().map(|cell| cell.violations as usize).sum();
+        return Some(format!("{} in this dump", counted(count, "such value")));
+    }
+    let cells = fault.cells.iter().filter(|cell| !cell.is_broken);
+    let error = |view| median(cells.clone().filter_map(|cell| Some(cell.view(view)?.update_error()))).map(percent);
+    let what = if pair.role == Role::Layer { "the layer's update is" } else { "the values are" };
+    let before = median(cells.clone().map(|cell| cell.gap.inherited / cell.gap.norm));
+    let beside = match (error(View::Noise), before.filter(|_| pair.role == Role::Layer)) {
+        (Some(noise), _) => format!("; the baseline is off by {noise}"),
+        (None, Some(before)) => format!("; its input was off by {}", percent(before)),
+        (None, None) => String::new(),
+    };
+    Some(format!("in these tokens {what} off by {}{beside}", error(View::Run)?))
+}

@@ -1,0 +1,40 @@
+//! Fills in the verdict from what was judged.
+
+mod fault;
+mod totals;
+mod view;
+mod warnings;
+
+pub use view::{columns, spots};
+
+use super::align::Alignment;
+use super::judge::{Judgement, fork};
+use super::signs::Assessment;
+use crate::verdict::{Answer, Columns, Spot, Verdict};
+
+pub fn verdict(
+    alignment: &Alignment<'_>,
+    all: &[Assessment<'_>],
+    judgement: Judgement,
+    columns: Columns,
+    spots: Vec<Vec<Option<Spot>>>,
+) -> Verdict {
+    let Judgement { answer, faults, reasons, warnings } = judgement;
+    let (fork, tolerance) = (fork(alignment), alignment.tolerance);
+    let mut wrong = faults.iter().map(|fault| fault::describe(alignment, &all[fault.finding.pair], fault));
+    Verdict {
+        answer,
+        first: wrong.next().or_else(|| fault::forked(alignment, fork.filter(|_| answer == Answer::Diverged)?)),
+        also: wrong.collect(),
+        reasons,
+        warnings: [warnings::all(alignment, all), warnings].concat(),
+        notes: alignment.notes.clone(),
+        fork,
+        noise_floor: totals::noise_floor(all).filter(|_| answer != Answer::Diverged && tolerance.is_none()),
+        tolerance,
+        compared: totals::compared(all),
+        unmatched: totals::unmatched(alignment, all),
+        pairs: totals::pairs(all),
+        view: view::of(alignment, all, faults.first(), columns, spots),
+    }
+}

@@ -1,0 +1,114 @@
+//! The result of `diff` and of `diagnose`: one type, with its JSON, its text and its page.
+
+mod page;
+mod pairs;
+mod remark;
+mod text;
+mod tolerance;
+mod view;
+
+use serde::{Deserialize, Serialize};
+
+use crate::run::Context;
+pub use page::check_page_target;
+pub(crate) use pairs::{Distance, Pairs};
+pub(crate) use remark::{Code, Remark};
+pub use tolerance::Tolerance;
+pub(crate) use view::{Columns, Row, Spot, View};
+
+/// A verdict in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// No fault was found.
+    Match,
+    /// A fault was found.
+    Diverged,
+    /// No fault was found, but that proves nothing.
+    Inconclusive,
+}
+
+/// It serializes as the JSON of docs/diagnosis.md, and displays as text, with `{:#}` in colour.
+#[derive(Deserialize, Serialize)]
+pub struct Verdict {
+    /// What it comes to.
+    #[serde(rename = "verdict")]
+    pub answer: Answer,
+    pub(crate) first: Option<Fault>,
+    pub(crate) also: Vec<Fault>,
+    /// Why it cannot tell.
+    pub(crate) reasons: Vec<Remark>,
+    pub(crate) warnings: Vec<Remark>,
+    /// How the runs were aligned.
+    pub(crate) notes: Vec<Remark>,
+    pub(crate) fork: Option<Fork>,
+    pub(crate) noise_floor: Option<NoiseFloor>,
+    pub(crate) tolerance: Option<Tolerance>,
+    pub(crate) compared: Compared,
+    #[serde(default)]
+    pub(crate) unmatched: Vec<Unmatched>,
+    #[serde(skip_deserializing)]
+    pub(crate) pairs: Pairs,
+    /// Not in the JSON: the method must stay free to change.
+    #[serde(skip)]
+    pub(crate) view: View,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub(crate) struct Fault {
+    pub path: String,
+    pub sequence: u32,
+    pub step: u64,
+    pub chunk: Option<u64>,
+    pub name: String,
+    pub kind: String,
+    /// The first and last layer in which the fault may lie.
+    pub layers: Option<(u64, u64)>,
+    pub positions: Vec<u64>,
+    /// One for each position, where the run has it.
+    pub token_ids: Vec<Option<i64>>,
+    pub heads: Vec<u32>,
+    pub context: Option<Context>,
+    pub evidence: Vec<String>,
+    pub cause: Option<Cause>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Cause {
+    /// Scripts depend on it.
+    pub code: String,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub(crate) struct Fork {
+    pub position: u64,
+    pub step: u64,
+    pub run_token_id: i64,
+    pub reference_token_id: i64,
+    pub in_prompt: bool,
+}
+
+/// The errors in a layer's update that could have gone unseen.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct NoiseFloor {
+    pub typical: f32,
+    pub worst: f32,
+    pub worst_chunk: Option<u64>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub(crate) struct Compared {
+    pub dump_count: usize,
+    pub layer_count: usize,
+    pub token_count: usize,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Unmatched {
+    pub side: String,
+    pub kind: String,
+    pub name: String,
+    pub chunks: Vec<u64>,
+    pub reason: Remark,
+}
