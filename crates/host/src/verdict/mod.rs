@@ -41,6 +41,9 @@ pub struct Verdict {
     pub(crate) warnings: Vec<Remark>,
     /// How the runs were aligned.
     pub(crate) notes: Vec<Remark>,
+    /// The stages that the run gave no way to check.
+    pub(crate) unchecked: Vec<Stage>,
+    pub(crate) logits: Option<Logits>,
     pub(crate) fork: Option<Fork>,
     pub(crate) noise_floor: Option<NoiseFloor>,
     pub(crate) tolerance: Option<Tolerance>,
@@ -54,8 +57,34 @@ pub struct Verdict {
     pub(crate) view: View,
 }
 
+/// A part of the path from text to text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Tokens,
+    Weights,
+    Embeddings,
+    #[default]
+    Layer,
+    Head,
+    Sampler,
+}
+
+impl Stage {
+    pub const ALL: [Self; 6] = [Self::Tokens, Self::Weights, Self::Embeddings, Self::Layer, Self::Head, Self::Sampler];
+}
+
+/// How far the run's choice of tokens is from the reference's.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Logits {
+    pub top1_agreement: f64,
+    pub kl_mean: f64,
+    pub kl_max: f64,
+}
+
 #[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Fault {
+    pub stage: Stage,
     pub path: String,
     pub sequence: u32,
     pub step: u64,
@@ -73,11 +102,17 @@ pub(crate) struct Fault {
     pub cause: Option<Cause>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Cause {
     /// Scripts depend on it.
     pub code: String,
     pub text: String,
+    /// Only if an experiment reproduced the run, or the files themselves show it.
+    pub confirmed: bool,
+    /// The number that was fitted or read.
+    pub value: Option<f64>,
+    /// Where in their own code the user should look.
+    pub look_at: String,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]

@@ -8,11 +8,12 @@ use super::chunks;
 use super::key::{Key, Role};
 use super::mapping::Mapping;
 use super::matcher::Matcher;
+use super::piece::Content;
 use super::rows::Track;
 use super::runtime::{cache_sources, is_input_norm};
 use super::side::Side;
 use crate::run::Format;
-use crate::verdict::{Code, Remark, Tolerance};
+use crate::verdict::{Code, Remark, Stage, Tolerance};
 
 pub struct Pair<'a> {
     /// Its place in [`Alignment::pairs`].
@@ -48,6 +49,19 @@ impl<'a> Pair<'a> {
 
     pub fn is_activation(&self) -> bool {
         self.role.is_stage() || self.run.series.key.kind.has_chunk()
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.key().kind {
+            Kind::Prompt => Stage::Tokens,
+            Kind::Inputs if self.key().name.contains("token") => Stage::Tokens,
+            Kind::Inputs => Stage::Embeddings,
+            Kind::Response if self.run.series.pieces.iter().all(|piece| piece.content == Content::Opaque) => {
+                Stage::Sampler
+            }
+            Kind::Response => Stage::Head,
+            _ => Stage::Layer,
+        }
     }
 
     /// ``step 0, chunk 7, `output` ``.

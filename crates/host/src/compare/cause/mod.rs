@@ -16,7 +16,7 @@ const MAX_VALUES: usize = 1 << 21;
 const F16_MAX: f32 = 65504.0;
 
 fn cause(code: &str, text: impl Into<String>) -> Option<Cause> {
-    Some(Cause { code: code.into(), text: text.into() })
+    Some(Cause { code: code.into(), text: text.into(), ..Cause::default() })
 }
 
 /// The wrong cells one after the other, and what they should have been.

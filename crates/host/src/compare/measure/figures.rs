@@ -1,6 +1,7 @@
 //! What is measured of one pair.
 
 use super::gap::{Gap, Meter};
+use super::logits::Choice;
 use super::whole::Whole;
 use crate::compare::align::Pair;
 use crate::compare::math::{median, share};
@@ -104,6 +105,8 @@ pub struct Measured<'a> {
     /// The worst cell, if it holds the right values in another order.
     pub permuted: Option<usize>,
     pub totals: Vec<Totals>,
+    /// For each token, if they are logits.
+    pub choices: Vec<Choice>,
     /// Dumps that could be compared only as a whole.
     pub wholes: Vec<Whole>,
     pub(super) meters: [Meter; 3],

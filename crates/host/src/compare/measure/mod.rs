@@ -2,6 +2,7 @@
 
 mod figures;
 mod gap;
+mod logits;
 mod pass;
 mod readers;
 mod repeats;
@@ -9,6 +10,7 @@ mod whole;
 
 pub use figures::{Cell, Measured, Totals, View};
 pub use gap::Gap;
+pub use logits::Choice;
 pub use pass::measure;
 pub use readers::{Reader, Readers};
 pub use whole::Whole;

@@ -5,6 +5,7 @@ use llmdump::Kind;
 
 use super::figures::{Cell, Measured, Totals, Typical, View};
 use super::gap::Meter;
+use super::logits::Choice;
 use super::readers::Readers;
 use super::repeats::Repeats;
 use super::whole;
@@ -48,6 +49,7 @@ pub fn measure<'a>(alignment: &'a Alignment<'a>, pair: &'a Pair<'a>, progress: &
         width: 0,
         permuted: None,
         totals: Vec::new(),
+        choices: Vec::new(),
         wholes: Vec::new(),
         meters: std::array::from_fn(|_| Meter::new(pair.layer_count())),
         typical: Default::default(),
@@ -189,6 +191,9 @@ impl<'a> Pass<'a> {
                     meters[View::Direct as usize].measure(ours, baseline),
                 )
             });
+            if self.pair.role == Role::Logits && !cell.is_broken {
+                self.measured.choices.push(Choice::of(step, position, ours.values, right.values));
+            }
             let our_norm = norm(ours.values);
             cell.is_zero = our_norm == 0.0;
             totals.run_energy += f64::from(our_norm).powi(2);

@@ -6,7 +6,7 @@ use crate::compare::judge::Fault;
 use crate::compare::math::median;
 use crate::compare::measure::View;
 use crate::compare::signs::{Assessment, Strength};
-use crate::verdict::{self, Fork};
+use crate::verdict::{self, Fork, Stage};
 use crate::words::{counted, percent};
 
 pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault) -> verdict::Fault {
@@ -29,6 +29,7 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
         evidence.push(format!("{} confirms it: {}", later.place(None), finding.evidence(later)));
     }
     verdict::Fault {
+        stage: pair.stage(),
         layers: pair.layers,
         heads: fault.heads.clone(),
         cause: cause::find(alignment, pair, fault),
@@ -39,7 +40,10 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
 pub fn forked(alignment: &Alignment<'_>, fork: Fork) -> Option<verdict::Fault> {
     let series = alignment.run.series.values().find(|series| series.key.name == TOKENS)?;
     let evidence = vec![format!("the reference has token {} here", fork.reference_token_id)];
-    Some(at(Track::new(alignment.run, series), fork.step, &[fork.position], evidence))
+    Some(verdict::Fault {
+        stage: Stage::Sampler,
+        ..at(Track::new(alignment.run, series), fork.step, &[fork.position], evidence)
+    })
 }
 
 fn at(track: Track<'_>, step: u64, positions: &[u64], evidence: Vec<String>) -> verdict::Fault {

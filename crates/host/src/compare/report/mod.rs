@@ -22,9 +22,12 @@ pub fn verdict(
     let Judgement { answer, faults, reasons, warnings } = judgement;
     let (fork, tolerance) = (fork(alignment), alignment.tolerance);
     let mut wrong = faults.iter().map(|fault| fault::describe(alignment, &all[fault.finding.pair], fault));
+    let first = wrong.next().or_else(|| fault::forked(alignment, fork.filter(|_| answer == Answer::Diverged)?));
     Verdict {
+        unchecked: totals::unchecked(alignment, all, first.as_ref().map(|first| first.stage)),
+        logits: totals::logits(all),
         answer,
-        first: wrong.next().or_else(|| fault::forked(alignment, fork.filter(|_| answer == Answer::Diverged)?)),
+        first,
         also: wrong.collect(),
         reasons,
         warnings: [warnings::all(alignment, all), warnings].concat(),

@@ -7,7 +7,7 @@ use crate::compare::align::{Alignment, Role, Track};
 use crate::compare::math::median;
 use crate::compare::measure::{Totals, View, Whole};
 use crate::compare::signs::Assessment;
-use crate::verdict::{Code, Compared, Distance, NoiseFloor, Pairs, Remark, Unmatched};
+use crate::verdict::{Code, Compared, Distance, Logits, NoiseFloor, Pairs, Remark, Stage, Unmatched};
 use crate::words::counted;
 
 pub fn noise_floor(all: &[Assessment<'_>]) -> Option<NoiseFloor> {
@@ -21,6 +21,30 @@ pub fn noise_floor(all: &[Assessment<'_>]) -> Option<NoiseFloor> {
     let floors = layers.map(|found| (found.pair.run.chunk(), floor(found)));
     let (worst_chunk, worst) = floors.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some(NoiseFloor { typical: median(floors.map(|floor| floor.1))?, worst, worst_chunk })
+}
+
+/// A reference is given the run's own tokens, so only fixed limits between two whole runs check those.
+pub fn unchecked(alignment: &Alignment<'_>, all: &[Assessment<'_>], faulty: Option<Stage>) -> Vec<Stage> {
+    let has_tokens = alignment.tolerance.is_some() && alignment.sides().all(|side| !side.timeline.tokens.is_empty());
+    let is_checked = |stage: Stage| {
+        let mut compared = all.iter().filter(|found| found.was_compared() && found.pair.is_activation());
+        match stage {
+            Stage::Tokens => has_tokens,
+            Stage::Sampler => has_tokens && alignment.sides().all(|side| side.timeline.spans.len() > 1),
+            _ => compared.any(|found| found.pair.stage() == stage),
+        }
+    };
+    Stage::ALL.into_iter().filter(|stage| !is_checked(*stage) && Some(*stage) != faulty).collect()
+}
+
+pub fn logits(all: &[Assessment<'_>]) -> Option<Logits> {
+    let choices = &all.iter().find(|found| !found.choices.is_empty())?.choices;
+    let (divergences, count) = (choices.iter().map(|choice| f64::from(choice.kl)), choices.len() as f64);
+    Some(Logits {
+        top1_agreement: choices.iter().filter(|choice| choice.has_same_top).count() as f64 / count,
+        kl_mean: divergences.clone().sum::<f64>() / count,
+        kl_max: divergences.fold(0.0, f64::max),
+    })
 }
 
 pub fn compared(all: &[Assessment<'_>]) -> Compared {

@@ -1,0 +1,57 @@
+//! What only matters in logits: their differences, and the choice of a token that follows from them.
+
+use crate::compare::math::share;
+
+/// One token's logits against the right ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Choice {
+    pub step: u64,
+    pub position: u64,
+    pub has_same_top: bool,
+    /// The Kullback-Leibler divergence of the run's probabilities from the right ones, in nats.
+    pub kl: f32,
+    /// The relative error once each row's mean is taken off. The mean chooses nothing, but can be most of the length.
+    pub error: f32,
+}
+
+impl Choice {
+    /// Both rows are finite.
+    pub fn of(step: u64, position: u64, ours: &[f32], right: &[f32]) -> Self {
+        let top = |row: &[f32]| (0..row.len()).fold(0, |top, at| if row[at] > row[top] { at } else { top });
+        let mean = |row: &[f32]| row.iter().copied().map(f64::from).sum::<f64>() / row.len() as f64;
+        let ((our_top, our_mean), (top, mean)) = ((top(ours), mean(ours)), (top(right), mean(right)));
+        let (mut our_sum, mut sum, mut surprise, mut error, mut spread) = (0.0, 0.0, 0.0, 0.0, 0.0);
+        for (our_logit, logit) in ours.iter().zip(right) {
+            let (our_below, below) = (our_logit - ours[our_top], logit - right[top]);
+            let weight = f64::from(below.exp());
+            (our_sum, sum) = (our_sum + f64::from(our_below.exp()), sum + weight);
+            surprise += weight * f64::from(below - our_below);
+            let centred = f64::from(*logit) - mean;
+            error += (f64::from(*our_logit) - our_mean - centred).powi(2);
+            spread += centred * centred;
+        }
+        Self {
+            step,
+            position,
+            has_same_top: our_top == top,
+            kl: (surprise / sum + (our_sum / sum).ln()).max(0.0) as f32,
+            error: share(error.sqrt() as f32, spread.sqrt() as f32),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_divergence_is_that_of_the_probabilities_whatever_the_offset() {
+        let logits = |probabilities: [f32; 3], offset: f32| probabilities.map(|it| it.ln() + offset);
+        let right = logits([0.5, 0.25, 0.25], 0.0);
+        let other = Choice::of(0, 0, &logits([0.2, 0.7, 0.1], -90.0), &right);
+        let kl = 0.5 * 2.5f32.ln() + 0.25 * (0.25f32 / 0.7).ln() + 0.25 * 2.5f32.ln();
+        assert!(!other.has_same_top && (other.kl - kl).abs() < 1e-4, "{other:?}");
+        let moved = Choice::of(0, 0, &logits([0.5, 0.25, 0.25], 7.0), &right);
+        assert!(moved.has_same_top && moved.kl < 1e-6 && moved.error < 1e-5, "{moved:?}");
+    }
+}
