@@ -2,10 +2,16 @@
 
 import inspect
 import pkgutil
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
+import llmdump
 import llmdump_torch
 from llmdump_torch import Capture
 from llmdump_torch._cli import _parser
@@ -21,6 +27,20 @@ SIGNATURES = {
 METHODS = {"dump": "(self, kind, name, tensor, *, chunk=0)", "paused": "(self)", "set_fact": "(self, key, value)"}
 FLAGS = "-h --help --out --inner --inner-only --caches --sequence --earlier-tokens --describe --llmdump --version"
 
+FUNCTIONS = {
+    "open": "(path, *, sequence=None, describe=None)",
+    "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
+    "describe=None, html=None)",
+    "diagnose": "(run, model, *, weights=None, map=None, device=None, advise=False, sequence=None, describe=None, "
+    "html=None)",
+}
+MEMBERS = {
+    "Run": "path sequence sequences facts drops dumps get items keys values",
+    "Dump": "path name kind sequence step chunk stored form dtype shape quantization tokens context summary",
+    "Verdict": "verdict first also reasons warnings notes unchecked logits noise_floor compared fork tolerance "
+    "unmatched pairs to_json write_html",
+}
+
 
 def signature(function):
     parameters = inspect.signature(function).parameters.values()
@@ -35,6 +55,40 @@ def test_names():
     assert public(dir(llmdump_torch)) == public(llmdump_torch.__all__) == {*SIGNATURES, "Capture", "LlmdumpError"}
     assert not public(module.name for module in pkgutil.iter_modules(llmdump_torch.__path__))
     assert {name: signature(getattr(llmdump_torch, name)) for name in SIGNATURES} == SIGNATURES
+
+
+def test_the_names_of_llmdump():
+    assert public(dir(llmdump)) == public(llmdump.__all__) == {*FUNCTIONS, *MEMBERS, "LlmdumpError"}
+    assert not public(module.name for module in pkgutil.iter_modules(llmdump.__path__))
+    assert {name: signature(getattr(llmdump, name)) for name in FUNCTIONS} == FUNCTIONS
+    for name, members in MEMBERS.items():
+        kind = getattr(llmdump, name)
+        assert public([*dir(kind), *inspect.get_annotations(kind)]) == set(members.split())
+    assert signature(llmdump.Run.dumps) == "(self, *, steps=None, chunks=None, names=None)"
+    assert signature(llmdump.Verdict.write_html) == "(self, path)"
+
+
+def test_the_packages_share_a_version_and_an_error():
+    assert llmdump_torch.__version__ == llmdump.__version__
+    assert llmdump_torch.LlmdumpError is llmdump.LlmdumpError
+
+
+@pytest.mark.parametrize("command", ["diff", "diagnose"])
+def test_every_option_of_a_command_is_a_keyword(command):
+    usage = subprocess.check_output([sys.executable, "-m", "llmdump", command, "--help"], text=True)
+    options = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)) - {"help", "json", "python"}
+    parameters = inspect.signature(getattr(llmdump, command)).parameters.values()
+    assert options == {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
+
+
+def test_both_distributions_require_the_same_and_never_each_other():
+    root = Path(__file__).parents[2]
+    whole, old = (
+        tomllib.loads((root / folder / "pyproject.toml").read_text())["project"]
+        for folder in (".", "integrations/pytorch")
+    )
+    assert old["dependencies"] == whole["dependencies"] + whole["optional-dependencies"]["torch"]
+    assert not any("llmdump" in requirement for requirement in old["dependencies"])
 
 
 def test_a_capture():

@@ -3,8 +3,10 @@
 
 mod array;
 mod call;
+mod placed;
 mod run;
 mod tokens;
+mod verdict;
 
 #[pyo3::pymodule]
 mod _native {
@@ -16,7 +18,12 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{run::Handle, tokens::token_dumps};
+    use crate::{
+        placed::{Placed, Rows},
+        run::Handle,
+        tokens::token_dumps,
+        verdict::{Verdict, check_page_target, diff},
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
