@@ -1,0 +1,193 @@
+"""What a replay takes the device to be: its weights, its arithmetic and any noise that these leave unexplained."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from ..findings import Remark
+from ..original import Original, Weights
+from ..replay.arithmetic import Arithmetic
+from ..replay.cache import Cache
+from ..replay.comparison import FLOOR, compare, length
+from ..replay.rounding import BY_TYPE, kind_for
+from ..replay.span import Start, Variant
+from ..replay.walk import Walk
+from ..weights import SCHEMES, Requantized
+from .arithmetic import FITS, Search
+from .sample import Evidence, Sample
+
+# Levels of noise, where 1 is that of Q4_0 weights. No arithmetic in use costs more than int8 activations, and no
+# weights more than 2 bits. Above 3 bits a fault in every layer is as likely as noise.
+_MOST_FROM_ARITHMETIC = 0.15
+_MOST_FROM_WEIGHTS = 4
+_MOST_FOR_A_MATCH = 2
+_LIKELIEST_SCHEMES = ("Q4_0", "Q8_0")
+
+
+@dataclass
+class Device:
+    weights: Weights
+    arithmetic: Arithmetic
+    # Without the device's own weights.
+    is_guess: bool
+    # The phases that the run showed.
+    phases: list[str] = field(default_factory=list)
+    # How far the level of noise may rise when it is fitted over all layers.
+    most_level: float = 0
+    reasons: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+
+
+def fit_device(walk: Walk, weights: Weights | None, start: Start, expected: Arithmetic) -> Device:
+    original = walk.decoder.original
+    device = Device(weights or Requantized(original, "F16"), expected, is_guess=weights is None)
+
+    def sampled() -> Sample:
+        return Sample(walk, start, device.weights, expected)
+
+    sample = sampled()
+    if _has_other_caches(sample):
+        walk.uses_caches = False
+        text = "the run's caches are in a form that is not known, so they were neither checked nor used"
+        device.warnings.append(Remark("unknown_cache", text))
+        sample = sampled()
+    if not sample.spans:
+        if device.is_guess:
+            device.arithmetic = replace(expected, level=1)
+            device.reasons.append(
+                Remark("unknown_weights", "no layer's output shows the weights' type; give --weights")
+            )
+        return device
+    scheme = _find_scheme(sample, original) if device.is_guess else None
+    if scheme:
+        device.weights = scheme
+        sample = sampled()
+    search = Search(sample, expected)
+    device.arithmetic, device.phases = search.arithmetic, list(search.rows)
+    if device.is_guess:
+        _finish_guess(device, sample, search, has_scheme=scheme is not None)
+    else:
+        _finish_arithmetic(device, sample, search)
+    device.notes.append(Remark("arithmetic", _describe(device, original)))
+    return device
+
+
+def _has_other_caches(sample: Sample) -> bool:
+    """Whether no layer's cache is what it should be, although the layers are right without it."""
+
+    def is_unlike(cache: Cache, written: torch.Tensor) -> bool:
+        if not cache.head_dim:
+            return True
+        stored = cache.restore(cache.stored)
+        found = compare(stored, written[stored.slots], length(written[stored.slots]) / 8)
+        return bool(found.excess.median() > 2)
+
+    unlike = [
+        any(map(is_unlike, span.caches[layer], written))
+        for span, exact in sample.spans
+        for layer, written in exact.written.items()
+    ]
+    if not unlike or not all(unlike):
+        return False
+    span, _ = sample.spans[0]
+    (exact,) = span.run([Variant(reads_cache=False)])
+    found = span.compare(exact, exact)
+    return bool((found.error / found.size).median() < 1 / 16)
+
+
+def _find_scheme(sample: Sample, original: Original) -> Weights | None:
+    """The scheme whose every rounding error is in the run. Another quantizer of the same width shares only some."""
+    if sample.first.excess.median() <= 1 and (sample.first.rounding / sample.first.noise).median() < 0.9:
+        return None
+    is_first = torch.tensor(sample.timeline.positions)[sample.first.slots] == 0
+    for scheme in dict.fromkeys([*_LIKELIEST_SCHEMES, *SCHEMES]):
+        weights = Requantized(original, scheme)
+        if scheme == "F16":
+            continue
+        (found,) = sample.evidence([Variant(weights=weights)])
+        share = (found.likeness * found.error / found.rounding).nan_to_num(0, 0, 0)
+        # The first token meets no other, so a fault of attention leaves it alone.
+        for rows in (torch.ones_like(is_first), is_first):
+            if rows.any() and abs(share[rows].median() - 1) < 0.1 and found.likeness[rows].median() > 0.2:
+                return weights
+    return None
+
+
+def _fits_somewhere(sample: Sample, search: Search, evidence: Evidence) -> bool:
+    is_first = torch.tensor(sample.timeline.positions)[evidence.slots] == 0
+    return any(map(search.fits, search.rows)) or bool(is_first.any() and evidence.excess[is_first].median() <= FITS)
+
+
+def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> float:
+    """The level of noise in the weights that explains the median token. Returns it before it is capped."""
+    level = min(1, most)
+    # Twice, since the response to much noise is not linear. Noise under half of the known would not have shown.
+    for _ in range(2):
+        (found,) = sample.evidence([Variant(replace(device.arithmetic, level=level))])
+        added = (found.noise.square() - base.noise.square()).clamp_min((base.noise / 8).square())
+        wanted = (base.error.square() - base.noise.square()).clamp_min((base.noise / 2).square())
+        fitted = level * float((wanted / added).median().sqrt())
+        level = min(fitted, most)
+    device.arithmetic, device.most_level = replace(device.arithmetic, level=level), most
+    return fitted
+
+
+def _finish_guess(device: Device, sample: Sample, search: Search, *, has_scheme: bool) -> None:
+    evidence = search.evidence
+    # Coarse dumps or a quantized cache can hide the error of other weights.
+    is_plain = evidence.likeness.median() > 0.7 or _relative_noise(sample) < 8 * FLOOR
+    if _fits_somewhere(sample, search, evidence) and (has_scheme or (is_plain and search.arithmetic.keys == "F16")):
+        text = f"no weights were given, and those of {device.weights.name} reproduce the run"
+        device.notes.append(Remark("weights_guessed", text))
+        _note_doubts(device, sample, search)
+        return
+    level = _fit_level(device, sample, evidence, _MOST_FROM_WEIGHTS)
+    if level > _MOST_FOR_A_MATCH or sample.leans_on_update():
+        text = "every layer is further from the original than quantization explains; give --weights to tell why"
+        device.reasons.append(Remark("too_noisy", text))
+
+
+def _relative_noise(sample: Sample) -> float:
+    found = [span.compare(exact, exact) for span, exact in sample.spans]
+    return float(torch.cat([each.noise / each.size for each in found]).median())
+
+
+def _finish_arithmetic(device: Device, sample: Sample, search: Search) -> None:
+    evidence = search.evidence
+    fits_a_layer = any(evidence.excess[evidence.spans == span].median() <= FITS for span in evidence.spans.unique())
+    if fits_a_layer or _fits_somewhere(sample, search, evidence):
+        _note_doubts(device, sample, search)
+    elif not any(map(search.is_proved, search.rows)) and not sample.leans_on_update():
+        _fit_level(device, sample, evidence, _MOST_FROM_ARITHMETIC)
+        device.reasons.append(_unknown_arithmetic(device.phases))
+
+
+def _note_doubts(device: Device, sample: Sample, search: Search) -> None:
+    # Over several layers two runs of one arithmetic drift apart, so only the weights' type can vouch for it.
+    if len(sample.spans[0][0].layers) == 1 and (doubtful := list(filter(search.is_doubtful, search.rows))):
+        device.reasons.append(_unknown_arithmetic(list(doubtful)))
+
+
+def _unknown_arithmetic(phases: list[str]) -> Remark:
+    return Remark(
+        "unknown_arithmetic",
+        f"in {' and '.join(phases)} every layer has a small error that no known kind of rounding reproduces; "
+        "it is either the device's own arithmetic or a fault in every layer",
+    )
+
+
+def _describe(device: Device, original: Original) -> str:
+    arithmetic = device.arithmetic
+    matrices = [name for name in original.parameter_names if original.layer_of(name) == 0]
+    kinds = {kind_for(device.weights.type_of(name)) for name in matrices if len(original.shape_of(name)) > 1}
+    by_type = " or ".join(sorted(kinds - {"f32"})) or "f32"
+    parts = [
+        f"{by_type if kind == BY_TYPE else kind} in {phase}"
+        for phase, kind in arithmetic.products.items()
+        if phase in device.phases
+    ]
+    text = f"the arithmetic that fits: products take {', and '.join(parts)}"
+    if arithmetic.activations != "f32":
+        text += f"; activations are {arithmetic.activations}"
+    return f"{text}; cached keys are {arithmetic.keys} and values {arithmetic.values}"

@@ -1,0 +1,85 @@
+"""The first few spans of a run, on which guesses about the device are tried."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..original import Weights
+from ..replay.arithmetic import Arithmetic
+from ..replay.comparison import cosine, length
+from ..replay.span import Replayed, Span, Start, Variant
+from ..replay.walk import Walk
+
+# Enough that one faulty layer is outvoted.
+_LAYERS = 4
+_SPANS = 2
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One value for each token of each span."""
+
+    spans: Tensor
+    slots: Tensor
+    error: Tensor
+    noise: Tensor
+    # The part of the noise that the guess predicts, without the floor and the dump's own type.
+    rounding: Tensor
+    # The cosine of the run's error and the predicted one. Only the device's own rounding makes them alike.
+    likeness: Tensor
+
+    @property
+    def excess(self) -> Tensor:
+        return self.error / self.noise
+
+
+class Sample:
+    def __init__(self, walk: Walk, start: Start, weights: Weights, arithmetic: Arithmetic) -> None:
+        self.timeline = walk.timeline
+        self.spans: list[tuple[Span, Replayed]] = []
+        self._first: list[Replayed] = []
+        for part in walk.parts:
+            if part.chunk is None or (len(self.spans) >= _SPANS and part.layers.start >= _LAYERS):
+                break
+            span, exact, rounded = walk.replay(part, start, weights, arithmetic)
+            start = span.end(exact, rounded)
+            if span.output:
+                self.spans.append((span, exact))
+                self._first.append(rounded)
+
+    @property
+    def first(self) -> Evidence:
+        """For the arithmetic that the sample was made with."""
+        return self._join([self._weigh(number, rounded) for number, rounded in enumerate(self._first)])
+
+    def evidence(self, variants: Sequence[Variant]) -> list[Evidence]:
+        by_span = [
+            [self._weigh(number, rounded) for rounded in span.run(variants, exact)]
+            for number, (span, exact) in enumerate(self.spans)
+        ]
+        return [self._join(parts) for parts in zip(*by_span, strict=True)]
+
+    def _weigh(self, number: int, rounded: Replayed) -> list[Tensor]:
+        span, exact = self.spans[number]
+        assert span.output
+        comparison, rows = span.compare(exact, rounded), span.rows(exact)
+        predicted = span.rows(rounded) - rows
+        likeness = cosine(span.output.values - rows, predicted)
+        numbers = torch.full_like(comparison.slots, number)
+        return [numbers, comparison.slots, comparison.error, comparison.noise, length(predicted), likeness]
+
+    def _join(self, parts: Sequence[list[Tensor]]) -> Evidence:
+        columns = [torch.cat(column) for column in zip(*parts, strict=True)]
+        is_usable = columns[1] < self.timeline.first_shifted_slot
+        return Evidence(*(column[is_usable | ~is_usable.any()] for column in columns))
+
+    def leans_on_update(self) -> bool:
+        """Whether the error lies along what the layers add, as that of a wrong factor does and that of noise does not."""
+        leanings = [
+            cosine(span.output.values - span.rows(exact), span.update(exact)).median().abs()
+            for span, exact in self.spans
+            if span.output
+        ]
+        return bool(torch.stack(leanings).median() > 0.5)

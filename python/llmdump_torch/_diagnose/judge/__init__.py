@@ -1,0 +1,1 @@
+"""Judges the embeddings, the layers and the head against their replays."""

@@ -1,0 +1,141 @@
+"""The stage `head`: the logits against the last layer's output."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ..findings import Fault, Outcome
+from ..fit.device import Device
+from ..original import Original, Weights
+from ..progress import progress
+from ..replay.arithmetic import Arithmetic, Computation
+from ..replay.comparison import Comparison, compare, length
+from ..replay.dumps import Dumped
+from ..replay.span import Start
+from ..replay.walk import Walk, with_fitted_scale
+from ..weights import Requantized
+from .evidence import counted, describe, spanned
+from .layers import as_for_one_row
+from .limits import FITTED_MARGIN, TOKEN_LIMIT, Judged, Row
+
+# Rows of logits at a time.
+BATCH = 64
+# One logit's error, in the row's standard deviations. The largest of 10^8 normal values is 6, and a token's row of
+# the matrix can be twice as long as the typical one.
+_ONE_LOGIT = 12
+# The noise of a final norm's output lies in few directions, so it varies more than a layer's.
+_MARGIN = 1.5
+_LISTED = 5
+
+
+def _centred(rows: Tensor) -> Tensor:
+    """A constant changes no probability, and some runtimes subtract one."""
+    return rows - rows.nan_to_num(0, 0, 0)[:, :: max(rows.shape[1] // 1024, 1)].median(1, keepdim=True).values
+
+
+class Head:
+    def __init__(self, walk: Walk, device: Device, end: Start, logits: Dumped, table: Weights | None) -> None:
+        """`table` holds the embeddings, which most small models use as their head too."""
+        self._walk, self._end = walk, end
+        self._weights = device.weights
+        self._arithmetic = as_for_one_row(device.arithmetic)
+        self._is_fitted = False
+        self.logits = logits
+        if device.is_guess:
+            self._guess([each for each in (table, device.weights) if each])
+        # How many rows each token's logit is wrong in.
+        self._wrong_logits = torch.zeros(logits.width, dtype=torch.long)
+        parts = [self._compare(*batch) for batch in progress(self._replay(self._weights), "Replaying the head")]
+        found = Comparison(*(torch.cat(column) for column in zip(*parts, strict=True)))
+        self.judged = Judged(self.logits, found, walk.timeline, _MARGIN * (FITTED_MARGIN if self._is_fitted else 1))
+
+    def _replay(self, weights: Weights) -> Iterator[tuple[Dumped, Tensor, Tensor]]:
+        timeline = self._walk.timeline
+        with self._walk.decoder.head(weights) as head:
+            for rows in torch.arange(len(self.logits.slots)).split(BATCH):
+                slots = self.logits.slots[rows]
+                # A batch has one arithmetic: that of its last token.
+                phase = next(phase for phase, its_slots in timeline.phases.items() if its_slots[slots[-1]])
+                arithmetic: Arithmetic = replace(self._arithmetic, products={phase: self._arithmetic.products[phase]})
+                exact = head(self._end.exact.hidden[..., slots, :], Computation(None, timeline))
+                rounded = head(self._end.rounded.hidden[..., slots, :], Computation(arithmetic, timeline))
+                exact, rounded = exact[:, : self.logits.width], rounded[:, : self.logits.width]
+                if self.logits.lacks_scale:
+                    scale = with_fitted_scale(self.logits.only(rows), exact).absolute_rounding
+                    self.logits = self.logits.scaled(scale / self.logits.absolute_rounding)
+                yield self.logits.only(rows), exact, rounded
+
+    def _guess(self, likely: list[Weights]) -> None:
+        original: Original = self._walk.decoder.original
+        others = [Requantized(original, scheme) for scheme in ("F16", "Q8_0", "Q4_0")]
+        for weights in {each.name: each for each in (*likely, *others)}.values():
+            batches = self._replay(weights)
+            dumped, exact, rounded = next(batches)
+            batches.close()
+            noise = compare(dumped, exact, length(_centred(rounded - exact)), length(_centred(exact))).noise
+            # By the median logit, as some may be the fault.
+            error = _centred(dumped.values - exact).abs().median(1).values / 0.6745 * dumped.width**0.5
+            if (error / noise).median() <= 1.1:
+                self._weights = weights
+                return
+        self._weights, self._is_fitted = original, True
+        self._arithmetic = replace(self._arithmetic, level=max(self._arithmetic.level, 1))
+
+    def _compare(self, dumped: Dumped, exact: Tensor, rounded: Tensor) -> tuple[Tensor, ...]:
+        # A runtime may rule a few tokens out.
+        is_masked = dumped.values < -1e4
+        is_masked &= is_masked.float().mean(1, keepdim=True) < 0.5
+        difference = _centred(torch.where(is_masked, 0, dumped.values - exact)).masked_fill_(is_masked, 0)
+        shifted = replace(dumped, values=exact + difference)
+        found = compare(shifted, exact, length(_centred(rounded - exact)), length(_centred(exact)))
+        deviation = found.noise[:, None] / dumped.width**0.5
+        stored = exact.abs() * (dumped.relative_rounding + (2**-9 if self._arithmetic.activations == "bf16" else 0))
+        excess = difference.abs() / (_ONE_LOGIT * deviation.maximum((rounded - exact).abs() / 2) + 4 * stored)
+        self._wrong_logits += (excess > 1).sum(0)
+        # A few wrong logits among thousands hardly lengthen the error, so such a row gets the noise that they exceed.
+        worst = excess.amax(1)
+        noise = torch.where(worst > 1, found.noise.minimum(found.error / (worst * self._token_limit)), found.noise)
+        return found.slots, found.error, torch.where(found.error.isfinite(), noise, found.noise), found.size
+
+    @property
+    def _token_limit(self) -> float:
+        return TOKEN_LIMIT * _MARGIN * (FITTED_MARGIN if self._is_fitted else 1)
+
+    def outcome(self, replayed: range) -> tuple[Outcome, list[Row]]:
+        """`replayed` are the last layers, if the run lacks their output and the logits stand for it."""
+        summary = (
+            f"The logits of {counted(len(self.logits.slots), 'token')} were computed from the last layer's output."
+        )
+        outcome = Outcome("head", True, summary)
+        if replayed:
+            outcome.summary = f"The head was replayed together with {spanned('layer', replayed)}."
+        if self.judged.is_wrong:
+            outcome.faults.append(self._fault(replayed))
+        return outcome, [Row("head", "head", self.judged)]
+
+    def _fault(self, replayed: range) -> Fault:
+        evidence = describe(self.judged, "the row of logits")
+        # Those that are wrong in at least half as many rows as any.
+        tokens = (2 * self._wrong_logits > self._wrong_logits.max()).nonzero()[:, 0].tolist()
+        if tokens and len(tokens) < self.logits.width / 4:
+            evidence = [f"the wrong logits are those of {self._name(tokens)}", *evidence[2:]]
+        elif tokens:
+            evidence.append("the logits are wrong throughout the vocabulary")
+        fault = self.judged.fault("head", evidence)
+        if replayed:
+            fault.stage, fault.layers = "layer", (replayed.start, replayed[-1])
+            fault.chunk = self._walk.chunk_of(replayed[-1])
+            evidence.append(
+                f"the run has no output of {spanned('layer', replayed)}, so the fault is there or in the head"
+            )
+        return fault
+
+    def _name(self, tokens: list[int]) -> str:
+        if len(tokens) > _LISTED:
+            return f"{len(tokens)} tokens, with ids from {tokens[0]} to {tokens[-1]}"
+        tokenizer = self._walk.decoder.original.tokenizer
+        return ", ".join(
+            f"token {token}" + (f" {tokenizer.decode([token])!r}" if tokenizer else "") for token in tokens
+        )

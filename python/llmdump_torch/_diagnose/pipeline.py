@@ -1,0 +1,57 @@
+"""The stages in their order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import llmdump
+import torch
+
+from . import StrPath
+from .document import Document, make_document
+from .findings import Outcome, Remark
+from .inputs import require_same_model, require_tokens, torch_device, weights_from_facts
+from .original import Original
+from .replay.dumps import Dumps
+from .stages import replay_run
+from .weights import open_weights
+
+
+@contextmanager
+def _in_full_precision() -> Iterator[None]:
+    """TF32 has the precision of f16, and would put the judge's own noise into the exact replay."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+def run_stages(
+    run: llmdump.Run, model: StrPath, *, weights: StrPath | None, map: StrPath | None, device: str | None, advise: bool
+) -> Document:
+    placed = llmdump._native.Placed(run._handle, map)
+    dumps = Dumps(placed, torch_device(device))
+    require_tokens(dumps, run.path)
+    original = Original(model)
+    require_same_model(dumps, run.facts, original)
+    path = Path(weights) if weights else weights_from_facts(run.facts)
+    device_weights = open_weights(path, original) if path else None
+    with _in_full_precision():
+        replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, None)
+    outcomes = [
+        Outcome("tokens", False, "The tokens were not checked."),
+        Outcome("weights", False, "The weights were not checked."),
+        replay.embeddings,
+        replay.layer,
+        replay.head,
+        Outcome("sampler", False, "The sampler was not checked."),
+    ]
+    if path and not weights:
+        replay.layer.notes.append(Remark("weights_found", f"the weights are those that the run names: {path}"))
+    if run.drops:
+        text = f"the run lost {sum(run.drops.values())} dumps, which were not checked; see `llmdump verify`"
+        replay.layer.warnings.append(Remark("drops", text))
+    return make_document(run, dumps, original, outcomes, replay, str(path) if path else None)

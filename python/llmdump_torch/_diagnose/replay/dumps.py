@@ -1,0 +1,121 @@
+"""A run's tensors, with a row for each slot that it dumped."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._errors import LlmdumpError
+from .timeline import Timeline
+
+# A kind, a chunk and a name.
+Series = tuple[str, int, str]
+EMBEDDINGS: Series = ("inputs", 0, "embeddings")
+LOGITS: Series = ("response", 0, "logits")
+
+
+@dataclass(frozen=True)
+class Dumped:
+    series: Series
+    slots: Tensor
+    values: Tensor
+    # For each row, the dump that it is from.
+    paths: list[str]
+    dtype: str
+    relative_rounding: float
+    absolute_rounding: float
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype[0] in "iu"
+
+    @property
+    def lacks_scale(self) -> bool:
+        """An NPU's integers, with nothing to say what they are worth."""
+        return self.is_integer and torch.equal(self.values, self.values.round())
+
+    def scaled(self, scale: float) -> "Dumped":
+        return replace(self, values=self.values * scale, absolute_rounding=self.absolute_rounding * scale)
+
+    def only(self, rows: Tensor) -> "Dumped":
+        paths = [self.paths[row] for row in torch.arange(len(self.slots))[rows].tolist()]
+        return replace(self, slots=self.slots[rows], values=self.values[rows], paths=paths)
+
+    def storage_noise(self) -> Tensor:
+        """How far each row is from what the device computed, by the type that it was stored in."""
+        relative = self.values.nan_to_num(0, 0, 0).double().norm(dim=1) * self.relative_rounding
+        return (relative.square() + self.width * self.absolute_rounding**2).sqrt().float()
+
+
+class Dumps:
+    def __init__(self, placed: Any, device: torch.device) -> None:
+        self._placed = placed
+        self.series: list[Series] = [tuple(series) for series in placed.series]
+        self.timeline = Timeline(placed.steps, placed.tokens, device)
+        # The chunks that have an `output`.
+        self.chunks = sorted(chunk for kind, chunk, name in self.series if (kind, name) == ("chunk_output", "output"))
+        self.read_paths: set[str] = set()
+        if self.timeline.returns:
+            self._add_replaced_tokens()
+
+    def _add_replaced_tokens(self) -> None:
+        for step, slots in self.timeline.step_slots.items():
+            rows = self._placed.rows("inputs", 0, "input_tokens", step)
+            if rows is not None and rows.values.size == len(slots):
+                self.timeline.tokens[slots.start : slots.stop] = map(int, rows.values.flat)
+
+    def read(self, series: Series) -> Dumped | None:
+        """Each step's own rows."""
+        return self._gather(series, self.timeline.step_slots, is_cache=False)
+
+    def output(self, chunk: int) -> Dumped | None:
+        return self.read(("chunk_output", chunk, "output"))
+
+    def read_cache(self, series: Series, last_step: int | None = None) -> Dumped | None:
+        """Each slot's entry as the last step that sees it left it. That takes few dumps, however many there are."""
+        stretches: list[list[int]] = [[]]
+        for step in self.timeline.step_slots:
+            if step in self.timeline.returns:
+                stretches.append([])
+            if last_step is None or step <= last_step:
+                stretches[-1].insert(0, step)
+        return self._gather(series, [step for stretch in stretches for step in stretch], is_cache=True)
+
+    def _gather(self, series: Series, steps: Iterable[int], *, is_cache: bool) -> Dumped | None:
+        if series not in self.series:
+            return None
+        found: dict[int, tuple[Tensor, str]] = {}
+        kept = None
+        for step in steps:
+            own = self.timeline.step_slots[step]
+            if all(slot in found for slot in own) or (rows := self._placed.rows(*series, step)) is None:
+                continue
+            if kept is not None and rows.values.shape[1] != kept.values.shape[1]:
+                raise LlmdumpError(
+                    f"{rows.path} has {rows.values.shape[1]} values a token and {kept.path} has "
+                    f"{kept.values.shape[1]}; mark their token axis, or give their shapes with --describe"
+                )
+            kept = rows
+            self.read_paths.add(rows.path)
+            seen = self.timeline.context(step)[rows.first :]
+            for slot, row in zip(seen, torch.tensor(rows.values), strict=False):
+                if is_cache or slot in own:
+                    found.setdefault(slot, (row, rows.path))
+        if kept is None or not found:
+            return None
+        slots = sorted(found)
+        return Dumped(
+            series,
+            torch.tensor(slots),
+            torch.stack([found[slot][0] for slot in slots]),
+            [found[slot][1] for slot in slots],
+            kept.dtype,
+            kept.relative_rounding,
+            kept.absolute_rounding,
+        )

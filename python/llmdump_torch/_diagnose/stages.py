@@ -1,0 +1,115 @@
+"""The stages from the embeddings to the logits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from .agreement import Agreement, measure_agreement
+from .findings import Outcome, Remark
+from .fit.arithmetic import expected_arithmetic
+from .fit.chunks import find_chunks
+from .fit.device import Device, fit_device
+from .inputs import take_logits
+from .judge.embeddings import Embeddings
+from .judge.evidence import counted, percent, spanned
+from .judge.head import Head
+from .judge.layers import Layers
+from .judge.limits import Row
+from .original import Original, Weights
+from .replay.decoder import Decoder
+from .replay.dumps import Dumped, Dumps
+from .replay.reference import Reference
+from .replay.walk import Walk
+from .trial import Explain
+
+# A replay that would miss a fault of this share of the typical layer's update has shown nothing.
+_BLIND = 0.75
+
+
+@dataclass
+class Replay:
+    embeddings: Outcome
+    layer: Outcome
+    head: Outcome
+    rows: list[Row]
+    device: Device
+    # With their real values, also where the run had only integers.
+    logits: Dumped | None
+    agreement: Agreement | None
+
+
+def replay_run(
+    dumps: Dumps,
+    original: Original,
+    weights: Weights | None,
+    layers_per_chunk: int | Sequence[int] | None,
+    explain: Explain | None,
+) -> Replay:
+    decoder = Decoder(original, dumps.timeline)
+    try:
+        reference, logits = Reference(decoder), take_logits(dumps, original)
+        walk = Walk(dumps, decoder, find_chunks(dumps, reference, len(original.layers), layers_per_chunk))
+        embeddings, expected = Embeddings(walk, weights), expected_arithmetic(walk)
+        device = fit_device(walk, weights, embeddings.start(expected), expected)
+        embeddings_outcome, rows = embeddings.check(device.arithmetic)
+        layers = Layers(walk, device, embeddings.start(device.arithmetic))
+        layer_outcome = layers.outcome()
+        if explain and (trials := layers.trials):
+            layer_outcome.faults[0].cause = explain(trials)
+        rows += layers.rows
+
+        head_outcome = Outcome("head", False, "The run has no logits that could be computed again.")
+        replayed = walk.parts[-1].layers if walk.parts[-1].chunk is None else range(0)
+        usable = logits.only(layers.end.is_sound[logits.slots] & (logits.slots < layers.slot_limit)) if logits else None
+        if logits and usable and usable.paths:
+            head = Head(walk, device, layers.end, usable, embeddings.weights)
+            head_outcome, head_rows = head.outcome(replayed)
+            rows += head_rows
+            logits = head.logits if logits.lacks_scale else logits
+            # A fault in the layers that were replayed with the head reaches the logits too.
+            if replayed and any(
+                fault.layers and fault.layers[1] >= replayed.start - 1 for fault in layer_outcome.faults
+            ):
+                head_outcome.faults.clear()
+            layer_outcome.faults += [fault for fault in head_outcome.faults if fault.stage == "layer"]
+            head_outcome.faults = [fault for fault in head_outcome.faults if fault.stage == "head"]
+        elif replayed and layer_outcome.is_checked:
+            text = f"the run has neither an output of {spanned('layer', replayed)} nor logits; dump them too"
+            layer_outcome.reasons.append(Remark("layers_missing", text))
+        _add_remarks(layer_outcome, walk, device, layers, is_inferred=layers_per_chunk is None)
+        agreement = measure_agreement(logits, reference, decoder) if logits and not logits.lacks_scale else None
+        return Replay(embeddings_outcome, layer_outcome, head_outcome, rows, device, logits, agreement)
+    finally:
+        decoder.release()
+
+
+def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *, is_inferred: bool) -> None:
+    outcome.warnings += device.warnings
+    outcome.notes += device.notes
+    if not outcome.faults:
+        outcome.reasons += device.reasons
+    timeline = walk.timeline
+    skipped = timeline.batches == 0
+    if layers.lacks_context and (skipped & ~walk.has_token).any():
+        position = timeline.positions[int((skipped & ~walk.has_token).nonzero()[0, 0])]
+        text = (
+            f"the run lacks position {position}, on which the later ones depend; dump from the first step, or dump "
+            "`earlier_tokens` or the caches"
+        )
+        outcome.reasons.append(Remark("late_start", text))
+    elif not outcome.is_checked:
+        text = "the run has no values of any layer; dump each chunk's `output`, and not as a summary"
+        outcome.reasons.append(Remark("no_layer_compared", text))
+    if (
+        outcome.is_checked
+        and (smallest := torch.tensor([row.judged.smallest_fault for row in layers.rows]).median()) > _BLIND
+    ):
+        text = f"the run's noise would hide a fault of {percent(smallest)} of what a layer adds; dump a finer type"
+        outcome.reasons.append(Remark("too_noisy", text))
+    if is_inferred and (sizes := [len(layers) for layers in walk.chunks.values()]) and max(sizes) > 1:
+        text = f"the run's {counted(len(sizes), 'chunk')} were taken to hold {', '.join(map(str, sizes))} layers"
+        outcome.notes.append(Remark("chunks_grouped", text))
+    if walk.has_fitted_scales:
+        text = "the run's integers have no scale, so each chunk's was fitted; a wrong scale would not be seen"
+        outcome.notes.append(Remark("scales_fitted", text))
