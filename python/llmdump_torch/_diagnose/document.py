@@ -13,6 +13,7 @@ from .judge.limits import Row
 from .original import Original
 from .replay.dumps import Dumps
 from .stages import Replay
+from .text import prompt_length
 
 Document = dict[str, Any]
 
@@ -54,7 +55,7 @@ def make_document(
                 for position, slot in enumerate(dumps.timeline.final)
                 if (token := dumps.timeline.tokens[slot]) is not None
             ],
-            "texts": _texts(dumps, original, replay),
+            "texts": _texts(dumps, original, replay, prompt_length(run, dumps, original)),
             "rows": [_row(row) for row in replay.rows],
         },
     }
@@ -114,11 +115,10 @@ def _text(original: Original, tokens: Sequence[int | None]) -> str:
     return str(original.tokenizer.decode(known)) if original.tokenizer else " ".join(map(str, known))
 
 
-def _texts(dumps: Dumps, original: Original, replay: Replay) -> list[list[str]]:
+def _texts(dumps: Dumps, original: Original, replay: Replay, end: int) -> list[list[str]]:
     """The original is fed the run's tokens, so its own continuation is known only up to its first other choice."""
     timeline = dumps.timeline
     tokens = [timeline.tokens[slot] for slot in timeline.final]
-    end = timeline.prompt_length
     texts = [["prompt", _text(original, tokens[:end])]]
     if tokens[end:]:
         texts.append(["the run went on", _text(original, tokens[end:])])

@@ -54,14 +54,14 @@ def require_same_model(dumps: Dumps, facts: Mapping[str, str], original: Origina
         if token is not None and not 0 <= token < vocabulary:
             raise LlmdumpError(f"the run has token {token}, and {original.name} only {vocabulary} tokens; {_ADVICE}")
     # Only a table of positions has an end; rotary embeddings go on.
+    last = max(dumps.timeline.positions)
     for name in original.parameter_names:
-        if name.endswith(("wpe.weight", "embed_positions.weight")):
-            if (last := max(dumps.timeline.positions)) >= (count := original.shape_of(name)[0]):
-                raise LlmdumpError(f"the run has position {last}, and {original.name} only {count}; {_ADVICE}")
+        if name.endswith(("wpe.weight", "embed_positions.weight")) and last >= (count := original.shape_of(name)[0]):
+            raise LlmdumpError(f"the run has position {last}, and {original.name} only {count}; {_ADVICE}")
 
 
 def take_logits(dumps: Dumps, original: Original) -> Dumped | None:
-    """Without the padding. Where a runtime has no separate head they are its last chunk's output, which they replace."""
+    """Without padding. Where a runtime has no separate head they are its last chunk's output, which they replace."""
     vocabulary, width = original.shape_of(original.vocabulary_parameters[1])
     logits = dumps.read(LOGITS)
     last = dumps.output(dumps.chunks[-1]) if dumps.chunks else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import llmdump
@@ -12,9 +13,11 @@ from .document import Document, make_document
 from .findings import Outcome, Remark
 from .inputs import require_same_model, require_tokens, torch_device, weights_from_facts
 from .original import Original
+from .progress import progress
 from .replay.dumps import Dumps
 from .stages import replay_run
-from .weights import open_weights
+from .text import prompt_length, sampler_stage, tokens_stage
+from .weights import check_weights, open_weights
 
 
 @contextmanager
@@ -40,15 +43,13 @@ def run_stages(
     path = Path(weights) if weights else weights_from_facts(run.facts)
     device_weights = open_weights(path, original) if path else None
     with _in_full_precision():
+        tokens = tokens_stage(run, dumps, original, prompt_length(run, dumps, original))
+        stored = Outcome("weights", False, "No file of the device's weights was given.")
+        if device_weights:
+            stored = check_weights(original, device_weights, partial(progress, doing="Comparing the weights"))
         replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, None)
-    outcomes = [
-        Outcome("tokens", False, "The tokens were not checked."),
-        Outcome("weights", False, "The weights were not checked."),
-        replay.embeddings,
-        replay.layer,
-        replay.head,
-        Outcome("sampler", False, "The sampler was not checked."),
-    ]
+        sampler = sampler_stage(run, dumps, original, replay.logits)
+    outcomes = [tokens, stored, replay.embeddings, replay.layer, replay.head, sampler]
     if path and not weights:
         replay.layer.notes.append(Remark("weights_found", f"the weights are those that the run names: {path}"))
     if run.drops:

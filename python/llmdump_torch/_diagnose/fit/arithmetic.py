@@ -6,7 +6,7 @@ type of the run's dumps vouches for it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -23,10 +23,17 @@ from .sample import Evidence, Sample
 
 # Unrelated directions among hundreds of channels have a cosine of a few hundredths.
 _ALIKE = 0.3
+# The cosine at which the prediction holds two thirds of the error's energy.
+_MOSTLY = 0.8
+# An error under this share of the noise is that of f16.
+_FAINT = 0.4
 # The median token of healthy layers stays under this when the arithmetic is right.
 FITS = 1.15
 _CACHE_TYPES = ("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1")
 _ROUNDS = 6
+
+# A guess, and the phase that it is judged in, if it changes only one.
+Option = tuple[Arithmetic, Phase | None]
 
 
 def expected_arithmetic(walk: Walk) -> Arithmetic:
@@ -57,6 +64,15 @@ def _unexplained(evidence: Evidence, rows: Tensor) -> float:
     return float((1 - evidence.likeness[rows].clamp(0, 0.999).square()).log().mean()) / 2
 
 
+def _with_products(base: Arithmetic, phases: list[Phase], kinds: list[str]) -> list[Option]:
+    return [(replace(base, products={**base.products, phase: kind}), phase) for phase, kind in product(phases, kinds)]
+
+
+def _with_caches(base: Arithmetic, types: list[tuple[str, str]]) -> list[Option]:
+    pairs = product(types, LAYOUTS)
+    return [(replace(base, keys=keys, values=values, layout=layout), None) for (keys, values), layout in pairs]
+
+
 class Search:
     def __init__(self, sample: Sample, expected: Arithmetic) -> None:
         self._sample = sample
@@ -65,15 +81,28 @@ class Search:
         timeline: Timeline = sample.timeline
         rows = {phase: slots[self.evidence.slots] for phase, slots in timeline.phases.items()}
         self.rows = {phase: its_rows for phase, its_rows in rows.items() if its_rows.any()}
+        plain = self.arithmetic, self.evidence
         for _ in range(_ROUNDS):
             if not any(self._improve(list(options)) for options in self._options()):
                 break
+            if (self.arithmetic.keys, self.arithmetic.values) == (expected.keys, expected.values):
+                plain = self.arithmetic, self.evidence
+        # A cache's error lies in few directions, as does that of a fault in attention, so one of the many types can
+        # resemble a fault by chance. The right one leaves nothing to explain.
+        if not any(self.fits(phase) or self._is_settled(phase) for phase in self.rows):
+            self.arithmetic, self.evidence = plain
 
     def fits(self, phase: Phase) -> bool:
-        return bool(self.evidence.excess[self.rows[phase]].median() <= FITS)
+        return self._median_excess(phase) <= FITS
+
+    def _median_excess(self, phase: Phase) -> float:
+        return float(self.evidence.excess[self.rows[phase]].median())
 
     def is_proved(self, phase: Phase) -> bool:
         return bool(self.evidence.likeness[self.rows[phase]].mean() >= _ALIKE)
+
+    def _is_settled(self, phase: Phase) -> bool:
+        return bool(self.evidence.likeness[self.rows[phase]].median() >= _MOSTLY)
 
     def is_doubtful(self, phase: Phase) -> bool:
         """Whether it allows for much noise that the run does not show to be rounding."""
@@ -82,39 +111,35 @@ class Search:
         is_coarse = bool((self.evidence.rounding / self.evidence.noise)[rows].median() > 0.9)
         return is_coarse and not is_vouched and not self.is_proved(phase)
 
-    def _options(self) -> Iterator[Iterator[tuple[Arithmetic, Phase | None]]]:
-        """In groups, the likeliest first. Each option is judged in the phase that it changes, or in all."""
+    def _options(self) -> Iterator[Iterable[Option]]:
+        """In groups, the likeliest first."""
         now = self.arithmetic
-
-        def with_products(phases: list[Phase], kinds: list[str]) -> Iterator[tuple[Arithmetic, Phase | None]]:
-            for phase, kind in product(phases, kinds):
-                yield replace(now, products={**now.products, phase: kind}), phase
-
-        def with_caches(types: list[tuple[str, str]]) -> Iterator[tuple[Arithmetic, Phase | None]]:
-            for (keys, values), layout in product(types, LAYOUTS):
-                yield replace(now, keys=keys, values=values, layout=layout), None
-
         unfit = [phase for phase in self.rows if not self.fits(phase)]
         doubtful = [phase for phase in self.rows if self.is_doubtful(phase)]
         if doubtful:
-            yield with_products(doubtful, ["f32"])
-            yield with_products(doubtful, ["f16"])
-            yield iter([(replace(now, products=dict.fromkeys(now.products, "f16"), experts="f16"), None)])
+            yield _with_products(now, doubtful, ["f32"])
+            yield _with_products(now, doubtful, ["f16"])
+            yield [(replace(now, products=dict.fromkeys(now.products, "f16"), experts="f16"), None)]
+        # An 8-bit cache can be within the limits here and over them in later layers.
+        if any(not self._is_settled(phase) and self._median_excess(phase) > _FAINT for phase in self.rows):
+            has_type = (now.keys, now.values) != ("F16", "F16")
+            yield _with_caches(now, [(now.keys, now.values) if has_type else ("Q8_0", "Q8_0")])
         if not unfit and not doubtful:
             return
-        if now.keys != "F16" or now.values != "F16":
-            yield with_caches([(now.keys, now.values)])
-        yield with_caches([(kind, kind) for kind in _CACHE_TYPES[:2]])
-        yield with_products([*{*unfit, *doubtful}], [BY_TYPE, *(kind for kind in ROUNDINGS if kind != INT16)])
-        yield iter([(replace(now, f16_sums_below=math.inf), None)])
-        kinds = ("F16", *_CACHE_TYPES)
-        yield with_caches([(kind, now.values) for kind in kinds])
-        layouts = [layout for layout in LAYOUTS if layout.is_interleaved == now.layout.is_interleaved]
-        yield iter((replace(now, values=kind, layout=layout), None) for kind in kinds for layout in layouts)
+        yield _with_caches(now, [("Q4_0", "Q4_0")])
+        if doubtful:
+            exact = replace(now, products={**now.products, **dict.fromkeys(doubtful, "f32")})
+            yield _with_caches(exact, [("Q8_0", "Q8_0"), ("Q8_0", "F16")])
+        kinds = [BY_TYPE, *(kind for kind in ROUNDINGS if kind != INT16)]
+        yield _with_products(now, [phase for phase in self.rows if phase in unfit + doubtful], kinds)
+        yield [(replace(now, f16_sums_below=math.inf), None)]
+        yield _with_caches(now, [(kind, now.values) for kind in ("F16", *_CACHE_TYPES)])
+        with_values = _with_caches(now, [(now.keys, kind) for kind in ("F16", *_CACHE_TYPES)])
+        yield [each for each in with_values if each[0].layout.is_interleaved == now.layout.is_interleaved]
         if INT16 in now.products.values():
-            yield iter([(replace(now, activations=INT16), None)])
+            yield [(replace(now, activations=INT16), None)]
 
-    def _improve(self, options: list[tuple[Arithmetic, Phase | None]]) -> bool:
+    def _improve(self, options: list[Option]) -> bool:
         options = [option for option in options if option[0] != self.arithmetic]
         if not options:
             return False
@@ -134,4 +159,5 @@ class Search:
         # Less noise needs no proof, and int16 has that of the dumps' type.
         if fits and (is_finer or (option.activations == INT16 != self.arithmetic.activations)):
             return max(gain, 1e-3)
-        return gain if evidence.likeness[rows].mean() >= _ALIKE else 0
+        is_closer = (evidence.residue / self.evidence.residue)[rows].median() < 0.9
+        return gain if is_closer and evidence.likeness[rows].mean() >= _ALIKE else 0

@@ -34,6 +34,12 @@ class Evidence:
     def excess(self) -> Tensor:
         return self.error / self.noise
 
+    @property
+    def residue(self) -> Tensor:
+        """From the run to the rounded replay."""
+        squares = self.error.square() + self.rounding.square() - 2 * self.likeness * self.error * self.rounding
+        return squares.clamp_min(1e-30).sqrt()
+
 
 class Sample:
     def __init__(self, walk: Walk, start: Start, weights: Weights, arithmetic: Arithmetic) -> None:
@@ -76,7 +82,7 @@ class Sample:
         return Evidence(*(column[is_usable | ~is_usable.any()] for column in columns))
 
     def leans_on_update(self) -> bool:
-        """Whether the error lies along what the layers add, as that of a wrong factor does and that of noise does not."""
+        """Whether the error lies along what the layers add, as that of a wrong factor does. Noise points nowhere."""
         leanings = [
             cosine(span.output.values - span.rows(exact), span.update(exact)).median().abs()
             for span, exact in self.spans

@@ -1,6 +1,6 @@
 """The stage `head`: the logits against the last layer's output."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 
 import torch
@@ -51,7 +51,7 @@ class Head:
         found = Comparison(*(torch.cat(column) for column in zip(*parts, strict=True)))
         self.judged = Judged(self.logits, found, walk.timeline, _MARGIN * (FITTED_MARGIN if self._is_fitted else 1))
 
-    def _replay(self, weights: Weights) -> Iterator[tuple[Dumped, Tensor, Tensor]]:
+    def _replay(self, weights: Weights) -> Generator[tuple[Dumped, Tensor, Tensor], None, None]:
         timeline = self._walk.timeline
         with self._walk.decoder.head(weights) as head:
             for rows in torch.arange(len(self.logits.slots)).split(BATCH):

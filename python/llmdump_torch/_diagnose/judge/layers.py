@@ -218,7 +218,7 @@ class Layers:
 
     def _faults(self) -> list[Fault]:
         """The first faulty span by itself, and then one fault for each stretch of faulty spans."""
-        faults = []
+        faults: list[Fault] = []
         for is_wrong, group in groupby(self._checked, lambda each: each.is_wrong):
             stretch = list(group) if is_wrong else []
             if stretch and not faults:

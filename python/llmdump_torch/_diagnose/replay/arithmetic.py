@@ -61,7 +61,7 @@ class Computation(TorchFunctionMode):
     """
 
     def __init__(self, arithmetic: Arithmetic | None, timeline: Timeline, seed: int | None = None) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.arithmetic = arithmetic
         self.router: Router | None = None
         # For the memory of each matrix: its type, and whether it belongs to an expert.

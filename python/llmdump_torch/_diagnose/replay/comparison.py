@@ -15,7 +15,7 @@ _F32_NOISE = 2**-21
 
 
 def length(rows: Tensor) -> Tensor:
-    return rows.double().norm(dim=1).clamp(max=1e38).float()
+    return torch.linalg.vector_norm(rows, dim=1, dtype=torch.float64).clamp(max=1e38).float()  # type: ignore[no-any-return]
 
 
 def cosine(first: Tensor, second: Tensor) -> Tensor:

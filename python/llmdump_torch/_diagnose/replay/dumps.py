@@ -49,7 +49,7 @@ class Dumped:
 
     def storage_noise(self) -> Tensor:
         """How far each row is from what the device computed, by the type that it was stored in."""
-        relative = self.values.nan_to_num(0, 0, 0).double().norm(dim=1) * self.relative_rounding
+        relative: Tensor = self.values.nan_to_num(0, 0, 0).double().norm(dim=1) * self.relative_rounding
         return (relative.square() + self.width * self.absolute_rounding**2).sqrt().float()
 
 

@@ -22,7 +22,7 @@ def _f16(values: Tensor) -> Tensor:
 
 
 def _int8(values: Tensor, block: int, *, has_f16_scale: bool = False) -> Tensor:
-    blocks = values.unflatten(-1, (-1, block if block and values.shape[-1] % block == 0 else values.shape[-1]))
+    blocks = torch.unflatten(values, -1, (-1, block if block and values.shape[-1] % block == 0 else values.shape[-1]))
     scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / 127
     return (blocks / scale).round_().mul_(_f16(scale) if has_f16_scale else scale).flatten(-2)
 
@@ -66,13 +66,13 @@ def rotate(heads: Tensor, *, is_value: bool) -> Tensor:
     if width % 64:
         return heads
     size = 64 if is_value else width & -width
-    return (heads.unflatten(-1, (-1, size)) @ _hadamard(size).to(heads.device)).flatten(-2)
+    return (torch.unflatten(heads, -1, (-1, size)) @ _hadamard(size).to(heads.device)).flatten(-2)
 
 
 def interleave(heads: Tensor) -> Tensor:
     """Puts RoPE's pairs side by side, which Transformers has half a head apart."""
-    return heads.unflatten(-1, (2, -1)).transpose(-1, -2).flatten(-2)
+    return torch.unflatten(heads, -1, (2, -1)).transpose(-1, -2).flatten(-2)
 
 
 def deinterleave(heads: Tensor) -> Tensor:
-    return heads.unflatten(-1, (-1, 2)).transpose(-1, -2).flatten(-2)
+    return torch.unflatten(heads, -1, (-1, 2)).transpose(-1, -2).flatten(-2)

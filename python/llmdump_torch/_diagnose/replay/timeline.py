@@ -61,12 +61,6 @@ class Timeline:
     def __len__(self) -> int:
         return len(self.positions)
 
-    @property
-    def prompt_length(self) -> int:
-        """The positions before the first decode step."""
-        decoded = (position for position, slot in enumerate(self.final) if position and self.batches[slot] == 1)
-        return next(decoded, len(self.final))
-
     def context(self, step: int) -> list[int]:
         """The slot of each position that `step` sees."""
         slots, end = self._contexts[step]
