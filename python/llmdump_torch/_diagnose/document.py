@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import llmdump
 import torch
+
+import llmdump
 
 from .findings import Fault, Outcome
 from .judge.limits import Row
@@ -112,7 +113,11 @@ def _row(row: Row) -> Document:
 
 def _text(original: Original, tokens: Sequence[int | None]) -> str:
     known = [token for token in tokens if token is not None]
-    return str(original.tokenizer.decode(known)) if original.tokenizer else " ".join(map(str, known))
+    return (
+        str(original.tokenizer.decode(known, clean_up_tokenization_spaces=False))
+        if original.tokenizer
+        else " ".join(map(str, known))
+    )
 
 
 def _texts(dumps: Dumps, original: Original, replay: Replay, end: int) -> list[list[str]]:

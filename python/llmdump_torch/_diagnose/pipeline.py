@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import llmdump
 import torch
+
+import llmdump
 
 from . import StrPath
 from .document import Document, make_document

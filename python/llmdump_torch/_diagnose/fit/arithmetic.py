@@ -25,8 +25,6 @@ from .sample import Evidence, Sample
 _ALIKE = 0.3
 # The cosine at which the prediction holds two thirds of the error's energy.
 _MOSTLY = 0.8
-# An error under this share of the noise is that of f16.
-_FAINT = 0.4
 # The median token of healthy layers stays under this when the arithmetic is right.
 FITS = 1.15
 _CACHE_TYPES = ("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1")
@@ -66,6 +64,10 @@ def _unexplained(evidence: Evidence, rows: Tensor) -> float:
 
 def _with_products(base: Arithmetic, phases: list[Phase], kinds: list[str]) -> list[Option]:
     return [(replace(base, products={**base.products, phase: kind}), phase) for phase, kind in product(phases, kinds)]
+
+
+def _with_all_products(base: Arithmetic, kind: str) -> Option:
+    return replace(base, products=dict.fromkeys(base.products, kind), experts=kind), None
 
 
 def _with_caches(base: Arithmetic, types: list[tuple[str, str]]) -> list[Option]:
@@ -119,11 +121,11 @@ class Search:
         if doubtful:
             yield _with_products(now, doubtful, ["f32"])
             yield _with_products(now, doubtful, ["f16"])
-            yield [(replace(now, products=dict.fromkeys(now.products, "f16"), experts="f16"), None)]
-        # An 8-bit cache can be within the limits here and over them in later layers.
-        if any(not self._is_settled(phase) and self._median_excess(phase) > _FAINT for phase in self.rows):
+        # These can be within the limits here and over them in later layers.
+        if not all(map(self._is_settled, self.rows)):
             has_type = (now.keys, now.values) != ("F16", "F16")
             yield _with_caches(now, [(now.keys, now.values) if has_type else ("Q8_0", "Q8_0")])
+            yield [_with_all_products(now, kind) for kind in ("f32", "f16")]
         if not unfit and not doubtful:
             return
         yield _with_caches(now, [("Q4_0", "Q4_0")])
@@ -131,6 +133,7 @@ class Search:
             exact = replace(now, products={**now.products, **dict.fromkeys(doubtful, "f32")})
             yield _with_caches(exact, [("Q8_0", "Q8_0"), ("Q8_0", "F16")])
         kinds = [BY_TYPE, *(kind for kind in ROUNDINGS if kind != INT16)]
+        yield [_with_all_products(now, kind) for kind in kinds]
         yield _with_products(now, [phase for phase in self.rows if phase in unfit + doubtful], kinds)
         yield [(replace(now, f16_sums_below=math.inf), None)]
         yield _with_caches(now, [(kind, now.values) for kind in ("F16", *_CACHE_TYPES)])
@@ -154,10 +157,10 @@ class Search:
     def _gain(self, option: Arithmetic, phase: Phase | None, evidence: Evidence) -> float:
         rows = self.rows[phase] if phase else torch.ones_like(evidence.slots, dtype=torch.bool)
         gain = _unexplained(self.evidence, rows) - _unexplained(evidence, rows) + math.log(1 - _ALIKE**2) / 2
-        fits = evidence.excess[rows].median() <= FITS
+        fits = all(evidence.excess[rows & each].median() <= FITS for each in self.rows.values() if (rows & each).any())
         is_finer = (evidence.noise / self.evidence.noise)[rows].median() < 0.8
         # Less noise needs no proof, and int16 has that of the dumps' type.
-        if fits and (is_finer or (option.activations == INT16 != self.arithmetic.activations)):
-            return max(gain, 1e-3)
+        if is_finer or option.activations == INT16 != self.arithmetic.activations:
+            return max(gain, 1e-3) if fits else 0
         is_closer = (evidence.residue / self.evidence.residue)[rows].median() < 0.9
         return gain if is_closer and evidence.likeness[rows].mean() >= _ALIKE else 0

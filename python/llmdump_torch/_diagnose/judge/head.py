@@ -136,6 +136,7 @@ class Head:
         if len(tokens) > _LISTED:
             return f"{len(tokens)} tokens, with ids from {tokens[0]} to {tokens[-1]}"
         tokenizer = self._walk.decoder.original.tokenizer
-        return ", ".join(
-            f"token {token}" + (f" {tokenizer.decode([token])!r}" if tokenizer else "") for token in tokens
-        )
+        if tokenizer is None:
+            return ", ".join(f"token {token}" for token in tokens)
+        texts = tokenizer.batch_decode([[token] for token in tokens], clean_up_tokenization_spaces=False)
+        return ", ".join(f"token {token} {text!r}" for token, text in zip(tokens, texts, strict=True))

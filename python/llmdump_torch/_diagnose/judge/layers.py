@@ -90,9 +90,9 @@ class Layers:
             checked = self._with_most_noise(checked, self._judge(part, span, exact, draws))
         if checked.output and checked.output.is_wrong and self._device.is_guess and not arithmetic.level:
             checked.output = self._allow_for_other_type(span, exact, checked.output)
-        if not checked.is_wrong and not arithmetic.level:
-            checked.span = checked.difference = None
-        elif sum(each.span is not None and each.is_wrong for each in self._checked) >= _TRIALS:
+        if (not checked.is_wrong and not arithmetic.level) or sum(
+            each.span is not None and each.is_wrong for each in self._checked
+        ) >= _TRIALS:
             checked.span = checked.difference = None
         self._checked.append(checked)
         return span.end(exact, rounded)
