@@ -113,3 +113,9 @@ def test_a_run_by_position():
     np.testing.assert_array_equal(keys.values, run[keys.path][0].transpose(1, 0, 2).reshape(13, 16), strict=True)
     assert placed.rows("chunk_output", 2, "output", 1).first == 12
     assert placed.rows("chunk_output", 3, "output", 1) is None
+
+
+@pytest.mark.parametrize("layers", [None, 3, [2, 1]])
+def test_the_layers_of_a_mapping_files_chunks(layers, tmp_path):
+    (tmp_path / "map.toml").write_text(f"layers_per_chunk = {layers}" if layers else "")
+    assert Placed(llmdump.open("reference")._handle, tmp_path / "map.toml").layers_per_chunk == layers

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use llmdump::Kind;
-use llmdump_host::compare::{self, Mapping};
+use llmdump_host::compare::{self, LayersPerChunk, Mapping};
 use llmdump_host::run::Run;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::array::array;
@@ -65,6 +66,16 @@ impl Placed {
         self.0.with_dependent(|_, placed| {
             placed.series().into_iter().map(|(kind, chunk, name)| (kind.name(), chunk, name.to_owned())).collect()
         })
+    }
+
+    /// The mapping file's.
+    #[getter]
+    fn layers_per_chunk(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        match &self.0.borrow_owner().1.layers_per_chunk {
+            Some(LayersPerChunk::Same(layers)) => layers.into_py_any(py),
+            Some(LayersPerChunk::Each(layers)) => layers.into_py_any(py),
+            None => Ok(py.None()),
+        }
     }
 
     fn rows(&self, py: Python<'_>, kind: &str, chunk: u64, name: &str, step: u64) -> PyResult<Option<Rows>> {

@@ -14,7 +14,8 @@ use crate::run::toml_file;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mapping {
-    pub(super) layers_per_chunk: Option<LayersPerChunk>,
+    /// `None` leaves it to be found from the runs.
+    pub layers_per_chunk: Option<LayersPerChunk>,
     pub(super) head_dim: Option<NonZeroU32>,
     /// Tensors whose heads hold rotary pairs side by side, where the reference has them half a head apart.
     pub(super) interleaved: Vec<String>,
@@ -24,10 +25,13 @@ pub struct Mapping {
     names: BTreeMap<String, String>,
 }
 
+/// How many layers a chunk holds.
 #[derive(Debug, Deserialize)]
 #[serde(untagged, expecting = "a number above 0, or a list with one for each chunk")]
 pub enum LayersPerChunk {
+    /// In every chunk.
     Same(NonZeroU16),
+    /// By chunk.
     Each(Vec<NonZeroU16>),
 }
 

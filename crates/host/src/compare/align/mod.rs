@@ -15,7 +15,7 @@ mod steps;
 mod timeline;
 
 pub use key::{Role, TOKENS};
-pub use mapping::Mapping;
+pub use mapping::{LayersPerChunk, Mapping};
 pub use pairs::{Alignment, Pair};
 pub use piece::{Content, Piece};
 pub use placed::{Placed, Rows, arrange};
