@@ -6,6 +6,7 @@ pub use crate::platform::thread_id;
 pub use crate::settings::filter::{Names, Ranges};
 pub use crate::settings::properties_file::read_properties;
 pub use crate::store::tree::{Tree, npy_header};
+pub use crate::text::is_litter;
 #[cfg(feature = "std")]
 pub use crate::text::unicode::to_utf8;
 

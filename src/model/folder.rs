@@ -1,11 +1,13 @@
 //! A model on disk, for programs that have `std`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::string::String;
 use std::vec::Vec;
 
 use super::{Backend, Fingerprint, Identity, ModelError, Role, Roles, SCRATCH_BYTES, identify};
+use crate::text::is_litter;
 
 /// For each path in turn: the files directly in it, sorted by name, or the path itself if it is a file.
 pub fn list_files(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<PathBuf>, ModelError> {
@@ -27,9 +29,11 @@ fn list(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The first `.meta` file among [`list_files`].
+/// The first `.meta` file among [`list_files`], but for macOS's `._` copies.
 pub fn metadata_file(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Option<PathBuf>, ModelError> {
-    Ok(list_files(paths)?.into_iter().find(|file| file.as_os_str().as_encoded_bytes().ends_with(b".meta")))
+    let mut files =
+        list_files(paths)?.into_iter().filter(|file| !file.file_name().and_then(OsStr::to_str).is_some_and(is_litter));
+    Ok(files.find(|file| file.as_os_str().as_encoded_bytes().ends_with(b".meta")))
 }
 
 /// One of a model's files.

@@ -94,6 +94,18 @@ fn an_earlier_run_with_someone_elses_file_in_it_is_not_moved() {
 }
 
 #[test]
+fn what_macos_leaves_in_an_earlier_run_moves_with_it() {
+    let fixture = Fixture::new("tree");
+    fixture.dumper.dump(Kind::Inputs, "old", 1).unwrap();
+    fixture.dumper.close().unwrap();
+    for litter in ["inference/.DS_Store", "inference/0/._old.txt"] {
+        fs::write(fixture.folder.join(litter), "").unwrap();
+    }
+    fixture.dumper.dump(Kind::Inputs, "new", 1).unwrap();
+    assert_eq!(fixture.run().paths(), ["inference/0/new"]);
+}
+
+#[test]
 fn a_change_of_folder_or_format_starts_a_new_run() {
     let fixture = Fixture::new("tree");
     let elsewhere = fixture.outer.path().join("elsewhere");

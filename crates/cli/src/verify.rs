@@ -10,7 +10,7 @@ use llmdump_host::run::{Ending, Format};
 use crate::exit;
 use crate::report::ReportArgs;
 use crate::select::RunArgs;
-use crate::terminal::{BAD, Escaped, GOOD, counted};
+use crate::terminal::{BAD, Escaped, GOOD, WARNING, counted};
 
 #[derive(clap::Args)]
 #[command(mut_arg("sequence", |arg| arg.help("Which prompt of the process to check, from 0 [default: all]")))]
@@ -49,6 +49,9 @@ fn write(out: &mut dyn Write, found: &Verified<'_>) -> Result<()> {
             "{BAD}The run is torn or damaged{BAD:#} in {}; {readable} can be read.",
             counted(count, "place")
         )?,
+    }
+    if found.unread.count > 0 {
+        writeln!(out, "{WARNING}Not read:{WARNING:#} {}.", Escaped(found.unread))?;
     }
     if found.ending == Ending::Unclosed {
         writeln!(out, "It did not end cleanly: the process died or is still running.")?;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use llmdump::__private::is_litter;
 use tempfile::TempDir;
 
 /// A place to write in, which is deleted unless it is published.
@@ -18,7 +19,8 @@ pub struct Staging {
 impl Staging {
     /// For a folder that is new or empty.
     pub fn folder(target: &Path) -> Result<Self> {
-        let is_empty = fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_none());
+        let is_litter = |entry: fs::DirEntry| entry.file_name().to_str().is_some_and(is_litter);
+        let is_empty = fs::read_dir(target).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_litter)));
         let staging = if is_empty { Self::within(target, target)? } else { Self::file(target)? };
         fs::create_dir(&staging.path)?;
         Ok(staging)

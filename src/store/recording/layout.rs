@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) const MAGIC: &[u8; 8] = b"\x89LLMDUMP";
 pub(super) const VERSION: u32 = 1;
-pub(super) const HEADER_BYTES: usize = 16;
+pub const HEADER_BYTES: usize = 16;
 
 /// The version's complement tells a newer file from a damaged one.
 pub(super) fn header(version: u32) -> [u8; HEADER_BYTES] {
@@ -40,12 +40,12 @@ pub(super) mod tail {
 }
 
 const MARKER: &[u8; 3] = b"\xd7LD";
-pub(super) const FRAME_BYTES: usize = 20;
-pub(super) const CHECKSUM_BYTES: usize = 8;
+pub const FRAME_BYTES: usize = 20;
+pub const CHECKSUM_BYTES: usize = 8;
 
 /// The start of a record. Its head and its data follow, each with a checksum after it.
 #[derive(Clone, Copy)]
-pub(super) struct Frame {
+pub struct Frame {
     pub record_type: u8,
     pub head_len: u32,
     pub data_len: u64,
@@ -77,6 +77,18 @@ impl Frame {
         (frame.encode(offset) == *bytes).then_some(frame)
     }
 
+    /// Where in the record its data starts.
+    #[cfg(feature = "std")]
+    pub fn data_start(&self) -> u64 {
+        u64::from(self.head_len) + (FRAME_BYTES + CHECKSUM_BYTES) as u64
+    }
+
+    /// How much of the record it takes to describe it: all but a dump's data.
+    #[cfg(feature = "std")]
+    pub fn described_len(&self) -> u64 {
+        if self.record_type == record_type::DUMP && self.data_len > 0 { self.data_start() } else { self.record_len() }
+    }
+
     /// The length of the whole record.
     pub fn record_len(&self) -> u64 {
         self.data_len.saturating_add(u64::from(self.head_len) + (FRAME_BYTES + 2 * CHECKSUM_BYTES) as u64)
@@ -89,11 +101,11 @@ pub(super) const MAX_CACHE_BYTES: usize = 1 << 30;
 pub(super) const MAX_CACHE_POSITIONS: usize = 1 << 17;
 
 /// The most records that a cache's position may be followed back through.
-pub(super) const MAX_CHAIN: u64 = 64;
+pub const MAX_CHAIN: u64 = 64;
 
 /// A cache's bytes as `[outer, positions, row_bytes]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Geometry {
+pub struct Geometry {
     pub outer: usize,
     pub positions: usize,
     pub row_bytes: usize,
@@ -110,6 +122,12 @@ impl Geometry {
         })
     }
 
+    /// The bytes of the whole cache.
+    #[cfg(feature = "std")]
+    pub fn byte_len(&self) -> usize {
+        self.positions * self.position_bytes()
+    }
+
     /// The bytes of one position, in all its rows.
     pub fn position_bytes(&self) -> usize {
         self.outer * self.row_bytes
@@ -118,14 +136,14 @@ impl Geometry {
 
 /// A position of the cache in the record at `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub struct Place {
     pub offset: u64,
     pub position: u32,
 }
 
 /// Where the next `count` positions of a cache are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub struct Span {
     pub count: u32,
     /// `None`: they are in this record's data.
     pub from: Option<Place>,

@@ -2,24 +2,47 @@
 
 mod cache_memory;
 mod changes;
+#[cfg(feature = "std")]
+mod damage;
+#[cfg(feature = "std")]
+mod frames;
 mod head;
+#[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
 mod layout;
 mod output;
 #[cfg(feature = "std")]
+#[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
+mod raw;
+#[cfg(feature = "std")]
 mod reader;
 #[cfg(feature = "std")]
+#[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
 mod rebuild;
 mod staged_file;
 mod varint;
 mod writer;
 
-#[cfg(feature = "std")]
-pub use reader::{Damage, OpenError, Reader, Records};
 pub(crate) use writer::Recording;
+#[cfg(feature = "std")]
+pub use {
+    damage::{Damage, OpenError},
+    reader::{Reader, Records},
+};
 
 use super::{Put, RunId};
 use crate::platform::Dir;
 use crate::value::Error;
+
+/// The parts of [`Reader`], for the tool, which reads a file that it cannot safely map.
+#[cfg(feature = "std")]
+#[doc(hidden)]
+pub mod parts {
+    pub use super::damage::{BAD_RECORD, BROKEN_CACHE};
+    pub use super::frames::{Extent, find_frame};
+    pub use super::layout::{CHECKSUM_BYTES, Frame, Geometry, MAX_CHAIN, Place};
+    pub use super::raw::{Holding, Raw, checked};
+    pub use super::rebuild::{Spans, trace};
+}
 
 /// The recording's name in a dump folder.
 pub const FILE_NAME: &str = "recording.llmdump";

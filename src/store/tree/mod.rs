@@ -17,6 +17,7 @@ use super::buffered::{Buffered, text_len};
 use super::folder::present;
 use super::{Drops, Entry, Record, Resources, Room, RunId, RunInfo, Store, Stored, check_name};
 use crate::platform::{Access, Dir, File, Memory, Named};
+use crate::text::is_litter;
 use crate::value::{Cause, Error, Tensor, Value};
 
 pub(super) const META: &str = "meta";
@@ -165,6 +166,7 @@ fn count_files(folder: &Dir, depth: usize, files: &mut u64) -> Result<(), Error>
         _ => {
             *files = files.saturating_add(match name {
                 Some(INDEX | DROPS | REPLACEMENT | REPLACED) => 0,
+                Some(name) if is_litter(name) => 0,
                 Some(name) if [".txt", ".bin", ".npy"].iter().any(|ours| name.ends_with(ours)) => 1,
                 _ => u64::MAX,
             });

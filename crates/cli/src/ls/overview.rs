@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
 use llmdump_host::inspect::{Found, NonFinite, find_non_finite};
-use llmdump_host::run::{Dump, Ending, Format, Identity, Place, Problems, Run, Stored};
+use llmdump_host::run::{Dump, Ending, Format, Identity, Place, Problems, Run, Stored, Unread};
 
 /// The dumps, steps, chunks and NaNs are those of one sequence.
 #[derive(Serialize)]
@@ -30,6 +30,7 @@ pub struct Overview<'a> {
     drops: &'a BTreeMap<String, u64>,
     ending: Ending,
     problems: &'a Problems,
+    unread: &'a Unread,
     #[serde(flatten)]
     search: NonFinite<'a>,
     /// Of the whole run: where a process that died had got to.
@@ -84,6 +85,7 @@ impl<'a> Overview<'a> {
             drops: &catalog.drops,
             ending: catalog.ending,
             problems: &catalog.problems,
+            unread: &catalog.unread,
             search: find_non_finite(run, dumps)?,
             last_dump: run.dumps().last().map(|dump| Place::of(run, dump)),
         })
@@ -121,6 +123,9 @@ impl<'a> Overview<'a> {
             count => format!(", {} of them only as summaries", HumanCount(count as u64)),
         };
         line("dumps", plain, &format!("{}{summaries}", HumanCount(self.dump_count as u64)))?;
+        if self.unread.count > 0 {
+            line("not read", WARNING, &format!("{}; dumps are .npy, .npz, .bin, .raw or .txt files", self.unread))?;
+        }
 
         let drops: Vec<_> = self.drops.iter().map(|(cause, count)| format!("{count} {cause}")).collect();
         match self.format {

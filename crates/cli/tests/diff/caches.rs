@@ -99,3 +99,36 @@ fn llama_cpp_names_and_rotary_order_need_no_mapping() {
     assert_eq!(first(&report), (2, Some(2), "k"));
     assert_eq!((&report["first"]["heads"], &report["first"]["positions"]), (&json!([5]), &json!([4])));
 }
+
+/// 300 steps of a sliding window of 64 positions, which is far more repeats than are measured again.
+fn save_long_decode(desk: &Desk, name: &str, format: &str, noise: f32, stray_write: bool) {
+    let (dumper, mut random, mut errors, mut cache) = (dumper(&desk.path(name), format), Random(1), Random(2), vec![]);
+    for step in 0..300u64 {
+        dumper.set_step(step);
+        dumper.dump(Kind::Inputs, "input_tokens", &[step]).unwrap();
+        cache.extend(random.values(32).iter().zip(errors.values(32)).map(|(value, error)| value + noise * error));
+        if stray_write && step == 280 {
+            cache[250 * 32 + 8..][..8].fill(0.0);
+        }
+        let first = step.saturating_sub(63);
+        let window = &cache[first as usize * 32..];
+        let keys = Tensor::new(window, &[window.len() / 32, 4, 8]).unwrap().with_tokens(TokenAxis::new(0, first));
+        dumper.dump(Kind::Cache, "k", keys).unwrap();
+    }
+    dumper.close().unwrap();
+}
+
+#[test]
+fn a_long_cache_gives_the_same_figures_by_its_changes_as_whole() {
+    let desk = Desk::new();
+    for format in ["tree", "recording"] {
+        save_long_decode(&desk, &format!("{format}/clean"), format, 0.0, false);
+        save_long_decode(&desk, &format!("{format}/stray"), format, 1e-4, true);
+    }
+    for (run, reference) in [("stray", "clean"), ("clean", "stray")] {
+        let whole = diff(&desk, &format!("tree/{run} tree/{reference}"), "diverged");
+        let by_changes = diff(&desk, &format!("recording/{run} recording/{reference}"), "diverged");
+        assert_eq!((first(&by_changes), &by_changes["first"]["positions"]), ((280, Some(0), "k"), &json!([250])));
+        assert_eq!(by_changes["pairs"], whole["pairs"]);
+    }
+}

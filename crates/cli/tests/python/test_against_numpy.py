@@ -138,3 +138,34 @@ def test_floats_that_numpy_lacks_widen_in_npy_and_stay_in_safetensors(step, name
     llmdump("export", "run", "--to", "safetensors", "--out", "x.safetensors")
     [(_, tensor)] = safetensors.deserialize(Path("x.safetensors").read_bytes())
     assert (tensor["dtype"], bytes(tensor["data"])) == (stored_as, array.tobytes())
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_is_one_dump_or_a_folder_of_them(step, save):
+    first, second = np.arange(6, dtype="f4").reshape(2, 3), np.arange(6, dtype=">i2").reshape(3, 2).T
+    (step / "layer_0").mkdir()
+    save(step / "layer_0/output.npz", first)
+    save(step / "layer_1.npz", output=second, inner=first)
+    llmdump("export", "run", "--to", "npy", "--out", "arrays")
+    for path, expected in [("chunk_0/output", first), ("chunk_1/output", second), ("chunk_1/inner", first)]:
+        assert_same(np.load(f"arrays/inference/0/{path}.npy"), expected)
+
+    save(step / "pickled.npz", np.array([{}], dtype=object))
+    assert "dtype |O is not supported" in llmdump("verify", "run", code=1)
+
+
+def test_a_flipped_bit_in_an_npz_is_damage(step):
+    np.savez(step / "x.npz", np.full(4, 1.5))
+    saved = (step / "x.npz").read_bytes()
+    (step / "x.npz").write_bytes(saved.replace(np.float64(1.5).tobytes(), np.float64(1.75).tobytes(), 1))
+    assert "checksum" in llmdump("verify", "run", code=1)
+
+
+def test_tokens_as_numpy_saves_and_prints_them(step):
+    tokens, path = np.arange(1000, 1040), step / "input_tokens.txt"
+    for array, options in [(tokens, {}), (tokens[None], {"delimiter": ","}), (tokens, {"fmt": "%d", "header": "id"})]:
+        np.savetxt(path, array, **options)
+        assert show("input_tokens")["values"] == tokens.tolist()
+    for text in [str(tokens), repr(tokens[None].astype("i4")), str(list(tokens))]:
+        path.write_text(text)
+        assert show("input_tokens")["values"] == tokens.tolist()

@@ -132,3 +132,26 @@ fn no_name_in_a_run_leads_out_of_it_or_out_of_the_export() {
     assert!(!everything.keys().any(|path| path.to_str().unwrap().contains("escaped")));
     assert!(!files(&desk.path("out")).values().any(|content| content.ends_with(b"secret")));
 }
+
+#[test]
+fn an_export_says_its_size_first_and_refuses_what_the_disk_cannot_hold() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "recording");
+    dumper.dump(Kind::Inputs, "x", Tensor::from_bytes(llmdump::DType::BF16, &vec![0; 2 << 20], &[1 << 20])).unwrap();
+    dumper.close().unwrap();
+    desk.run("export run --to npy --out npy").warns("1 dump will take about 4.0 MiB");
+    desk.run("export run --to safetensors --out file").warns("1 dump will take about 2.0 MiB");
+
+    // Only an index is needed to claim 32,000 dumps of 16 GiB.
+    let line = |step| {
+        let (file, shape) = (format!("{step}.bin"), [16u64 << 30]);
+        let dump = serde_json::json!({"dump": "x", "kind": "inputs", "step": step, "form": "bytes", "dtype": "u8", "shape": shape, "file": file});
+        format!("{dump}\n")
+    };
+    desk.write(
+        "huge/meta/index.jsonl",
+        "{\"llmdump\":\"tree\",\"version\":1}\n".to_owned() + &(0..32_000).map(line).collect::<String>(),
+    );
+    desk.run("export huge --to tree --out copy").fails(&["will take about 500.0 TiB, and the disk has", "--steps"]);
+    assert!(!desk.path("copy").exists());
+}

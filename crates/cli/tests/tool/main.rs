@@ -8,6 +8,7 @@ mod description;
 mod device;
 mod export;
 mod json;
+mod plain;
 mod settings;
 mod stored;
 mod support;

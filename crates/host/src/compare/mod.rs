@@ -13,7 +13,6 @@ mod report;
 mod signs;
 
 use anyhow::Result;
-use llmdump::Kind;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
@@ -51,7 +50,8 @@ pub fn diff(run: &Run, reference: &Run, options: &Options<'_>) -> Result<Verdict
         let columns = options.for_page.then(|| report::columns(&alignment));
         let (assessments, spots) = assess(&alignment, |measured| report::spots(columns, measured))?;
         let judgement = judge::judge(&alignment, &assessments);
-        Ok(report::verdict(&alignment, &assessments, judgement, columns.unwrap_or_default(), spots))
+        let verdict = report::verdict(&alignment, &assessments, judgement, columns.unwrap_or_default(), spots);
+        sides.iter().try_for_each(|side| side.run.require_unchanged()).map(|()| verdict)
     })
 }
 
@@ -72,12 +72,10 @@ fn assess<'a, T: Send>(
     Ok((assessments, seen))
 }
 
-/// Each thread holds a dump of every run, so the run with the largest caches decides how many there are.
+/// Each thread holds a dump of every run, so the run with the largest dumps decides how many there are.
 fn workers(alignment: &Alignment<'_>) -> Result<ThreadPool> {
-    let of = |side: &Side<'_>| {
-        let caches = side.series.values().filter(|series| series.key.kind == Kind::Cache);
-        side.run.workers(&caches.flat_map(|series| &series.pieces).map(|piece| piece.dump).collect::<Vec<_>>())
+    let fewer = |pool: ThreadPool, side: &Side<'_>| {
+        Ok(std::cmp::min_by_key(pool, side.run.workers()?, ThreadPool::current_num_threads))
     };
-    let fewer = |pool: ThreadPool, side| Ok(std::cmp::min_by_key(pool, of(side)?, ThreadPool::current_num_threads));
-    alignment.sides().skip(1).try_fold(of(alignment.run)?, fewer)
+    alignment.sides().skip(1).try_fold(alignment.run.run.workers()?, fewer)
 }

@@ -5,7 +5,6 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use llmdump::store::recording::Reader;
 
 use super::adb::{Device, quote};
 use super::reply::Reply;
@@ -117,9 +116,8 @@ impl<'a> Copier<'a> {
         if self.run.live == Some(true) {
             // The copy may stop within a record that is whole on the device, which is no damage.
             let path = self.to.join(name);
-            let bytes = run::read_file(&path)?;
-            let (length, whole) = (bytes.len() as u64, whole_length(self.run.format, &bytes));
-            drop(bytes);
+            let whole = if name == INDEX { Index::open(&path)?.end } else { run::whole_length(&path)? };
+            let length = path.metadata()?.len();
             File::options().write(true).open(path)?.set_len(whole)?;
             self.copied.bytes -= length - whole;
         }
@@ -185,7 +183,7 @@ impl<'a> Copier<'a> {
     /// A file that the next prompt replaced during the copy is newer than its line in the index.
     fn warn_of_replaced_files(&self) -> Result<()> {
         const KEY: &str = r#""replaces":true"#;
-        let in_copy = memchr::memmem::find_iter(&run::read_file(&self.to.join(INDEX))?, KEY).count();
+        let in_copy = Index::open(&self.to.join(INDEX))?.replaced_count();
         let now = self.device.text(&self.in_folder(&format!("grep -c {} {INDEX}; true", quote(KEY))))?;
         let replaced = now.parse().unwrap_or(0usize).saturating_sub(in_copy);
         if replaced > 0 {
@@ -195,17 +193,6 @@ impl<'a> Copier<'a> {
             );
         }
         Ok(())
-    }
-}
-
-/// Where the last whole record of a recording, or line of an index, ends.
-fn whole_length(format: Format, bytes: &[u8]) -> u64 {
-    if format != Format::Recording {
-        return memchr::memrchr(b'\n', bytes).map_or(0, |newline| newline as u64 + 1);
-    }
-    match Reader::new(bytes, None).ok().and_then(|reader| reader.records().last()) {
-        Some(Err(damage)) if damage.torn => damage.offset,
-        _ => bytes.len() as u64,
     }
 }
 

@@ -38,6 +38,8 @@ impl<'a> Job<'a> {
             self.done.summary_only_count += 1;
             return None;
         }
+        // Nothing will be published, so the rest is not worth reading.
+        self.run.require_unchanged().ok()?;
         self.run.load(dump).inspect_err(|error| self.leave_out(dump, error.root_cause())).ok()
     }
 

@@ -2,6 +2,7 @@
 
 mod job;
 mod npy;
+mod room;
 mod safetensors;
 mod tree;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::run::select::{self, Filter};
-use crate::run::{Run, Stored};
+use crate::run::{Details, Run, Stored, without_repeats};
 use crate::staging::Staging;
 pub use job::Exported;
 use job::Job;
@@ -45,7 +46,7 @@ pub struct Request {
 /// The output appears whole or not at all. Dumps that are damaged are left out, with a warning.
 pub fn export(run: &Run, request: &Request) -> Result<Exported> {
     let &Request { sequence, ref filter, ref dump, format, ref out, raw } = request;
-    let mut dumps = run.sequence(sequence)?;
+    let mut dumps = without_repeats(run.sequence_with_repeats(sequence)?);
     filter.apply(run, &mut dumps);
     if let Some(wanted) = dump {
         dumps = select::matching(run, &dumps, wanted);
@@ -58,8 +59,8 @@ pub fn export(run: &Run, request: &Request) -> Result<Exported> {
     if is_one_array && dumps.len() != 1 {
         bail!("a .npy file holds one dump, and {} match; name one, or give a folder as --out", dumps.len());
     }
-    let staging =
-        if is_one_array || format == Format::Safetensors { Staging::file(out) } else { Staging::folder(out) }?;
+    let is_file = is_one_array || format == Format::Safetensors;
+    let staging = if is_file { Staging::file(out) } else { Staging::folder(out) }?;
     // Looking for files with no line in the index takes a walk of the whole tree.
     let problems = if is_partial { run.catalog().problems.clone() } else { run.problems()? };
     let mut job =
@@ -67,13 +68,18 @@ pub fn export(run: &Run, request: &Request) -> Result<Exported> {
     if !is_one_array {
         job.done.replaced_count = dumps.extract_if(.., |dump| dump.stored == Stored::Replaced).count();
     }
-    match format {
+    let data_bytes = |details: &Details| match format {
+        Format::Tree => room::as_stored(details),
+        _ => room::as_values(details, raw, format == Format::Npy),
+    };
+    room::require_room(run, &dumps, staging.path().parent().unwrap_or(out), is_file, data_bytes)?;
+    let written = match format {
         Format::Tree => tree::write(&mut job, &dumps, staging.path()),
         Format::Npy if is_one_array => npy::write_one(&mut job, dumps[0], staging.path()),
         Format::Npy => npy::write_folder(&mut job, &dumps, staging.path()),
         Format::Safetensors => safetensors::write(&mut job, &dumps, staging.path()),
-    }
-    .with_context(|| format!("cannot export to {}", out.display()))?;
+    };
+    run.require_unchanged().and(written).with_context(|| format!("cannot export to {}", out.display()))?;
 
     job.warn();
     ensure!(job.done.exported_count > 0, "{} holds no dump that can be exported", run.path().display());

@@ -27,6 +27,7 @@ pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
         tree.write(&Record::Fact { key, value }, None)?;
     }
     for dump in progress::over("Exporting", dumps.iter()) {
+        job.run.require_unchanged()?;
         write_dump(job, &mut tree, dump).with_context(|| job.run.address(dump))?;
     }
 

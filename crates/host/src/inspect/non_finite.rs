@@ -1,7 +1,9 @@
 //! Finding a run's first NaN and first +inf. -inf is no fault: masks are made of it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
-use llmdump::{DType, Form, Summary};
+use llmdump::{DType, Form, Kind, Summary};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -41,20 +43,28 @@ enum Verdict {
 
 /// Searches `dumps` in their order. It is quickest on a run from [`Run::open_screened`].
 pub fn find_non_finite<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<NonFinite<'a>> {
-    let mut search = NonFinite::default();
-    let dumps: Vec<_> = dumps.iter().copied().filter(|dump| !dump.is_finite).collect();
-    let progress = progress::items("Looking for NaN", dumps.len());
-    let workers = run.workers(&dumps)?;
+    let (mut search, mut caches) = (NonFinite::default(), HashSet::new());
+    // After a cache's first dump, a NaN can only come with the positions that are new.
+    let mut is_later = |dump: &Dump| dump.kind == Kind::Cache && !caches.insert((dump.chunk, dump.name_id));
+    let dumps: Vec<_> = dumps.iter().map(|&dump| (dump, is_later(dump))).filter(|(dump, _)| !dump.is_finite).collect();
+    let (progress, workers) = (progress::items("Looking for NaN", dumps.len()), run.workers()?);
     for batch in dumps.chunks(BATCH) {
-        let verdicts: Vec<_> = workers.install(|| batch.par_iter().map(|dump| examine(run, dump).ok()).collect());
-        for (dump, verdict) in batch.iter().zip(verdicts) {
+        let verdicts = batch.par_iter().map(|&(dump, is_later)| examine(run, dump, is_later).ok());
+        let verdicts: Vec<_> = workers.install(|| verdicts.collect());
+        run.require_unchanged()?;
+        for (&(dump, is_later), mut verdict) in batch.iter().zip(verdicts) {
+            // What is reported is counted in the whole cache.
+            let has_infinity = search.first_positive_infinity.is_some();
+            if is_later && matches!(verdict, Some(Verdict::Holds { nans, .. }) if nans > 0 || !has_infinity) {
+                verdict = examine(run, dump, false).ok();
+            }
             match verdict {
                 None => search.unreadable_count += 1,
                 Some(Verdict::Fine) => {}
                 Some(Verdict::Undecoded) => search.undecoded_count += 1,
                 Some(Verdict::Holds { nans, infinities, elements }) => {
                     let found = |count| Found { place: Place::of(run, dump), count, element_count: elements };
-                    if infinities > 0 && search.first_positive_infinity.is_none() {
+                    if infinities > 0 && !has_infinity {
                         search.first_positive_infinity = Some(found(infinities));
                     }
                     if nans > 0 {
@@ -69,7 +79,7 @@ pub fn find_non_finite<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<NonFinite<'a
     Ok(search)
 }
 
-fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
+fn examine(run: &Run, dump: &Dump, only_new: bool) -> Result<Verdict> {
     if dump.form == Form::Text || dump.stored == Stored::Replaced {
         return Ok(Verdict::Fine);
     }
@@ -83,7 +93,10 @@ fn examine(run: &Run, dump: &Dump) -> Result<Verdict> {
         Some(summary) => summary,
         _ if dump.stored == Stored::Summary => return Ok(Verdict::Undecoded),
         _ if !is_float(dtype) => return Ok(Verdict::Fine),
-        _ => Summary::of(&run.load(dump)?.tensor()),
+        _ => {
+            let new = only_new.then(|| run.new_values(dump, &details)).flatten();
+            Summary::of(&new.map_or_else(|| run.load(dump), Ok)?.tensor())
+        }
     };
     Ok(match (summary.nans, summary.positive_infinities) {
         (0, 0) => Verdict::Fine,

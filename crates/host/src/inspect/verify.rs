@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use llmdump::store::recording::parts::BROKEN_CACHE;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::progress;
-use crate::run::{Dump, Ending, Format, Problems, Run, Stored};
+use crate::run::{Dump, Ending, Format, Problems, Run, Stored, Unread};
 
 /// What [`verify`] found.
 #[derive(Serialize)]
@@ -24,6 +25,8 @@ pub struct Verified<'a> {
     pub drops: &'a BTreeMap<String, u64>,
     /// What is torn or damaged.
     pub problems: Problems,
+    /// The files of a plain tree that were not read, and so not checked.
+    pub unread: &'a Unread,
 }
 
 /// Checks one sequence, or else all.
@@ -34,7 +37,11 @@ pub fn verify(run: &Run, sequence: Option<u32>) -> Result<Verified<'_>> {
     run.check_description(&dumps)?;
 
     let (mut problems, mut readable_count) = (run.problems()?, 0);
-    let check = |dump| check(run, dump);
+    let is_sound_cache = run.check_caches()?;
+    let check = |dump| match is_sound_cache(dump) {
+        Some(is_sound) => is_sound.then_some(()).ok_or_else(|| BROKEN_CACHE.into()),
+        None => check(run, dump),
+    };
     run.for_each_in_order(&dumps, &progress::items("Verifying", dumps.len()), check, |dump, checked| {
         match checked {
             Ok(()) => readable_count += 1,
@@ -44,7 +51,9 @@ pub fn verify(run: &Run, sequence: Option<u32>) -> Result<Verified<'_>> {
     })?;
     let (catalog, whole) = (run.catalog(), problems.count == 0);
     let is_empty = whole && dumps.is_empty() && catalog.format == Format::PlainTree;
-    ensure!(!is_empty, "{} holds no dumps", run.path().display());
+    let unread = &catalog.unread;
+    let others = if unread.count > 0 { format!(", only {unread} that cannot be read as dumps") } else { String::new() };
+    ensure!(!is_empty, "{} holds no dumps{others}", run.path().display());
     Ok(Verified {
         whole,
         format: catalog.format,
@@ -52,6 +61,7 @@ pub fn verify(run: &Run, sequence: Option<u32>) -> Result<Verified<'_>> {
         readable_count,
         drops: &catalog.drops,
         problems,
+        unread,
     })
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use llmdump::store::RunInfo;
 use llmdump::{Form, Kind, Position};
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +49,12 @@ pub struct Identity {
     pub pid: Option<u32>,
     /// The process's name.
     pub process: Option<String>,
+}
+
+impl From<RunInfo<'_>> for Identity {
+    fn from(RunInfo { id, started_ms, pid, process, .. }: RunInfo<'_>) -> Self {
+        Self { id: Some(id.into()), started_ms: Some(started_ms), pid: Some(pid), process: Some(process.into()) }
+    }
 }
 
 /// How a run ended.
@@ -181,6 +188,8 @@ pub struct Catalog {
     pub unread: Unread,
     /// What the run takes on disk.
     pub bytes: u64,
+    /// The most bytes that one dump is known to have.
+    pub(super) largest: u64,
     pub(super) dumps: Vec<Dump>,
     names: Vec<Arc<str>>,
     name_ids: HashMap<Arc<str>, u32>,
@@ -197,6 +206,7 @@ impl Catalog {
             problems: Problems::default(),
             unread: Unread::default(),
             bytes: 0,
+            largest: 0,
             dumps: Vec::new(),
             names: Vec::new(),
             name_ids: HashMap::new(),
@@ -219,6 +229,10 @@ impl Catalog {
         &mut self.dumps[index]
     }
 
+    pub(super) fn note_size(&mut self, bytes: u64) {
+        self.largest = self.largest.max(bytes);
+    }
+
     fn intern(&mut self, name: &str) -> u32 {
         self.name_id(name).unwrap_or_else(|| {
             let (name, id) = (Arc::<str>::from(name), self.names.len() as u32);
@@ -232,6 +246,7 @@ impl Catalog {
     pub(super) fn append(&mut self, later: Self) {
         let ids: Vec<_> = later.names().map(|name| self.intern(name)).collect();
         self.dumps.extend(later.dumps.iter().map(|dump| Dump { name_id: ids[dump.name_id as usize], ..*dump }));
+        self.note_size(later.largest);
         self.facts.extend(later.facts);
         // Counts of drops are totals so far.
         self.drops.extend(later.drops);
@@ -252,7 +267,7 @@ impl Catalog {
             let name = &*self.names[dump.name_id as usize];
             let stage = if dump.kind == Kind::Cache { Kind::ChunkOutput } else { dump.kind };
             let rank = (name != "input_tokens", name == "output");
-            (dump.kind.has_step(), dump.step, stage, dump.chunk, dump.kind, rank, name, dump.form as u8)
+            (dump.kind.has_step(), dump.step, stage, dump.chunk, dump.kind, rank, name, dump.slot(), dump.locator)
         });
     }
 

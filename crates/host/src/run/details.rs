@@ -1,16 +1,11 @@
 //! One dump's description and data, owned so that the library's views can borrow from them.
 
-use std::io::{self, BufWriter, Read};
-use std::ops::Deref;
-
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use llmdump::store::Entry;
 use llmdump::{DType, Form, Origin, Quantization, Summary, Tensor, TensorInfo};
-use memmap2::{Mmap, MmapMut};
 use serde::{Deserialize, Serialize};
 
-/// The most that [`Bytes::build`] puts on the heap.
-pub const MAX_BUILT_ON_HEAP: usize = 16 << 20;
+use super::bytes::Bytes;
 
 /// The owned form of a [`Quantization`], as an index holds it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -106,6 +101,11 @@ impl Details {
         Ok(self)
     }
 
+    /// The same scales for another shape, if they fit it.
+    pub(super) fn reshaped(self, layout: TensorInfo<'static>) -> Result<Self> {
+        Self::new(self.form, layout).with_scales(self.scales)
+    }
+
     /// Its dtype, shape, scales and token axis.
     pub fn info(&self) -> TensorInfo<'_> {
         let quantized = self.scales.as_ref().and_then(|scales| self.layout.with_quantization(scales.view()).ok());
@@ -146,65 +146,22 @@ impl Details {
     }
 }
 
-/// Bytes, wherever they are cheapest to have.
-pub enum Bytes<'run> {
-    /// Another's.
-    Borrowed(&'run [u8]),
-    /// On the heap.
-    Owned(Vec<u8>),
-    /// In a mapped file.
-    Mapped(Mmap),
-}
-
-impl Bytes<'_> {
-    /// `length` bytes that `fill` writes. Many go to a temporary file, which the system can page out.
-    pub(crate) fn build(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
-        if length <= MAX_BUILT_ON_HEAP {
-            let mut bytes = vec![0; length];
-            fill(&mut bytes)?;
-            return Ok(Self::Owned(bytes));
-        }
-        let mut file =
-            tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a folder with room")?;
-        // Written, not just sized, so that a full disk is an error here and not a signal later.
-        io::copy(&mut io::repeat(0).take(length as u64), &mut BufWriter::with_capacity(1 << 20, &mut file))?;
-        ensure!(file.metadata()?.len() == length as u64, "the folder for temporary files is full");
-        // SAFETY: the file has no name, so nothing else can change it.
-        let mut bytes = unsafe { MmapMut::map_mut(&file) }?;
-        fill(&mut bytes)?;
-        Ok(Self::Mapped(bytes.make_read_only()?))
-    }
-}
-
-impl Deref for Bytes<'_> {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
-            Self::Mapped(bytes) => bytes,
-        }
-    }
-}
-
-/// A dump with its data. It may hold a memory map, of which a process can have only so many: don't hoard them.
+/// A dump with a copy of its data.
 pub struct Loaded<'run> {
     details: Details,
     bytes: Bytes<'run>,
-    /// Where the data starts, after any header.
-    start: usize,
 }
 
 impl<'run> Loaded<'run> {
-    pub(super) fn new(details: Details, bytes: Bytes<'run>, start: usize) -> Result<Self> {
-        Tensor::from_info(details.info(), bytes.get(start..).unwrap_or_default())?;
-        Ok(Self { details, start: start.min(bytes.len()), bytes })
+    pub(super) fn new(details: Details, bytes: impl Into<Bytes<'run>>) -> Result<Self> {
+        let bytes = bytes.into();
+        Tensor::from_info(details.info(), &bytes)?;
+        Ok(Self { details, bytes })
     }
 
     /// The same bytes, understood anew.
     pub(super) fn described_as(self, details: Details) -> Result<Self> {
-        Self::new(details, self.bytes, self.start)
+        Self::new(details, self.bytes)
     }
 
     /// Everything but the data.
@@ -214,7 +171,7 @@ impl<'run> Loaded<'run> {
 
     /// The elements in row-major order, little-endian, at any alignment.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[self.start..]
+        &self.bytes
     }
 
     /// Text and raw bytes are `u8`; a number and a list have the dtype that they were dumped with.

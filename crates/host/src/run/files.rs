@@ -1,16 +1,13 @@
 //! Reading the files of a run that somebody else made.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, ensure};
-use memmap2::Mmap;
+use anyhow::{Result, ensure};
+use llmdump::__private::is_litter;
 
-use super::details::Bytes;
-
-/// Below this, reading a file costs less than mapping it.
-const MAP_FROM_BYTES: u64 = 128 << 10;
+use super::input::{Input, OVERWRITTEN, Stamp, explain};
 
 /// Whether `relative`, joined to a folder, stays inside it on this system.
 pub fn stays_inside(relative: &str) -> bool {
@@ -21,45 +18,62 @@ pub fn stays_inside(relative: &str) -> bool {
     !relative.contains('\0') && relative.split('/').all(plain)
 }
 
-/// What macOS leaves beside the files that it copies, and in the folders that it shows.
-fn is_litter(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with("._") || name == ".DS_Store")
-}
-
 /// A run's folder. No name and no link leads out of it.
-pub struct Folder(PathBuf);
+pub struct Folder {
+    pub path: PathBuf,
+    /// When the run's files were listed. One that was written later is not the one that was meant.
+    listed: Option<SystemTime>,
+}
 
 impl Folder {
     pub fn new(path: &Path) -> Result<Self> {
-        path.canonicalize().map(Self).map_err(explain)
+        Ok(Self { path: path.canonicalize().map_err(explain)?, listed: None })
+    }
+
+    pub fn listed_now(self) -> Self {
+        Self { listed: Some(SystemTime::now()), ..self }
     }
 
     /// Whether a process is writing a run here, and so holds the folder's lock.
     pub fn is_in_use(&self) -> bool {
-        File::open(&self.0).is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(&self.path).is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    pub fn read(&self, relative: &str) -> Result<Bytes<'static>> {
+    /// What `read` makes of a file, unless that changes meanwhile or has done since the listing.
+    pub fn read<T>(&self, relative: &str, read: impl FnOnce(&Input) -> Result<T>) -> Result<T> {
+        let file = self.open(relative)?;
+        let (result, now) = (read(&file), file.metadata()?);
+        // A time in the future is another clock's, and says nothing.
+        let is_later =
+            self.listed.zip(last_change(&now)).is_some_and(|(listed, at)| at > listed && at.elapsed().is_ok());
+        ensure!(!is_later && Stamp::from(now) == file.stamp, OVERWRITTEN);
+        result
+    }
+
+    pub fn open(&self, relative: &str) -> Result<Input> {
         ensure!(stays_inside(relative), "its file name leads out of the run");
-        let mut path = self.0.join(relative);
+        let mut path = self.path.join(relative);
         // Resolving asks about every folder from the root down, so it waits for a sign of a link.
         let is_plain = |part: &Path| part.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink());
-        if !path.ancestors().take_while(|part| *part != self.0).all(is_plain) {
+        if !path.ancestors().take_while(|part| *part != self.path).all(is_plain) {
             path = path.canonicalize().map_err(explain)?;
-            ensure!(path.starts_with(&self.0), "its file is a link that leads out of the run");
+            ensure!(path.starts_with(&self.path), "its file is a link that leads out of the run");
         }
-        read(&path)
+        Input::open(&path)
     }
 
     /// Calls `visit` with the `/`-separated path and the length of each file under `relative`, which need not exist.
     pub fn walk(&self, relative: &str, visit: &mut dyn FnMut(&str, u64)) -> Result<()> {
         let mut pending = vec![relative.to_owned()];
-        pending.retain(|folder| self.0.join(folder).is_dir());
+        pending.retain(|folder| self.path.join(folder).is_dir());
         while let Some(folder) = pending.pop() {
-            for entry in fs::read_dir(self.0.join(&folder)).map_err(|error| explain(error).context(folder.clone()))? {
+            for entry in
+                fs::read_dir(self.path.join(&folder)).map_err(|error| explain(error).context(folder.clone()))?
+            {
                 let entry = entry?;
-                let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
-                if is_litter(&path) {
+                let name = entry.file_name();
+                let path = format!("{folder}/{}", name.display());
+                if name.to_str().is_some_and(is_litter) {
                     continue;
                 } else if entry.file_type()?.is_dir() {
                     pending.push(path);
@@ -72,33 +86,14 @@ impl Folder {
     }
 }
 
-/// The file and its length.
-pub fn open(path: &Path) -> Result<(File, u64)> {
-    let metadata = path.metadata().map_err(explain)?;
-    // Opening a pipe would hang.
-    ensure!(metadata.is_file(), "it is not a regular file");
-    Ok((File::open(path).map_err(explain)?, metadata.len()))
-}
-
-pub fn read(path: &Path) -> Result<Bytes<'static>> {
-    let (file, length) = open(path)?;
-    if length < MAP_FROM_BYTES {
-        let mut bytes = Vec::with_capacity(length as usize);
-        file.take(length).read_to_end(&mut bytes)?;
-        return Ok(Bytes::Owned(bytes));
+/// Unlike the time of modification, which `cp -p` keeps, the inode's cannot be set.
+fn last_change(file: &Metadata) -> Option<SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let since_1970 = std::time::Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH.checked_add(since_1970)
     }
-    // SAFETY: a run's writer leaves mapped bytes alone, but for a recording's last count of drops, which is
-    // checksummed and lends no text. Its cut of a failed write can at worst end this process with SIGBUS.
-    Ok(Bytes::Mapped(unsafe { Mmap::map(&file) }?))
-}
-
-/// Says what to do about the errors that users meet.
-pub fn explain(error: io::Error) -> anyhow::Error {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            anyhow!(error).context("a run's files are for their owner only; read it as that user, or `chown -R` it")
-        }
-        io::ErrorKind::NotFound => anyhow!("there is no such file or folder"),
-        _ => error.into(),
-    }
+    #[cfg(not(unix))]
+    file.modified().ok()
 }

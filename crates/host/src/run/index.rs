@@ -1,5 +1,6 @@
 //! The lines of a tree's index. An exported safetensors file holds the same lines.
 
+use std::io::{self, BufRead, BufReader, Read};
 use std::mem;
 use std::path::Path;
 
@@ -9,15 +10,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::catalog::{Catalog, Dump, Ending, Format, Identity, Stored};
-use super::details::Bytes;
-use super::files;
+use super::catalog::{Catalog, Ending, Format, Identity, Stored};
 use super::index_line::DumpLine;
+use super::input::Input;
 
 pub const VERSION: u32 = 1;
 
 /// Far above a line with a scale for each of a million channels.
-const MAX_LINE_BYTES: usize = 32 << 20;
+const MAX_LINE_BYTES: u64 = 32 << 20;
 
 /// The first line.
 #[derive(Deserialize, Serialize)]
@@ -46,48 +46,68 @@ struct OtherLine {
 
 /// A dump's locator is the offset of its line.
 pub struct Index {
-    text: Bytes<'static>,
+    /// Where its last whole line ends.
+    pub end: u64,
     /// The hash of each committed file's name with its dump's number, sorted. An unknown dump has `usize::MAX`.
     files: Vec<(u64, usize)>,
 }
 
 impl Index {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::read(files::read(path)?, "the index", &mut Catalog::new(Format::Tree, Ending::Unclosed))
+        Self::read(Input::open(path)?.at(0), "the index", &mut Catalog::new(Format::Tree, Ending::Unclosed))
     }
 
     /// Fills `catalog`. Damage costs only its line, and is reported under `name`.
-    pub(super) fn read(text: Bytes<'static>, name: &str, catalog: &mut Catalog) -> Result<Self> {
-        let (mut files, mut start) = (Vec::new(), 0);
-        for (number, end) in (1u64..).zip(memchr::memchr_iter(b'\n', &text)) {
-            let line = &text[start..end];
-            if line.len() > MAX_LINE_BYTES {
+    pub(super) fn read(text: impl Read, name: &str, catalog: &mut Catalog) -> Result<Self> {
+        let (mut text, mut line) = (BufReader::with_capacity(64 << 10, text), Vec::new());
+        let (mut files, mut end) = (Vec::new(), 0);
+        for number in 1u64.. {
+            let Some(length) = next_line(&mut text, &mut line)? else { break };
+            if length > MAX_LINE_BYTES {
                 catalog.problems.add(format_args!("{name}, line {number}"), "it is over the limit of 32 MiB");
             } else if number == 1 {
-                read_start(line, name, catalog)?;
-            } else if let Err(error) = read_line(line, start, catalog, &mut files) {
+                read_start(&line, name, catalog)?;
+            } else if let Err(error) = read_line(line.trim_ascii_end(), end, catalog, &mut files) {
                 catalog.problems.add(format_args!("{name}, line {number}"), error);
             }
-            start = end + 1;
+            end += length;
         }
-        if start < text.len() || text.is_empty() {
+        if !line.is_empty() || end == 0 {
             catalog.problems.add(name, "its last line is torn");
         }
         files.sort_unstable();
         for pair in files.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
             catalog.dumps.get_mut(pair[0].1).into_iter().for_each(|dump| dump.stored = Stored::Replaced);
         }
-        Ok(Self { text, files })
+        Ok(Self { end, files })
     }
 
-    pub fn line(&self, dump: &Dump) -> Result<DumpLine<'_>> {
-        let rest = &self.text[dump.locator as usize..];
-        Ok(serde_json::from_slice(&rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())])?)
+    /// How many dumps took the file of an earlier one.
+    pub fn replaced_count(&self) -> usize {
+        self.files.windows(2).filter(|pair| pair[0].0 == pair[1].0).count()
     }
 
     pub fn commits(&self, file: &str) -> bool {
         self.files.binary_search_by_key(&xxh3_64(file.as_bytes()), |file| file.0).is_ok()
     }
+}
+
+/// Reads a line, of which `line` gets no more than the limit, and gives its length. `None` if it has no end.
+pub(super) fn next_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<u64>> {
+    let mut length = 0;
+    loop {
+        line.clear();
+        let read = text.take(MAX_LINE_BYTES).read_until(b'\n', line)? as u64;
+        length += read;
+        if line.ends_with(b"\n") || read < MAX_LINE_BYTES {
+            return Ok(line.ends_with(b"\n").then_some(length));
+        }
+    }
+}
+
+/// The dump's line that `text` starts with.
+pub(super) fn dump_line(text: &[u8]) -> Result<DumpLine<'_>> {
+    Ok(serde_json::from_slice(&text[..memchr::memchr(b'\n', text).unwrap_or(text.len())])?)
 }
 
 pub(super) fn identity(first_bytes: &[u8]) -> Option<Identity> {
@@ -108,7 +128,7 @@ fn read_start(line: &[u8], name: &str, catalog: &mut Catalog) -> Result<()> {
     Ok(())
 }
 
-fn read_line(line: &[u8], offset: usize, catalog: &mut Catalog, files: &mut Vec<(u64, usize)>) -> Result<()> {
+fn read_line(line: &[u8], offset: u64, catalog: &mut Catalog, files: &mut Vec<(u64, usize)>) -> Result<()> {
     if line.trim_ascii().is_empty() {
         return Ok(());
     }
@@ -122,7 +142,8 @@ fn read_line(line: &[u8], offset: usize, catalog: &mut Catalog, files: &mut Vec<
             let (kind, form) = known?;
             let stored = if dump.file.is_some() { Stored::Data } else { Stored::Summary };
             catalog.bytes = catalog.bytes.saturating_add(dump.bytes.unwrap_or(0));
-            catalog.add(kind, dump.position(), &dump.dump, form, stored, offset as u64);
+            catalog.note_size(dump.bytes.unwrap_or(0));
+            catalog.add(kind, dump.position(), &dump.dump, form, stored, offset);
         }
         Err(error) => match serde_json::from_slice(line).map_err(damaged)? {
             OtherLine { dump: Some(_), .. } => return Err(damaged(error)),

@@ -1,13 +1,13 @@
 //! From the path that a user gives to a run and its format.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::catalog::{Format, Identity};
-use super::{INDEX, RECORDING, TAIL, files, index, recording, safetensors};
+use super::input::{Input, explain};
+use super::{INDEX, RECORDING, TAIL, index, recording, safetensors};
 use crate::words::counted;
 
 impl Identity {
@@ -28,8 +28,8 @@ pub struct Location {
 }
 
 pub fn locate(path: &Path) -> Result<Location> {
-    if !path.metadata().map_err(files::explain)?.is_dir() {
-        let is_safetensors = safetensors::looks_like_one(&first_bytes(path)?);
+    if !path.metadata().map_err(explain)?.is_dir() {
+        let is_safetensors = safetensors::looks_like_one(&Input::open(path)?.first_bytes()?);
         let format = if is_safetensors { Format::Safetensors } else { Format::Recording };
         let path = if path.ends_with(TAIL) { path.with_extension("") } else { path.to_owned() };
         return Ok(Location { format, path });
@@ -60,7 +60,7 @@ pub fn locate(path: &Path) -> Result<Location> {
 fn in_folder(folder: &Path) -> Result<Option<Location>> {
     let has = |name: &str| {
         folder.join(name).metadata().map(|_| true).or_else(|error| match error.kind() {
-            std::io::ErrorKind::PermissionDenied => Err(files::explain(error)),
+            std::io::ErrorKind::PermissionDenied => Err(explain(error)),
             _ => Ok(false),
         })
     };
@@ -83,12 +83,6 @@ fn runs_under(folder: &Path) -> Vec<Location> {
 impl Location {
     fn started_ms(&self) -> Option<u64> {
         let file = if self.format == Format::Recording { self.path.clone() } else { self.path.join(INDEX) };
-        Identity::from_first_bytes(self.format, &first_bytes(&file).ok()?).started_ms
+        Identity::from_first_bytes(self.format, &Input::open(&file).ok()?.first_bytes().ok()?).started_ms
     }
-}
-
-fn first_bytes(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    files::open(path)?.0.take(4096).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

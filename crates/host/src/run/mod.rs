@@ -4,6 +4,8 @@
 //! [`Run::describe`] or [`Run::load`] asks for it. A run is `Sync`, and all of its text is untrusted.
 
 mod address;
+mod bytes;
+mod cache;
 mod catalog;
 mod described;
 mod description;
@@ -12,50 +14,50 @@ mod fields;
 mod files;
 pub(crate) mod index;
 pub(crate) mod index_line;
+mod input;
 mod locate;
 mod npy;
+mod npz;
 mod numbers;
 mod plain;
 mod recording;
 pub(crate) mod safetensors;
-mod scan;
-mod screen;
 pub mod select;
 mod sequence;
+mod source;
+mod token_list;
+mod tokens;
 pub mod toml_file;
 mod tree;
 pub mod values;
 mod workers;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, bail};
 pub(crate) use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
 
 pub use address::Place;
+pub use bytes::Bytes;
+pub use cache::CacheReader;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored, Unread};
 use described::Described;
-pub use details::{Bytes, Context, Details, Loaded};
+pub use details::{Context, Details, Loaded};
 pub use fields::DumpFields;
-pub(crate) use files::{read as read_file, stays_inside};
+pub(crate) use files::stays_inside;
+use input::Changed;
 use locate::Location;
-pub(crate) use screen::has_finite_scales;
+pub use recording::Window;
+pub(crate) use recording::{has_finite_scales, whole_length};
+pub(crate) use sequence::without_repeats;
+use source::Source;
+use tokens::TokenTexts;
 pub(crate) use tree::{DROPS, INDEX};
 pub(crate) use workers::BATCH;
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";
-
-/// What a format has to do, once it has filled a [`Catalog`].
-trait Source: Send + Sync {
-    fn describe(&self, dump: &Dump) -> Result<Details>;
-    fn load(&self, dump: &Dump) -> Result<Loaded<'_>>;
-
-    /// Adds the files that the writer began and never committed.
-    fn find_uncommitted(&self, _: &mut Problems) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// An open run, in any format.
 pub struct Run {
@@ -63,6 +65,9 @@ pub struct Run {
     catalog: Catalog,
     source: Box<dyn Source>,
     described: Described,
+    token_texts: TokenTexts,
+    /// What the first read said that found a file changed.
+    change: OnceLock<String>,
 }
 
 impl Run {
@@ -82,9 +87,10 @@ impl Run {
             Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
             None => Vec::new(),
         };
-        let (catalog, source) =
+        let (mut catalog, source) =
             open_source(path, screens).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut run = Self { path: path.to_owned(), catalog, source, described: Described::new(rules) };
+        let (token_texts, described) = (TokenTexts::find(&mut catalog, &*source), Described::new(rules));
+        let mut run = Self { path: path.to_owned(), catalog, source, described, token_texts, change: OnceLock::new() };
         Described::count_tokens(&mut run);
         Ok(run)
     }
@@ -116,17 +122,20 @@ impl Run {
 
     /// The dump's form, `TensorInfo`, context and stored summary, without its data.
     pub fn describe(&self, dump: &Dump) -> Result<Details> {
+        if self.token_texts.holds(dump) {
+            return self.load(dump).map(|loaded| loaded.details().clone());
+        }
         let details = self.source.describe(dump).and_then(|raw| match self.described.rule(dump, self.name(dump)) {
             Some(rule) => self.described.apply(rule, dump, &raw),
             None => Ok(raw),
         });
-        details.with_context(|| self.address(dump))
+        self.about(dump, details)
     }
 
     /// The dump with its data, dense and little-endian. Fails if that is damaged, or is not [`Stored::Data`].
     pub fn load(&self, dump: &Dump) -> Result<Loaded<'_>> {
         match dump.stored {
-            Stored::Data => self.load_data(dump).with_context(|| self.address(dump)),
+            Stored::Data => self.about(dump, self.load_data(dump)),
             Stored::Summary => bail!("{}: only a summary was stored; run again with `--data full`", self.address(dump)),
             Stored::Replaced => {
                 bail!("{}: a later dump replaced its file; `--format recording` keeps both", self.address(dump))
@@ -136,9 +145,26 @@ impl Run {
 
     fn load_data(&self, dump: &Dump) -> Result<Loaded<'_>> {
         let raw = self.source.load(dump)?;
+        if self.token_texts.holds(dump) {
+            return self.token_texts.require_readable(dump, self.name(dump)).and_then(|()| tokens::load(&raw));
+        }
         let Some(rule) = self.described.rule(dump, self.name(dump)) else { return Ok(raw) };
         let details = self.described.apply(rule, dump, raw.details())?;
         raw.described_as(details)
+    }
+
+    /// Names the dump in an error, and remembers one that says that the run has changed.
+    fn about<T>(&self, dump: &Dump, result: Result<T>) -> Result<T> {
+        if let Some(change) = result.as_ref().err().and_then(|error| error.downcast_ref::<Changed>()) {
+            self.change.get_or_init(|| format!("{}: {}: {change}", self.path.display(), self.address(dump)));
+        }
+        result.with_context(|| self.address(dump))
+    }
+
+    /// Fails if any read found a file overwritten, cut or replaced since opening. Work that passes over the dumps that
+    /// it cannot read ends with this, since what it did read may be of two runs.
+    pub fn require_unchanged(&self) -> Result<()> {
+        self.change.get().map_or(Ok(()), |change| bail!("{change}"))
     }
 
     /// Fails if the description does not fit one of `dumps`, which would otherwise pass for damage.

@@ -3,10 +3,13 @@
 //! `npyz` 0.9 does not serve: its parser's time doubles with each nested bracket, so that a damaged header of 105 bytes
 //! took 2 s, and it refuses the `3L` that Python 2 wrote.
 
+use std::io::Read;
+
 use anyhow::{Context, Result, bail, ensure};
 use llmdump::{DType, Form, TensorInfo};
 
-use super::details::{Bytes, Details, Loaded};
+use super::bytes::Bytes;
+use super::details::{Details, Loaded};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -14,29 +17,32 @@ pub struct Header {
     pub info: TensorInfo<'static>,
     big_endian: bool,
     fortran_order: bool,
-    pub data_start: usize,
 }
 
 impl Header {
-    /// Reads the header, and checks that `file` has the length that it implies.
-    pub fn parse(file: &[u8]) -> Result<Self> {
+    /// Reads up to the data, and checks that the file's `length` is the one that the header implies.
+    pub fn read(file: impl Read, length: u64) -> Result<Self> {
         const CUT: &str = "the .npy header is cut short";
-        let (length, rest) = match file.strip_prefix(MAGIC).context("it is not a .npy file")? {
-            [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-            [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        let (mut file, mut start) = (file.take(length), Vec::with_capacity(10));
+        file.by_ref().take(10).read_to_end(&mut start)?;
+        let mut high = [0; 2];
+        let text_length = match *start.strip_prefix(MAGIC).context("it is not a .npy file")? {
+            [1, _, a, b] => u32::from_le_bytes([a, b, 0, 0]),
+            [2 | 3, _, a, b] if file.read_exact(&mut high).is_ok() => u32::from_le_bytes([a, b, high[0], high[1]]),
             [version @ 4..=255, ..] => bail!(".npy version {version} is newer than this tool"),
             _ => bail!(CUT),
         };
-        let (dictionary, data) = rest.split_at_checked(length as usize).context(CUT)?;
-        let dictionary = str::from_utf8(dictionary).context("the .npy header is not text")?;
+        let held = file.limit().checked_sub(text_length.into()).context(CUT)?;
+        let dictionary = Bytes::read(file, text_length.into())?;
+        let dictionary = str::from_utf8(&dictionary).context("the .npy header is not text")?;
 
         let (dtype, big_endian) = dtype(field(dictionary, "descr")?)?;
         let shape = shape(field(dictionary, "shape")?).context("the .npy header's shape is not a tuple of sizes")?;
         let info = TensorInfo::new(dtype, &shape)?;
         let needed = info.byte_len().unwrap_or(0);
-        ensure!(needed == data.len(), "{dtype} {shape:?} takes {needed} bytes, but the file holds {}", data.len());
+        ensure!(needed as u64 == held, "{dtype} {shape:?} takes {needed} bytes, but the file holds {held}");
         let fortran_order = field(dictionary, "fortran_order")?.starts_with("True");
-        Ok(Self { info, big_endian, fortran_order, data_start: file.len() - data.len() })
+        Ok(Self { info, big_endian, fortran_order })
     }
 
     /// Whether the data is as the library stores it.
@@ -69,13 +75,13 @@ fn dtype(text: &str) -> Result<(DType, bool)> {
     Ok((dtype, descr.starts_with('>')))
 }
 
-pub(super) fn load(file: Bytes<'static>) -> Result<Loaded<'static>> {
-    let header = Header::parse(&file)?;
+pub(super) fn load(mut file: impl Read, length: u64) -> Result<Loaded<'static>> {
+    let header = Header::read(&mut file, length)?;
+    let data = Bytes::read(file, header.info.byte_len().unwrap_or(0) as u64)?;
     let details = Details::new(Form::Tensor, header.info);
     if header.is_native() || header.info.elements() == 0 {
-        return Loaded::new(details, file, header.data_start);
+        return Loaded::new(details, data);
     }
-    let data = &file[header.data_start..];
     let (shape, width) = (header.info.shape(), data.len() / header.info.elements());
     let converted = Bytes::build(data.len(), |out| {
         for (index, element) in out.chunks_exact_mut(width).enumerate() {
@@ -87,7 +93,7 @@ pub(super) fn load(file: Bytes<'static>) -> Result<Loaded<'static>> {
         }
         Ok(())
     })?;
-    Loaded::new(details, converted, 0)
+    Loaded::new(details, converted)
 }
 
 /// Where column-major order keeps the element that is `index`th in row-major order.

@@ -32,8 +32,14 @@ impl Run {
     }
 
     /// The dumps of the chosen sequence in the order made. Of those with the same place and name, only the last.
+    /// Fails if a list of its tokens cannot be read, since nothing could then be compared by position.
     pub fn sequence(&self, wanted: Option<u32>) -> Result<Vec<&Dump>> {
-        self.sequence_with_repeats(wanted).map(without_repeats)
+        let dumps = self.sequence_with_repeats(wanted).map(without_repeats)?;
+        for dump in dumps.iter().filter(|dump| self.token_texts.holds(dump)) {
+            let file = self.path().join(self.address(dump)).display().to_string();
+            self.token_texts.require_readable(dump, &file)?;
+        }
+        Ok(dumps)
     }
 
     /// As [`Run::sequence`], with every dump of a place and name.
@@ -44,7 +50,7 @@ impl Run {
 }
 
 /// `dumps` point into one slice, in its order, so their addresses say which came later.
-fn without_repeats(mut dumps: Vec<&Dump>) -> Vec<&Dump> {
+pub(crate) fn without_repeats(mut dumps: Vec<&Dump>) -> Vec<&Dump> {
     let address = |dump: &Dump| std::ptr::from_ref(dump).addr();
     dumps.reverse();
     dumps.sort_by_key(|dump| dump.slot());

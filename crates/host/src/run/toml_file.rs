@@ -9,14 +9,14 @@ use llmdump::__private::to_utf8;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::files;
+use super::input::explain;
 
 const MAX_BYTES: u64 = 4 << 20;
 
 /// The file may be UTF-8, or UTF-16 with a byte order mark.
 pub fn read(path: &Path) -> Result<Table> {
     let mut bytes = Vec::new();
-    File::open(path).map_err(files::explain)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    File::open(path).map_err(explain)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 4 MiB");
     let text = String::from_utf8_lossy(&to_utf8(&bytes)).into_owned();
     text.parse::<Table>().map_err(|error| {

@@ -33,7 +33,7 @@ impl<'a> Values<'a> {
             });
             return Ok(Self { info, bytes: widened? });
         }
-        Ok(Self { info, bytes: Bytes::Borrowed(bytes) })
+        Ok(Self { info, bytes: bytes.into() })
     }
 
     /// The dtype and shape that [`Values::of`] gives.

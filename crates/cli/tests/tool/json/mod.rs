@@ -59,6 +59,7 @@ fn reading(session: &mut Session) {
 
     desk.write("plain/prompt/fine.txt", "Hello");
     desk.write("plain/prompt/torn.npy", "not an array");
+    desk.write("plain/prompt/pickled.pt", "");
     sample(&desk.path("torn"), "tree").close().unwrap();
     desk.write("torn/meta/index.jsonl", fs::read_to_string(desk.path("torn/meta/index.jsonl")).unwrap() + "{");
 
@@ -68,6 +69,7 @@ fn reading(session: &mut Session) {
     let plain = session.run("ls plain -l", 0);
     assert_eq!([&plain["format"], &plain["ending"]], ["plain_tree", "unknown"]);
     session.run("verify torn", 1);
+    session.run("verify plain", 1);
     for dump in [
         "run text",
         "run flags",

@@ -1,15 +1,16 @@
 //! Reads a series by position, whichever dumps hold it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use llmdump::{DType, Tensor};
 
 use super::grid;
 use super::key::{Key, Role};
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
-use crate::run::{Dump, Loaded};
+use crate::run::{CacheReader, Dump, Loaded, Window};
 
 /// How to put each head of a row into the reference's order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +85,10 @@ pub struct Cursor<'a> {
     track: Track<'a>,
     /// By their first position, without those that a later step went back over.
     by_first: BTreeMap<u64, &'a Piece<'a>>,
-    open: Option<(&'a Piece<'a>, Loaded<'a>)>,
+    open: Option<(&'a Piece<'a>, Result<Loaded<'a>>)>,
+    cache: CacheReader<'a>,
+    /// The piece that `cache` has open.
+    followed: Option<&'a Piece<'a>>,
 }
 
 impl<'a> Cursor<'a> {
@@ -94,7 +98,7 @@ impl<'a> Cursor<'a> {
             by_first.split_off(&piece.first);
             by_first.insert(piece.first, piece);
         }
-        Self { track, by_first, open: None }
+        Self { track, by_first, open: None, cache: CacheReader::new(track.side.run), followed: None }
     }
 
     /// The piece of the same step, positions and tokens as `like`, and if possible of its form.
@@ -122,24 +126,43 @@ impl<'a> Cursor<'a> {
         self.twin(like).or_else(|| self.covering(position))
     }
 
-    fn tensor(&mut self, piece: &'a Piece<'a>) -> Result<Tensor<'_>> {
+    /// Moves on to a cache's next dump, and gives the positions that may differ from the last. `None` if any may.
+    pub fn follow(&mut self, piece: &'a Piece<'a>) -> Option<&[Range<u64>]> {
+        let [outer, length, skip] = [piece.outer, piece.length, piece.skip].map(|size| size as usize);
+        let window = Window { outer, length, skip, positions: piece.first..piece.end() };
+        // Any error shows when a row is read.
+        self.followed = self.cache.open(piece.dump, window).unwrap_or(false).then_some(piece);
+        self.followed.map(|_| self.cache.changed())
+    }
+
+    /// A tensor that holds the row of `position`, and where each part of that starts.
+    fn tensor(
+        &mut self,
+        piece: &'a Piece<'a>,
+        position: u64,
+    ) -> Result<(Tensor<'_>, impl Iterator<Item = usize> + use<>)> {
+        if self.followed.is_some_and(|followed| std::ptr::eq(followed, piece)) {
+            let alone = Piece { first: position, skip: 0, length: 1, ..*piece };
+            return Ok((self.cache.row(position)?, alone.row_starts(position)));
+        }
         // The last one goes first: it may be a cache that was rebuilt on the heap.
         let kept = self.open.take().filter(|open| std::ptr::eq(open.0, piece));
         let open = match kept {
             Some(open) => open,
-            None => (piece, self.track.side.run.load(piece.dump)?),
+            None => (piece, self.track.side.run.load(piece.dump)),
         };
-        Ok(self.open.insert(open).1.tensor())
+        let loaded = self.open.insert(open).1.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        Ok((loaded.tensor(), piece.row_starts(position)))
     }
 
     pub fn read(&mut self, piece: &'a Piece<'a>, position: u64, row: &mut Row) -> Result<()> {
         let is_on_grid =
             self.track.side.hides_integers && matches!(self.track.series.key.role(), Role::Embeddings | Role::Layer);
-        let tensor = self.tensor(piece)?;
+        let (tensor, starts) = self.tensor(piece, position)?;
         row.is_narrowed =
             matches!(tensor.info().dtype(), DType::F64 | DType::I64 | DType::U64 | DType::I32 | DType::U32);
         row.values.resize(piece.width(), 0.0);
-        for (start, part) in piece.row_starts(position).zip(row.values.chunks_exact_mut(piece.inner as usize)) {
+        for (start, part) in starts.zip(row.values.chunks_exact_mut(piece.inner as usize)) {
             tensor.dequantize_into(start, part)?;
         }
         row.relative_rounding = relative_rounding(tensor.info().dtype(), &row.values);
@@ -170,8 +193,8 @@ impl<'a> Cursor<'a> {
         if !row.is_narrowed {
             return Ok(row.values.iter().copied().map(f64::from).collect());
         }
-        let tensor = self.tensor(piece)?;
-        let indices = piece.row_starts(position).flat_map(|start| start..start + piece.inner as usize);
+        let (tensor, starts) = self.tensor(piece, position)?;
+        let indices = starts.flat_map(|start| start..start + piece.inner as usize);
         let mut values: Vec<f64> = indices.map(|index| tensor.dequantized(index).unwrap_or(f64::NAN)).collect();
         if let Some(reorder) = self.track.reorder {
             reorder.apply(&mut values);

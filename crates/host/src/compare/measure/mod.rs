@@ -1,5 +1,6 @@
 //! Reads one pair of series token by token, and says how far apart they are. It judges nothing.
 
+mod changes;
 mod figures;
 mod gap;
 mod logits;

@@ -1,8 +1,11 @@
 //! Reads one pair of series, token by token.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use llmdump::Kind;
 
+use super::changes::Changes;
 use super::figures::{Cell, Measured, Totals, Typical, View};
 use super::gap::Meter;
 use super::logits::Choice;
@@ -36,6 +39,7 @@ struct Pass<'a> {
     readers: Readers<'a>,
     measured: Measured<'a>,
     repeats: Repeats,
+    changes: Changes,
     /// The index, error and values of the worst cell so far.
     worst: (usize, f32, Vec<f32>, Vec<f32>),
 }
@@ -62,7 +66,15 @@ pub fn measure<'a>(alignment: &'a Alignment<'a>, pair: &'a Pair<'a>, progress: &
         unused_rows: 0,
     };
     let readers = Readers::new(alignment, pair);
-    let mut pass = Pass { alignment, pair, readers, measured, repeats: Repeats::default(), worst: Default::default() };
+    let mut pass = Pass {
+        alignment,
+        pair,
+        readers,
+        measured,
+        repeats: Repeats::default(),
+        changes: Changes::default(),
+        worst: Default::default(),
+    };
     for piece in &run.series.pieces {
         if let Err(error) = pass.compare_piece(piece) {
             pass.measured.damage.get_or_insert_with(|| format!("{error:#}"));
@@ -121,6 +133,9 @@ impl<'a> Pass<'a> {
                 end = end.min(span.end());
             }
         }
+        if self.pair.role == Role::Cache {
+            return self.compare_cache(piece, piece.first..end.max(piece.first), span.redone_from);
+        }
         let mut totals = Totals { step: piece.dump.step, ..Totals::default() };
         for position in piece.first..end {
             if !self.readers.read(piece, position)? {
@@ -133,6 +148,29 @@ impl<'a> Pass<'a> {
         }
         self.measured.totals.extend((totals.tokens > 0).then_some(totals));
         Ok(())
+    }
+
+    fn compare_cache(&mut self, piece: &'a Piece<'a>, positions: Range<u64>, redone_from: u64) -> Result<()> {
+        let stale = self.changes.advance(&mut self.readers, piece, positions.clone(), redone_from);
+        let mut unreadable = Ok(());
+        for position in if self.repeats.is_full() { stale } else { vec![positions.clone()] }.into_iter().flatten() {
+            let mut totals = Totals::default();
+            match self.readers.read(piece, position) {
+                Ok(true) if self.readers.fit_widths(Role::Cache) => {
+                    unreadable = unreadable.and(self.compare_row(piece, position, &mut totals));
+                }
+                Ok(true) => {
+                    self.changes.forget();
+                    return self.note_misfit(piece, position);
+                }
+                read => unreadable = unreadable.and(read.map(drop)),
+            }
+            self.changes.set(position, totals);
+        }
+        let totals = Totals { step: piece.dump.step, ..self.changes.sum(positions.clone()) };
+        self.measured.missing_rows += positions.end - positions.start - u64::from(totals.tokens);
+        self.measured.totals.extend((totals.tokens > 0).then_some(totals));
+        unreadable
     }
 
     fn note_misfit(&mut self, piece: &Piece<'_>, position: u64) -> Result<()> {

@@ -15,6 +15,11 @@ pub struct Repeats {
 }
 
 impl Repeats {
+    /// Whether no more repeats will be kept, so that none needs to be measured.
+    pub fn is_full(&self) -> bool {
+        self.count >= MAX_KEPT
+    }
+
     /// Whether to keep `cell`. One that is new, or has changed, always is.
     pub fn admits(&mut self, cell: &Cell) -> bool {
         let direct = cell.baseline.map_or(f32::NAN, |(_, direct)| direct.error).to_bits();

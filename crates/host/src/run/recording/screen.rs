@@ -2,13 +2,12 @@
 
 use llmdump::store::Entry;
 use llmdump::{DType, Form, TensorInfo};
-use rayon::prelude::*;
 
-/// From this length on, one tensor is worth sharing among threads.
-const SHARED_BYTES: usize = 1 << 20;
+/// Says whether whole elements are all finite.
+pub type Test<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 
 /// `true` only if the dump is numbers, with no NaN or +inf among them.
-pub fn is_finite<'a>(entry: &Entry<'_>, data: impl FnOnce() -> Option<&'a [u8]>) -> bool {
+pub fn is_finite(entry: &Entry<'_>, data_passes: impl FnOnce(Test<'_>) -> bool) -> bool {
     let dtype = entry.info.dtype();
     if entry.form == Form::Bytes || !dtype.is_decodable() || !has_finite_scales(&entry.info) {
         return false;
@@ -16,10 +15,7 @@ pub fn is_finite<'a>(entry: &Entry<'_>, data: impl FnOnce() -> Option<&'a [u8]>)
     if let Some(summary) = &entry.summary {
         return summary.nans == 0 && summary.positive_infinities == 0;
     }
-    data().is_some_and(|bytes| match bytes.len() {
-        ..SHARED_BYTES => all_finite(dtype, bytes),
-        _ => bytes.par_chunks(SHARED_BYTES / 4).all(|piece| all_finite(dtype, piece)),
-    })
+    !matches!(dtype, DType::Ggml(_)) && data_passes(&|bytes| all_finite(dtype, bytes))
 }
 
 /// A scale that is NaN or infinite makes real values so, whatever is stored.
@@ -27,7 +23,7 @@ pub fn has_finite_scales(info: &TensorInfo<'_>) -> bool {
     info.quantization().is_none_or(|scales| (0..scales.channels()).all(|channel| scales.get(channel).0.is_finite()))
 }
 
-/// Whether no element has every bit of its exponent set. `false` for the floats that have no such quick test.
+/// Whether no element has every bit of its exponent set.
 fn all_finite(dtype: DType, bytes: &[u8]) -> bool {
     // The exponents' bits within eight bytes.
     let exponents: u64 = match dtype {
@@ -37,7 +33,6 @@ fn all_finite(dtype: DType, bytes: &[u8]) -> bool {
         DType::BF16 => 0x7f80_7f80_7f80_7f80,
         DType::F8E5M2 => 0x7c7c_7c7c_7c7c_7c7c,
         DType::F8E4M3 => 0x7f7f_7f7f_7f7f_7f7f,
-        DType::Ggml(_) => return false,
         _ => return true,
     };
     // Adding one to a full exponent carries into the sign's place. With no branch, this becomes vector code.
