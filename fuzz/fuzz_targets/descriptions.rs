@@ -6,18 +6,17 @@ use libfuzzer_sys::fuzz_target;
 use llmdump::model::Metadata;
 use llmdump::{DType, Scalar, TensorInfo};
 use llmdump_fuzz::folder::Folder;
-use llmdump_fuzz::mapping::Mapping;
-use llmdump_fuzz::run::Bytes;
 use llmdump_fuzz::script::noise;
-use llmdump_fuzz::slice::Slice;
-use llmdump_fuzz::values::Values;
 use llmdump_fuzz::{reading, split};
+use llmdump_host::compare::Mapping;
+use llmdump_host::inspect::Slice;
+use llmdump_host::run::values::Values;
 
 fuzz_target!(|input: &[u8]| {
     if let Some(slice) = input.strip_prefix(b"slice ") {
         check_slice(&String::from_utf8_lossy(slice));
     } else if let Some(mapping) = input.strip_prefix(b"mapping ") {
-        _ = Mapping::read(&Folder::default().write("mapping.toml", mapping)).map(|mapping| mapping.ignores("output"));
+        _ = Mapping::read(&Folder::default().write("mapping.toml", mapping));
     } else if let Some(metadata) = input.strip_prefix(b"metadata ") {
         let metadata = Metadata::read(Folder::default().write("model.meta", metadata));
         _ = metadata.map(|metadata| (metadata.device(), metadata.inputs()));
@@ -52,7 +51,7 @@ fn check_slice(text: &str) {
     for shape in [&[][..], &[7], &[3, 0, 2], &[2, 5, 1, 4]] {
         let Ok(slice) = Slice::parse(text, shape) else { continue };
         let info = TensorInfo::new(DType::U8, shape).unwrap();
-        let values = Values { info, bytes: Bytes::Owned((0..info.elements() as u8).collect()) };
+        let values = Values { info, bytes: Vec::from_iter(0..info.elements() as u8).into() };
         let view = slice.view(&values).unwrap();
         for position in 0..view.info().elements() {
             let index = slice.locate(position).iter().zip(shape).fold(0, |index, (along, size)| index * size + along);

@@ -5,12 +5,11 @@
 use std::fs;
 
 use libfuzzer_sys::fuzz_target;
-use llmdump::{DType, Kind, Tensor, Value};
+use llmdump::{DType, Form, Kind, Tensor, Value};
 use llmdump_fuzz::folder::Folder;
-use llmdump_fuzz::run::safetensors::{DROPS_KEY, INDEX_KEY};
-use llmdump_fuzz::run::{DROPS, INDEX, npy, stays_inside};
 use llmdump_fuzz::script::{self, Script, noise};
 use llmdump_fuzz::{join, reading, seed, split};
+use llmdump_host::export::{Format, Request, export};
 use serde_json::json;
 
 const AS_CALLS: u8 = b'c';
@@ -18,6 +17,10 @@ const TREE: u8 = b't';
 const BEFORE_ANOTHER_RUN: u8 = b'n';
 const PLAIN_TREE: u8 = b'p';
 const SAFETENSORS: u8 = b's';
+
+// As in docs/formats.md.
+const INDEX: &str = "meta/index.jsonl";
+const DROPS: &str = "meta/drops.json";
 
 /// The files that the parts of a tree's input go to.
 const FILES: [&str; 5] = [INDEX, DROPS, "inference/0/x.npy", "inference/0/x.txt", "inference/0/x.bin"];
@@ -45,16 +48,23 @@ fn read_tree(mode: u8, files: &[u8]) {
 /// One file, after its name.
 fn read_plain_tree(input: &[u8]) {
     let [name, content] = split(input);
-    let Some(name) = str::from_utf8(name).ok().filter(|name| name.len() < 200 && stays_inside(name)) else { return };
+    let is_plain = |name: &&str| !name.contains('\0') && name.split('/').all(|part| !matches!(part, "" | "." | ".."));
+    let Some(name) = str::from_utf8(name).ok().filter(|name| name.len() < 200).filter(is_plain) else { return };
     let folder = Folder::default();
     folder.write(&format!("inference/{name}"), content);
     let run = reading::open(folder.path()).unwrap();
     reading::check(&run);
-    for loaded in run.dumps().iter().filter_map(|dump| run.load(dump).ok()) {
-        let info = loaded.details().info();
-        let exported = [&npy::header(info.dtype().numpy().unwrap(), info.shape()), loaded.bytes()].concat();
-        assert_eq!(npy::Header::parse(&exported).unwrap().info, info);
-    }
+    let [dump] = run.dumps() else { return };
+    let Some(loaded) = run.load(dump).ok().filter(|_| dump.form == Form::Tensor) else { return };
+    let out = folder.path().join("copy/prompt/x.npy");
+    export(
+        &run,
+        &Request { sequence: None, filter: Default::default(), dump: None, format: Format::Npy, out, raw: false },
+    )
+    .unwrap();
+    let copy = reading::open(&folder.path().join("copy")).unwrap();
+    let copied = copy.load(&copy.dumps()[0]).unwrap();
+    assert_eq!((copied.details().info(), copied.bytes()), (loaded.details().info(), loaded.bytes()));
 }
 
 /// The header's length comes first in the file, and is kept right unless the input says otherwise.
@@ -76,8 +86,8 @@ fn seeds() -> Vec<Vec<u8>> {
         add(if number == 0 { BEFORE_ANOTHER_RUN } else { TREE }, &[&index, &drops, &npy, &text, &raw]);
         add(PLAIN_TREE, &[b"0/chunk_1/cache_outputs/x.npy", &npy]);
         add(PLAIN_TREE, &[b"0/response/x.txt", &text]);
-        let metadata = json!({INDEX_KEY: String::from_utf8(index).unwrap(), DROPS_KEY: r#"{"io":1}"#});
-        let header = json!({"__metadata__": metadata, FILES[4]: {"data_offsets": [0, raw.len()]}});
+        let metadata = json!({"llmdump.index": String::from_utf8(index).unwrap(), "llmdump.drops": r#"{"io":1}"#});
+        let header = json!({"__metadata__": metadata, FILES[4]: {"dtype": "U8", "shape": [raw.len()], "data_offsets": [0, raw.len()]}});
         add(SAFETENSORS, &[header.to_string().as_bytes(), &raw]);
     }
     for number in 0..30 {
@@ -95,7 +105,7 @@ fn small_tree(dtype: DType) -> [Vec<u8>; 5] {
     let (dumper, tensor) = (folder.dumper("tree"), Tensor::from_bytes(dtype, &data, &[2, 4]).unwrap());
     dumper.dump(Kind::Inputs, "x", Value::bytes(&data)).unwrap();
     dumper.dump(Kind::Inputs, "x", tensor).unwrap();
-    dumper.dump(Kind::Inputs, "x", Value::with_form(llmdump::Form::List, tensor)).unwrap();
+    dumper.dump(Kind::Inputs, "x", Value::with_form(Form::List, tensor)).unwrap();
     dumper.close().unwrap();
     let mut files = FILES.map(|name| fs::read(folder.path().join(name)).unwrap_or_default());
     files[1] = files[1].trim_ascii().to_vec();

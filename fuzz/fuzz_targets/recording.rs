@@ -3,9 +3,8 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use llmdump::store::recording::Reader;
+use llmdump::store::recording::{FILE_NAME as RECORDING, Reader, TAIL_NAME as TAIL};
 use llmdump_fuzz::folder::Folder;
-use llmdump_fuzz::run::{RECORDING, TAIL};
 use llmdump_fuzz::script::{self, Script, noise};
 use llmdump_fuzz::{reading, seed};
 use xxhash_rust::xxh3::xxh3_64;

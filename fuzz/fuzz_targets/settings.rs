@@ -6,7 +6,8 @@ use libfuzzer_sys::fuzz_target;
 use llmdump::__private::{Names, Ranges, read_properties};
 use llmdump::settings::Key;
 use llmdump_fuzz::folder::Folder;
-use llmdump_fuzz::{settings_file, split};
+use llmdump_fuzz::split;
+use llmdump_host::device::{Changes, Settings};
 
 fuzz_target!(|input: &[u8]| {
     let [file, value, name] = split(input);
@@ -86,11 +87,11 @@ fn check_ranges(list: &str, number: u64) {
 /// `llmdump set` changes the one setting and no other, or fails and changes nothing.
 fn check_edit(file: &[u8], key: Key, value: &str) {
     let folder = Folder::default();
-    let path = folder.write("settings", file);
-    let mut expected = settings_file::read(&path).unwrap();
-    if settings_file::write(&path, &vec![(key, value.into())]).is_err() {
+    let settings = Settings::in_file(folder.write("settings", file));
+    let mut expected = settings.read().unwrap();
+    if Changes::new(vec![(key, value.into())]).and_then(|changes| settings.write(&changes)).is_err() {
         return assert_eq!(folder.read("settings"), file);
     }
     expected.iter_mut().filter(|setting| setting.0 == key).for_each(|setting| setting.1 = value.into());
-    assert_eq!(settings_file::read(&path).unwrap(), expected);
+    assert_eq!(settings.read().unwrap(), expected);
 }

@@ -4,23 +4,6 @@ pub mod folder;
 pub mod reading;
 pub mod script;
 
-// The tool is a binary, so its modules are compiled here a second time, under the names by which they know each other.
-#[path = "../../crates/cli/src/diff/mapping.rs"]
-pub mod mapping;
-#[path = "../../crates/cli/src/run/mod.rs"]
-pub mod run;
-#[path = "../../crates/cli/src/settings/file.rs"]
-pub mod settings_file;
-#[path = "../../crates/cli/src/show/slice.rs"]
-pub mod slice;
-#[path = "../../crates/cli/src/terminal.rs"]
-pub mod terminal;
-#[path = "../../crates/cli/src/values.rs"]
-pub mod values;
-
-/// What `settings_file` expects of its parent.
-pub type Values = Vec<(llmdump::settings::Key, String)>;
-
 /// Separates the files or texts in one input.
 const SEPARATOR: &[u8] = b"\n--\n";
 

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::folder::Folder;
 use crate::reading;
-use crate::run::{Run, Stored};
+use llmdump_host::run::{Run, Stored};
 
 /// After this many the script ends, since short runs are tried faster. One call on a cache may still make many.
 const MAX_DUMPS: usize = 8;

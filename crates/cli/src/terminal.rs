@@ -8,7 +8,7 @@ use std::time::Duration;
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use llmdump_host::progress::{self, Unit};
+use llmdump_host::progress::{self, Progress, Unit};
 use llmdump_host::words::steers_terminal;
 pub use llmdump_host::words::{Escaped, counted};
 
@@ -89,10 +89,7 @@ pub fn listen() {
     if log::set_logger(&Messages).is_ok() {
         log::set_max_level(log::LevelFilter::Info);
     }
-    progress::watch(|label, total, unit| {
-        let bar = if unit == Unit::Bytes { byte_progress(label, total) } else { progress(label, total) };
-        Box::new(move |amount| bar.inc(amount))
-    });
+    progress::watch(bar);
 }
 
 /// Whether whoever read our output has gone, as `head` does.
@@ -105,24 +102,18 @@ pub fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
-/// A bar that counts items, on standard error if that is a terminal. It is cleared when dropped.
-pub fn progress(label: &'static str, items: u64) -> ProgressBar {
-    bar(label, items, "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
-}
-
-/// As [`progress`], counting bytes.
-fn byte_progress(label: &'static str, bytes: u64) -> ProgressBar {
-    bar(label, bytes, "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")
-}
-
-fn bar(label: &'static str, length: u64, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar =
-        BARS.add(ProgressBar::new(length)).with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
+/// A bar on standard error, if that is a terminal. It is cleared when dropped.
+fn bar(label: &'static str, length: u64, unit: Unit) -> Progress {
+    let style = ProgressStyle::with_template(match unit {
+        Unit::Items => "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left",
+        Unit::Bytes => "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
+    });
+    let bar = BARS.add(ProgressBar::new(length)).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = bar.with_message(label).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }
-    bar
+    Box::new(move |amount| bar.inc(amount))
 }
 
 /// Indented rows in aligned columns. The cells are escaped.

@@ -105,7 +105,8 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub(crate) fn position(&self) -> Position {
+    /// Its sequence, step and chunk.
+    pub fn position(&self) -> Position {
         Position { sequence: self.sequence, step: self.step, chunk: self.chunk }
     }
 

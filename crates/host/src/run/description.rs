@@ -88,7 +88,8 @@ pub fn read(path: &Path) -> Result<Vec<Rule>> {
 impl Rule {
     fn new(fields: Fields, label: String) -> Result<Self> {
         // People write the file's name as often as the dump's.
-        let globs: Vec<_> = fields.name.split(',').map(|glob| glob.trim().trim_end_matches(".bin")).collect();
+        let globs: Vec<_> =
+            fields.name.split(',').map(|glob| glob.trim().trim_end_matches(".bin").trim_end_matches(".raw")).collect();
         let kind = fields.kind.as_deref().map(|name| {
             let kind = Kind::ALL.iter().copied().find(|kind| kind.name() == keyword(name));
             kind.with_context(|| format!("kind `{name}` is not prompt, inputs, chunk_output, cache or response"))

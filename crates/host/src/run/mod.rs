@@ -27,7 +27,7 @@ mod sequence;
 mod source;
 mod token_list;
 mod tokens;
-pub mod toml_file;
+pub(crate) mod toml_file;
 mod tree;
 pub mod values;
 mod workers;

@@ -73,7 +73,7 @@ impl PlainTree {
             "txt" => {
                 // Ids that are written as floats are left to the reader of token lists.
                 let holds_ids = stem.rsplit('/').next().is_some_and(token_list::is_required);
-                let fits = |&(_, dtype, _): &(Form, DType, usize)| !holds_ids || dtype != DType::F64;
+                let fits = |&(_, dtype, _): &(Form, DType, usize)| !holds_ids || dtype == DType::I64;
                 let text = self.folder.read(file, |file| Bytes::read(file.at(0), file.stamp.length));
                 (
                     text.ok().and_then(|text| numbers::guess(&text)).filter(fits).map_or(Form::Text, |guess| guess.0),

@@ -48,8 +48,8 @@ pub fn matching<'a>(run: &Run, dumps: &[&'a Dump], wanted: &str) -> Vec<&'a Dump
     let found = with(wanted, Form::ALL);
     match wanted.rsplit_once('.').filter(|_| found.is_empty()) {
         Some((path, "txt")) => with(path, &[Form::Text, Form::Number, Form::List]),
-        Some((path, "npy")) => with(path, &[Form::Tensor]),
-        Some((path, "bin")) => Some(with(path, &[Form::Bytes]))
+        Some((path, "npy" | "npz")) => with(path, &[Form::Tensor]),
+        Some((path, "bin" | "raw")) => Some(with(path, &[Form::Bytes]))
             .filter(|raw| !raw.is_empty())
             .unwrap_or_else(|| with(path, &[Form::Tensor])),
         _ => found,

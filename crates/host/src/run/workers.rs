@@ -17,7 +17,7 @@ pub const BATCH: usize = 1024;
 impl Run {
     /// Threads to load and convert dumps on. Making a crowd take turns would not do: an allocator keeps what each
     /// thread has freed.
-    pub fn workers(&self) -> Result<ThreadPool> {
+    pub(crate) fn workers(&self) -> Result<ThreadPool> {
         // A thread may hold a dump, and its conversion.
         let room = HEAP_BYTES / (self.catalog.largest.min(MAX_ON_HEAP as u64) as usize + MAX_ON_HEAP);
         Ok(ThreadPoolBuilder::new().num_threads(room.min(rayon::current_num_threads())).build()?)
