@@ -1,11 +1,11 @@
-//! `llmdump diff`.
+//! `llmdump diff`, and the ways to show a verdict.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use llmdump_host::compare::{self, Mapping, Options};
-use llmdump_host::verdict::{Answer, Tolerance, check_page_target};
+use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_page_target};
 
 use crate::exit;
 use crate::report::ReportArgs;
@@ -41,10 +41,7 @@ pub struct Args {
     #[arg(long, value_parser = parse_limit, allow_negative_numbers = true)]
     rtol: Option<f64>,
     #[command(flatten)]
-    report: ReportArgs,
-    /// Also write a self-contained page. It may replace an earlier page, but no other file
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    verdict: VerdictArgs,
     #[command(flatten)]
     read: ReadArgs,
 }
@@ -55,19 +52,39 @@ fn parse_limit(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    args.html.as_deref().map_or(Ok(()), check_page_target)?;
+    args.verdict.check_targets()?;
     let mapping = args.map.as_deref().map(Mapping::read).transpose()?.unwrap_or_default();
     let tolerance = (args.exact || args.atol.or(args.rtol).is_some())
         .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
     let (run, reference) = (args.read.open(&args.run)?, args.read.open(&args.reference)?);
     let baseline = args.baseline.as_deref().map(|path| args.read.open(path)).transpose()?;
-    let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.html.is_some());
+    let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.verdict.html.is_some());
     let verdict = compare::diff(&run, &reference, &Options { baseline, mapping, tolerance, sequence, for_page })?;
-    args.report.print(&verdict, |out| Ok(write!(out, "{verdict:#}")?))?;
-    args.html.as_deref().map_or(Ok(()), |path| verdict.write_page(path))?;
-    Ok(match verdict.answer {
-        Answer::Match => ExitCode::SUCCESS,
-        Answer::Diverged => exit::FAULT.into(),
-        Answer::Inconclusive => exit::INCONCLUSIVE.into(),
-    })
+    args.verdict.show(&verdict)
+}
+
+#[derive(clap::Args)]
+pub struct VerdictArgs {
+    #[command(flatten)]
+    report: ReportArgs,
+    /// Also write a self-contained page. It may replace an earlier page, but no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+impl VerdictArgs {
+    /// Refuses before the work what would be refused after it.
+    pub fn check_targets(&self) -> Result<()> {
+        self.html.as_deref().map_or(Ok(()), check_page_target)
+    }
+
+    pub fn show(&self, verdict: &Verdict) -> Result<ExitCode> {
+        self.report.print(verdict, |out| Ok(write!(out, "{verdict:#}")?))?;
+        self.html.as_deref().map_or(Ok(()), |path| verdict.write_page(path))?;
+        Ok(match verdict.answer {
+            Answer::Match => ExitCode::SUCCESS,
+            Answer::Diverged => exit::FAULT.into(),
+            Answer::Inconclusive => exit::INCONCLUSIVE.into(),
+        })
+    }
 }

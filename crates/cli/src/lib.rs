@@ -1,5 +1,6 @@
 //! The `llmdump` tool. It is a library only so that the Python package can offer the same command.
 
+mod diagnose;
 mod diff;
 mod export;
 mod ls;
@@ -23,11 +24,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 /// Exit codes other than success. Scripts depend on them.
 mod exit {
-    /// `verify` found damage, or `diff` a divergence.
+    /// `verify` found damage, or `diff` or `diagnose` a divergence.
     pub const FAULT: u8 = 1;
     /// The command could not do its work. clap uses the same for a bad command line.
     pub const ERROR: u8 = 2;
-    /// `diff` cannot tell.
+    /// `diff` or `diagnose` cannot tell.
     pub const INCONCLUSIVE: u8 = 3;
 }
 
@@ -68,6 +69,8 @@ enum Command {
     Verify(verify::Args),
     /// Find where a run first departs from a reference
     Diff(diff::Args),
+    /// Find where a run first departs from the model itself, and why
+    Diagnose(diagnose::Args),
     /// Describe a model folder
     Model(model::Args),
     /// Print a shell's completion script
@@ -82,7 +85,7 @@ enum Command {
 ///
 /// `python` is the interpreter that the tool runs in, if it does.
 #[doc(hidden)]
-pub fn main(arguments: impl IntoIterator<Item = OsString>, _python: Option<PathBuf>) -> ExitCode {
+pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<PathBuf>) -> ExitCode {
     terminal::listen();
     let outcome = match Cli::parse_from(arguments).command {
         Command::Set(args) => settings::set(args),
@@ -93,6 +96,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, _python: Option<PathB
         Command::Export(args) => export::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Diagnose(args) => diagnose::run(args, python),
         Command::Model(args) => model::run(args),
         Command::Completions { shell } => print_completions(shell),
     };

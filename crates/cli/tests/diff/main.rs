@@ -3,6 +3,8 @@
 mod alignment;
 mod bad_input;
 mod caches;
+#[cfg(unix)]
+mod diagnose;
 mod faults;
 mod model;
 mod names;

@@ -48,7 +48,7 @@ pub fn diff(run: &Run, reference: &Run, options: &Options<'_>) -> Result<Verdict
         let sides = align::arrange(run, reference, options.baseline, options.sequence, &options.mapping)?;
         let alignment = Alignment::new(&sides, &options.mapping, options.tolerance);
         let columns = options.for_page.then(|| report::columns(&alignment));
-        let (assessments, spots) = assess(&alignment, |measured| report::spots(columns, measured))?;
+        let (assessments, spots) = assess(&alignment, |measured| report::spots(&alignment, columns, measured))?;
         let judgement = judge::judge(&alignment, &assessments);
         let verdict = report::verdict(&alignment, &assessments, judgement, columns.unwrap_or_default(), spots);
         sides.iter().try_for_each(|side| side.run.require_unchanged()).map(|()| verdict)

@@ -1,5 +1,6 @@
 //! The result of `diff` and of `diagnose`: one type, with its JSON, its text and its page.
 
+mod advice;
 mod page;
 mod pairs;
 mod remark;
@@ -7,14 +8,14 @@ mod text;
 mod tolerance;
 mod view;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::run::Context;
 pub use page::check_page_target;
 pub(crate) use pairs::{Distance, Pairs};
 pub(crate) use remark::{Code, Remark};
 pub use tolerance::Tolerance;
-pub(crate) use view::{Columns, Row, Spot, View};
+pub(crate) use view::{Cell, Columns, Row, Token, View};
 
 /// A verdict in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -52,9 +53,19 @@ pub struct Verdict {
     pub(crate) unmatched: Vec<Unmatched>,
     #[serde(skip_deserializing)]
     pub(crate) pairs: Pairs,
-    /// Not in the JSON: the method must stay free to change.
-    #[serde(skip)]
+    pub(crate) advice: Option<advice::Advice>,
+    #[serde(default, skip_serializing)]
     pub(crate) view: View,
+}
+
+/// JSON has `null` for NaN and infinity.
+fn nan_for_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + From<f32>>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f32::NAN.into()))
+}
+
+/// `layer 3` or `layers 3-5`.
+pub(crate) fn layers((first, last): (u64, u64)) -> String {
+    if first == last { format!("layer {first}") } else { format!("layers {first}-{last}") }
 }
 
 /// A part of the path from text to text.
@@ -77,8 +88,11 @@ impl Stage {
 /// How far the run's choice of tokens is from the reference's.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Logits {
+    #[serde(deserialize_with = "nan_for_null")]
     pub top1_agreement: f64,
+    #[serde(deserialize_with = "nan_for_null")]
     pub kl_mean: f64,
+    #[serde(deserialize_with = "nan_for_null")]
     pub kl_max: f64,
 }
 
@@ -127,7 +141,9 @@ pub(crate) struct Fork {
 /// The errors in a layer's update that could have gone unseen.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct NoiseFloor {
+    #[serde(deserialize_with = "nan_for_null")]
     pub typical: f32,
+    #[serde(deserialize_with = "nan_for_null")]
     pub worst: f32,
     pub worst_chunk: Option<u64>,
 }

@@ -10,14 +10,14 @@ pub use view::{columns, spots};
 use super::align::Alignment;
 use super::judge::{Judgement, fork};
 use super::signs::Assessment;
-use crate::verdict::{Answer, Columns, Spot, Verdict};
+use crate::verdict::{Answer, Cell, Columns, Verdict};
 
 pub fn verdict(
     alignment: &Alignment<'_>,
     all: &[Assessment<'_>],
     judgement: Judgement,
     columns: Columns,
-    spots: Vec<Vec<Option<Spot>>>,
+    spots: Vec<Vec<Cell>>,
 ) -> Verdict {
     let Judgement { answer, faults, reasons, warnings } = judgement;
     let (fork, tolerance) = (fork(alignment), alignment.tolerance);
@@ -38,6 +38,7 @@ pub fn verdict(
         compared: totals::compared(all),
         unmatched: totals::unmatched(alignment, all),
         pairs: totals::pairs(all),
-        view: view::of(alignment, all, faults.first(), columns, spots),
+        advice: None,
+        view: view::of(alignment, all, &faults, columns, spots),
     }
 }

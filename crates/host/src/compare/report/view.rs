@@ -1,85 +1,94 @@
 //! The figures that the page draws, at a size that does not grow with the run.
 
-use crate::compare::align::{Alignment, Role};
+use std::collections::BTreeSet;
+
+use crate::compare::align::{Alignment, Pair, Role};
 use crate::compare::judge::Fault;
-use crate::compare::limits::COARSEST_NOISE;
 use crate::compare::measure::{Cell, Measured, View};
 use crate::compare::signs::{Assessment, Finding, growth, level, outlier, spike};
-use crate::verdict::{self, Columns, Row, Spot};
-
-const MAX_COLUMNS: u64 = 96;
+use crate::verdict::{self, Columns, Row, Token};
 
 pub fn columns(alignment: &Alignment<'_>) -> Columns {
     let pieces = alignment.pairs.iter().flat_map(|pair| &pair.run.series.pieces);
     let first = pieces.clone().map(|piece| piece.first).min().unwrap_or(0);
-    let length = pieces.map(|piece| piece.end()).max().unwrap_or(0).min(alignment.end).saturating_sub(first).max(1);
-    let size = length.div_ceil(MAX_COLUMNS);
-    Columns { first, size, count: length.div_ceil(size) }
+    Columns::spanning(first, pieces.map(|piece| piece.end()).max().unwrap_or(0).min(alignment.end))
 }
 
 /// The most suspect token of each column.
-pub fn spots(columns: Option<Columns>, measured: &Measured<'_>) -> Vec<Option<Spot>> {
-    let Some(Columns { first, size, count }) = columns else { return Vec::new() };
-    let mut worst: Vec<Option<(f32, &Cell)>> = vec![None; count as usize];
-    for cell in &measured.cells {
-        let slot = &mut worst[(cell.position.saturating_sub(first) / size).min(count - 1) as usize];
-        let excess = excess(measured, cell);
-        if slot.is_none_or(|(most, _)| excess > most) {
-            *slot = Some((excess, cell));
-        }
-    }
-    let spot = |(excess, cell): (f32, &Cell)| Spot {
-        step: cell.step,
+pub fn spots(alignment: &Alignment<'_>, columns: Option<Columns>, measured: &Measured<'_>) -> Vec<verdict::Cell> {
+    let spot = |cell: &Cell| verdict::Cell {
         position: cell.position,
-        token: measured.pair.run.side.timeline.tokens.get(&cell.position).copied(),
-        head: cell.head,
-        excess: (!cell.is_broken).then_some(excess.min(f32::MAX)),
-        error: cell.gap.relative_error(),
-        update_error: cell.gap.update_error(),
-        baseline_update_error: cell.view(View::Noise).map(|noise| noise.update_error()),
+        step: cell.step,
+        excess: if alignment.tolerance.is_some() { cell.violations as f32 } else { excess(measured, cell) },
+        limit: alignment.tolerance.map(|_| 0.0),
+        error: Some(cell.gap.update_error()),
+        is_named: false,
     };
-    worst.into_iter().map(|worst| worst.map(spot)).collect()
+    columns.iter().flat_map(|columns| columns.worst(measured.cells.iter().map(spot))).flatten().collect()
 }
 
 /// Shows where an error arises, not everywhere that it is passed on.
 fn excess(measured: &Measured<'_>, cell: &Cell) -> f32 {
-    match (cell.baseline, measured.pair.has_history()) {
-        _ if cell.is_broken => f32::INFINITY,
+    let figure = match (cell.baseline, measured.pair.has_history()) {
+        _ if cell.is_broken => return f32::NAN,
         (Some(_), true) => spike::figure(cell),
         (Some(_), false) => level::figure(cell),
-        (None, true) => growth::figure(&cell.gap).max(0.0),
-        (None, false) => outlier::figure(measured, cell, View::Run)
-            .unwrap_or(0.0)
-            .max(cell.gap.relative_error() / COARSEST_NOISE / 2.0),
-    }
+        (None, true) => growth::figure(&cell.gap),
+        (None, false) => outlier::figure(measured, cell, View::Run).unwrap_or(0.0),
+    };
+    if figure.is_nan() { 0.0 } else { figure.min(f32::MAX) }
 }
 
 pub fn of(
     alignment: &Alignment<'_>,
     all: &[Assessment<'_>],
-    first: Option<&Fault>,
+    faults: &[Fault],
     columns: Columns,
-    spots: Vec<Vec<Option<Spot>>>,
+    spots: Vec<Vec<verdict::Cell>>,
 ) -> verdict::View {
-    let row = |(found, spots): (&Assessment<'_>, _)| {
-        let (pair, strongest) = (found.pair, Finding::strongest(found.findings.iter()));
-        let update_error = |view| found.error(view).map(|_| found.typical(view).update_error);
+    let has_layers = all.iter().any(|found| found.pair.role == Role::Layer);
+    let row = |(found, mut cells): (&Assessment<'_>, Vec<verdict::Cell>)| {
+        let (pair, fault) = (found.pair, faults.iter().find(|fault| fault.finding.pair == found.pair.index));
+        let named: BTreeSet<_> = fault.iter().flat_map(|fault| &fault.positions).map(|at| columns.of(*at)).collect();
+        cells.iter_mut().for_each(|cell| cell.is_named = named.contains(&columns.of(cell.position)));
+        let strongest = || Finding::strongest(found.findings.iter().filter(|finding| finding.needs.is_some()));
+        let finding = fault.map(|fault| fault.finding).or_else(strongest).filter(|_| alignment.tolerance.is_none());
+        let error = |view| found.error(view).map(|_| found.typical(view).update_error);
         Row {
+            stage: pair.stage(),
+            label: label(pair),
             chunk: pair.run.chunk(),
-            name: pair.run.name().into(),
-            reference_name: pair.reference.name().into(),
-            role: format!("{:?}", pair.role).to_lowercase(),
-            is_first: first.is_some_and(|first| first.finding.pair == pair.index),
-            error: found.error(View::Run),
-            update_error: update_error(View::Run),
-            baseline_update_error: update_error(View::Noise),
-            distance_from_baseline: update_error(View::Direct),
-            smallest_fault: (pair.role == Role::Layer).then_some(found.smallest_fault),
-            score: strongest.map_or(0.0, |finding| finding.score().min(f32::MAX)),
-            sign: strongest.map(|finding| finding.sign.name.into()),
-            spots,
+            layers: pair.layers,
+            error: error(View::Run),
+            noise: error(View::Noise),
+            excess: finding.map(|finding| finding.value),
+            limit: finding.map(|finding| finding.limit),
+            test: finding.map(|finding| (finding.sign.name.into(), finding.evidence(pair))),
+            smallest_fault: (pair.role == Role::Layer && finding.is_some()).then_some(found.smallest_fault),
+            is_inner: has_layers && !pair.role.is_stage() && fault.is_none(),
+            cells,
         }
     };
+    let rows: Vec<Row> = all.iter().zip(spots).filter(|(found, _)| found.pair.is_activation()).map(row).collect();
+    let shown: BTreeSet<u64> = rows.iter().flat_map(|row| &row.cells).map(|cell| cell.position).collect();
+    let token = |position| Some(Token { position, id: *alignment.run.timeline.tokens.get(&position)?, text: None });
     let inputs = alignment.sides().map(|side| (side.label.into(), side.run.path().to_string_lossy().into()));
-    verdict::View { inputs: inputs.collect(), columns, rows: all.iter().zip(spots).map(row).collect() }
+    verdict::View {
+        inputs: inputs.collect(),
+        tokens: shown.into_iter().filter_map(token).collect(),
+        rows,
+        columns: Some(columns),
+        ..Default::default()
+    }
+}
+
+/// It starts with a word of our own, so that no spreadsheet takes a run's name for a formula.
+fn label(pair: &Pair<'_>) -> String {
+    match (pair.role, pair.layers.filter(|_| pair.run.chunk().is_some()).map(verdict::layers)) {
+        (Role::Embeddings, _) => "embeddings".into(),
+        (Role::Logits, _) => "head".into(),
+        (Role::Layer, Some(layers)) => layers,
+        (_, Some(layers)) => format!("{layers}: {}", pair.run.name()),
+        (_, None) => format!("dump {}", pair.run.name()),
+    }
 }

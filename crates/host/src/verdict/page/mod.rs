@@ -40,7 +40,7 @@ impl Verdict {
             "details": text::details(self),
             "unmatched": text::unmatched(self, usize::MAX),
         });
-        let data = json!({"report": {"verdict": self.answer, "first": self.first}, "text": text, "view": self.view});
+        let data = json!({"report": {"verdict": self.answer, "first": self.first}, "text": text});
         // Nothing can end or confuse a script element without a `<`, and JSON has that only inside strings.
         let data = data.to_string().replace('<', "\\u003c");
         let page = PAGE.replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", SCRIPT).replace("/*DATA*/", &data);
