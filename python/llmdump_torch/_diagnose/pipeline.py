@@ -10,6 +10,7 @@ import torch
 import llmdump
 
 from . import StrPath
+from .advice import make_advice
 from .document import Document, make_document
 from .findings import Outcome, Remark
 from .inputs import require_same_model, require_tokens, torch_device, weights_from_facts
@@ -56,4 +57,12 @@ def run_stages(
     if run.drops:
         text = f"the run lost {sum(run.drops.values())} dumps, which were not checked; see `llmdump verify`"
         replay.layer.warnings.append(Remark("drops", text))
-    return make_document(run, dumps, original, outcomes, replay, str(path) if path else None)
+    document = make_document(run, dumps, original, outcomes, replay, str(path) if path else None)
+    if advise:
+        ids = [token for slot in dumps.timeline.final if (token := dumps.timeline.tokens[slot]) is not None]
+        # A model of its own, as replay has put its attention into the first.
+        fresh, shown = Original(model), partial(progress, doing="Weighing the tensors")
+        document["advice"] = make_advice(fresh, replay.device.weights, ids, dumps.timeline.device, shown)
+        if document["first"]:
+            document["advice"]["text"].insert(0, "Mend the fault first: no wider type will cure it.")
+    return document

@@ -13,6 +13,8 @@ from .noise import BLOCK, blocks, grid_steps, type_noise
 
 # A mistake may have been made between two roundings, and the table of noise is right to about a quarter.
 _FIT_LIMIT = 1.25
+# Below 3 bits, many mistakes fit within the noise, so one that leaves much of the error proves nothing.
+_MOST_NOISE_TO_FIT = 0.25
 # Matching every row with every other takes a matrix of this size squared.
 _MOST_ROWS_MATCHED = 16384
 
@@ -149,12 +151,16 @@ def _offset(wrong: Wrong) -> Iterator[Guess]:
 
 def _clipped(wrong: Wrong) -> Iterator[Guess]:
     beyond = wrong.expected.abs() > wrong.found.abs().max()
-    if beyond.any():
-        level = float(wrong.found[beyond].abs().quantile(0.75) if beyond.sum() < 1 << 24 else wrong.found.abs().max())
-        look_at = "the range that the quantizer chose for this tensor"
-        yield Guess(
-            "saturation", f"is clipped at ±{level:.3g}", look_at, wrong.expected.clamp(-level, level), value=level
-        )
+    if not beyond.any():
+        return
+    level = float(wrong.found[beyond][: 1 << 20].abs().quantile(0.75))
+    # Clipping leaves the smaller values alone, unlike a curve that flattens.
+    within = wrong.expected * (wrong.expected.abs() < level)
+    if abs((within * wrong.found).sum() / within.square().sum() - 1) < 0.03 + 2 * wrong.gap.noise_share**2:
+        # It does not shrink an earlier rounding's error, and Q4_0 has no level for one of the two ends.
+        noise = type_noise(wrong.expected, wrong.rounding.type)
+        values, look_at = wrong.expected.clamp(-level, level), "the range that the quantizer chose for this tensor"
+        yield Guess("saturation", f"is clipped at ±{level:.3g}", look_at, values, noise, level)
 
 
 def _coarser(wrong: Wrong) -> Iterator[Guess]:
@@ -216,7 +222,7 @@ def _remainder(wrong: Wrong, guess: Guess) -> float | None:
     if (
         gap.lost_columns
         and measure([(wrong.found, guess.values)], wrong.rounding).lost_columns
-        and not torch.is_tensor(guess.noise)
+        and guess.code != COARSE.code
     ):
         return None
     return float(error.sum())
@@ -232,7 +238,9 @@ def explain(wrong: Wrong) -> Cause | None:
         fits = []
         for guess in (guess for experiment in group for guess in experiment(wrong)):
             if (remainder := _remainder(wrong, guess)) is not None:
-                fits.append((remainder, Cause(guess.code, guess.text, True, guess.look_at, guess.value)))
+                is_plain = guess.code == "zeros" or remainder < wrong.gap.error.sum() / 10
+                is_proof = bool(is_plain) or wrong.gap.noise_share < _MOST_NOISE_TO_FIT
+                fits.append((remainder, Cause(guess.code, guess.text, is_proof, guess.look_at, guess.value)))
         if fits:
             least, best = min(fits, key=lambda fit: fit[0])
             rivals = [cause for left, cause in fits if cause.code != best.code and left <= 1.2 * least + 1e-9]

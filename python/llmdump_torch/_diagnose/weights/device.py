@@ -46,7 +46,7 @@ class DeviceWeights(Weights):
         return next(iter(self.stored_types(parameter)), "F32")
 
     def tensor(self, parameter: str) -> torch.Tensor:
-        if parameter in self.original.vocabulary_parameters:
+        if self._has_token_rows(parameter):
             return self._row_range(parameter, slice(None))
         layout = self.layout(parameter)
         if not layout.names:
@@ -55,7 +55,7 @@ class DeviceWeights(Weights):
         return layout.restore([self.stored(parameter, part) for part in range(len(layout.names))])
 
     def _row_range(self, parameter: str, rows: slice) -> torch.Tensor:
-        if parameter not in self.original.vocabulary_parameters:
+        if not self._has_token_rows(parameter):
             layout = self.layout(parameter)
             is_as_stored = len(layout.names) == 1 and layout == Layout(layout.names)
             return self.stored(parameter, rows=rows) if is_as_stored else self.tensor(parameter)[rows]
@@ -64,6 +64,9 @@ class DeviceWeights(Weights):
         if start + len(values) < stop:
             return torch.cat([values, self.original.rows(parameter, slice(start + len(values), stop))])
         return values
+
+    def _has_token_rows(self, parameter: str) -> bool:
+        return parameter in self.original.vocabulary_parameters or parameter.endswith("embed_tokens_per_layer.weight")
 
     def refuse(self, difference: str) -> LlmdumpError:
         return LlmdumpError(
@@ -76,7 +79,7 @@ class DeviceWeights(Weights):
             layout = self.layout(parameter)
             wanted = layout.store(torch.empty(self.original.shape_of(parameter), device="meta"))
             for name, shape, part in zip(layout.names, self.stored_shapes(parameter), wanted, strict=False):
-                if parameter in self.original.vocabulary_parameters and shape[1:] == part.shape[1:]:
+                if self._has_token_rows(parameter) and shape[1:] == part.shape[1:]:
                     self._check_vocabulary(parameter, shape[0], len(part))
                 elif shape != part.shape:
                     raise self.refuse(f"its {name} is {list(shape)}, and the model's is {list(part.shape)}")

@@ -18,8 +18,7 @@ _BLOCK_LIMIT = 50.0
 _IMPORTANCE_SLACK = 2.0
 # A row or a column whose error is most of its energy is lost, which no trade explains.
 _LOST_SHARE = 0.8
-_LOST_ROW_LIMIT = 3.0
-_LOST_COLUMN_LIMIT = 5.0
+_LOST_LIMIT = 3.0
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,9 @@ def measure(slabs: Iterable[tuple[torch.Tensor, torch.Tensor]], rounding: Roundi
             column_noise = column_noise + noise.sum(0)
     errors, noises, energies, alongs, wrong_blocks = torch.cat(by_row, 1).double()
     limit = torch.maximum(
-        column_noise.repeat_interleave(BLOCK)[:width] * _LOST_COLUMN_LIMIT**2, column_energy * _LOST_SHARE
+        column_noise.repeat_interleave(BLOCK)[:width] * (_LOST_LIMIT * slack) ** 2, column_energy * _LOST_SHARE
     )
-    is_lost = errors > torch.maximum(noises * _LOST_ROW_LIMIT**2, energies * _LOST_SHARE)
+    is_lost = errors > torch.maximum(noises * _LOST_LIMIT**2, energies * _LOST_SHARE)
     # Written so that NaN is wrong.
     wrong_rows = ~(errors <= noises * (_ROW_LIMIT * slack) ** 2) | is_lost | (wrong_blocks > 0)
     return Gap(errors, noises, energies, alongs, wrong_rows, int((column_error > limit).sum()), width)

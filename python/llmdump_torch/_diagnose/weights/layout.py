@@ -10,14 +10,15 @@ import torch
 from ..original import Original, f32_empty
 
 # ggml rotates neighbouring channels in these, and Transformers the two halves of a head.
-_REORDERS_Q_AND_K = {"llama", "granite", "granitemoe", "smollm3", "mistral3", "arcee", "olmo", "minicpm", "deci"}
+_REORDERS_Q_AND_K = {"llama", "granite", "granitemoe", "smollm3", "mistral3", "arcee", "olmo"}
 # Transformers multiplies by 1 + weight in their norms, and ggml by the weight.
 _ADDS_ONE_TO_NORMS = {"gemma", "gemma2", "gemma3"}
-_CHANGES_NEITHER = {"gpt2", "qwen2", "qwen2moe", "qwen2vl", "qwen3", "qwen3moe", "qwen3vl", "phi2", "phi3", "gemma4"}
+_CHANGES_NEITHER = {"gpt2", "phi2", "phi3", "gemma3n", "gemma4", "olmo2", "stablelm", "starcoder2", "lfm2"}
+_CHANGES_NEITHER |= {"qwen2", "qwen2moe", "qwen3", "qwen3moe", "qwen3vl"}
 KNOWN_ARCHITECTURES = _REORDERS_Q_AND_K | _ADDS_ONE_TO_NORMS | _CHANGES_NEITHER
 
 # The `gguf` package knows these by their names in checkpoints, which Transformers' modules no longer have.
-_EXPERTS = {
+_RENAMED = {
     r"experts\.gate_up_proj|moe\.input_linear\.weight": ["ffn_gate_up_exps.weight"],
     r"experts\.down_proj|moe\.output_linear\.weight": ["ffn_down_exps.weight"],
     r"experts\.(\d+)\.(?:w1|gate_proj)\.weight": ["ffn_gate_exps.weight"],
@@ -27,6 +28,8 @@ _EXPERTS = {
     r"shared_mlp\.input_linear\.weight": ["ffn_gate_shexp.weight", "ffn_up_shexp.weight"],
     r"router\.scale": ["ffn_gate_inp.scale"],
     r"router\.per_expert_scale": ["ffn_down_exps.scale"],
+    r"altup_projections\.(\d+)\.weight": ["altup_proj.weight"],
+    r"altup_unembed_projections\.(\d+)\.weight": ["altup_unembd_proj.weight"],
 }
 
 
@@ -52,7 +55,7 @@ def rotary_heads(original: Original, parameter: str) -> int:
 class Layout:
     # Several if the converter cuts the rows into equal parts.
     names: tuple[str, ...]
-    # Which of the stacked experts it is, if Transformers keeps them apart.
+    # Its place in a stack, such as of experts, whose members Transformers keeps apart.
     expert: int | None = None
     is_transposed: bool = False
     interleaved_heads: int = 0
@@ -89,9 +92,9 @@ class Converter:
     def layout(self, parameter: str) -> Layout | None:
         """None if GGUF has no name for it. The file may still lack the names given."""
         layer = self._original.layer_of(parameter)
-        for pattern, suffixes in _EXPERTS.items():
+        for pattern, suffixes in _RENAMED.items():
             if found := re.search(rf"(?:{pattern})$", parameter):
-                names = [f"blk.{layer}.{suffix}" for suffix in suffixes]
+                names = [suffix if layer is None else f"blk.{layer}.{suffix}" for suffix in suffixes]
                 if "gate_up" in names[0] and names[0] not in self._stored:
                     names = [names[0].replace("gate_up", part) for part in ("gate", "up")]
                 return Layout(tuple(names), expert=int(found[1]) if found.groups() else None)

@@ -29,6 +29,11 @@ def blocks(values: torch.Tensor, size: int = BLOCK) -> torch.Tensor:
     return torch.unflatten(pad(values, (0, missing)) if missing else values, 1, (-1, size))
 
 
+def error_share(type_name: str) -> float:
+    """Of one of ggml's types. That of a type that was not measured follows from its bits."""
+    return _SHARES.get(type_name, 2.0 ** -(byte_count(256, type_name) * 8 / 256))
+
+
 def type_noise(values: torch.Tensor, type_name: str) -> torch.Tensor:
     if type_name in FLOAT_TYPES:
         return blocks(values).square().sum(-1) * (_FLOAT_SHARE**2 / BLOCK) + _FLOORS[1] ** 2
@@ -36,8 +41,7 @@ def type_noise(values: torch.Tensor, type_name: str) -> torch.Tensor:
     if block_size(type_name) == 256:
         # Eight blocks share one scale for their scales, so an outlier coarsens its neighbours too.
         largest += blocks(largest, 8).amax(-1).repeat_interleave(8, 1)[:, : largest.shape[1]] / 16
-    share = _SHARES.get(type_name) or 2 ** -(byte_count(256, type_name) * 8 / 256)
-    return largest * share**2 + _FLOORS.get(block_size(type_name), 0) ** 2
+    return largest * error_share(type_name) ** 2 + _FLOORS.get(block_size(type_name), 0) ** 2
 
 
 def _gaps(values: torch.Tensor, size: int) -> torch.Tensor:
@@ -51,7 +55,8 @@ def grid_steps(values: torch.Tensor) -> torch.Tensor:
     """
     gaps = _gaps(pad(values, (0, -values.shape[1] % BLOCK)), BLOCK // 2)
     # Some values share a level even at 8 bits, where 3% of them do. Among bf16's own values it is under 1%.
-    if (gaps == 0).float().mean() < 0.02:
+    least = 0.02 * gaps.numel()
+    if (gaps == 0).sum() < least - 2 * least**0.5:
         return torch.zeros(len(gaps), gaps.shape[1] // 2)
     steps = gaps.masked_fill_(~(gaps > 0), torch.inf).amin(-1)
     # Where all values are one level, the step is that of the row, or else of the matrix.

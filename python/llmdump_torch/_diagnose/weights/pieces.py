@@ -31,7 +31,8 @@ class Piece:
     @property
     def label(self) -> str:
         expert = self.weights.layout(self.parameter).expert if self.index is None else self.index
-        return self.name if expert is None else f"expert {expert} of {self.name}"
+        member = "matrix" if self.layer is None else "expert"
+        return self.name if expert is None else f"{member} {expert} of {self.name}"
 
     @property
     def type(self) -> str:

@@ -84,7 +84,7 @@ def _stated_by(config: Any) -> dict[str, Any]:
         if kind != "proportional":
             head_dim = values.get("head_dim") or config.hidden_size // config.num_attention_heads
             stated["rope.dimension_count"] = int(head_dim * (rope.get("partial_rotary_factor") or 1))
-    return {key: value for key, value in stated.items() if value is not None}
+    return {key: value for key, value in stated.items() if value}
 
 
 def _stated_by_folder(weights: DeviceWeights) -> dict[str, Any]:
