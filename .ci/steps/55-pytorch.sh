@@ -3,7 +3,8 @@
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
 need_llmdump
-PYO3_NO_PYTHON=1 cargo clippy --quiet --locked --workspace --features llmdump-python/extension -- -D warnings
+PYO3_NO_PYTHON=1 PYO3_BUILD_EXTENSION_MODULE=1 \
+  cargo clippy --quiet --locked --workspace --features llmdump-python/extension -- -D warnings
 cargo build -q -p llmdump-cli -p llmdump-capi
 LLMDUMP_BUILD=$(realpath "${CARGO_TARGET_DIR:-target}/debug")
 export LLMDUMP_BUILD
