@@ -38,7 +38,7 @@ def run_stages(
     run: llmdump.Run, model: StrPath, *, weights: StrPath | None, map: StrPath | None, device: str | None, advise: bool
 ) -> Document:
     placed = llmdump._native.Placed(run._handle, map)
-    dumps = Dumps(placed, torch_device(device))
+    dumps = Dumps(run, placed, torch_device(device))
     require_tokens(dumps, run.path)
     original = Original(model)
     require_same_model(dumps, run.facts, original)

@@ -48,7 +48,7 @@ def expected_arithmetic(walk: Walk) -> Arithmetic:
 
 
 def _vouched_by(output: Dumped, arithmetic: Arithmetic) -> Arithmetic:
-    if output.absolute_rounding and not output.dtype.startswith(("f16", "bf16")):
+    if output.absolute_rounding.all():
         return replace(arithmetic, products=dict.fromkeys(arithmetic.products, INT16), experts=INT16)
     values = output.values.nan_to_num(0, 0, 0)
     for kind in ("bf16", "f16"):

@@ -7,6 +7,7 @@ from .limits import Judged
 
 # The fewest tokens in which a trend is looked for.
 _TREND_TOKENS = 16
+_TILE = 16
 
 
 def percent(share: float | Tensor) -> str:
@@ -33,8 +34,8 @@ def describe(judged: Judged, whole: str, difference: Tensor | None = None) -> li
         f"(limit {judged.limits[wrong].min():.3g})",
         f"in those, {whole} is off by {percent((found.error / found.size)[wrong].median())}; "
         f"rounding explains {percent((found.noise / found.size)[wrong].median())}",
-        _phases(judged),
-        _positions(judged),
+        _phases(judged) or _growth(judged),
+        _tokens(judged),
         None if difference is None else _channels(difference[wrong]),
     ]
     return [line for line in lines if line]
@@ -51,30 +52,29 @@ def _phases(judged: Judged) -> str | None:
     return None
 
 
-def _positions(judged: Judged) -> str | None:
+def _growth(judged: Judged) -> str | None:
     found = judged.comparison
-    positions = torch.tensor(judged.timeline.positions)[found.slots]
-    if len(positions) >= _TREND_TOKENS:
-        order = positions.argsort()
-        parts = [float(part.median()) for part in (found.error / found.size)[order].tensor_split(4)]
-        if (
-            parts[0] < min(parts[1:])
-            and parts[1] < parts[3]
-            and 2 * judged.wrong[order[-len(order) // 4 :]].float().mean() > 1
-            and parts[3] > 1.5 * parts[0]
-        ):
-            return (
-                f"the error grows with the position, from {percent(parts[0])} in the first quarter of the tokens "
-                f"to {percent(parts[3])} in the last"
-            )
-    if (
-        positions[0] == 0
-        and len(positions) > 2
-        and found.excess[0] < judged.limit
-        and 2 * judged.wrong.sum() > len(positions)
-        and found.excess.median() > 2
-    ):
+    if len(found.slots) < _TREND_TOKENS or judged.wrong.sum() < _TREND_TOKENS // 4:
+        return None
+    quarters = torch.tensor(judged.timeline.positions)[found.slots].argsort().tensor_split(4)
+    # By the worst tokens of each, since such a fault touches some far more than others.
+    first, second, third, last = (float(found.excess[rows].quantile(0.9)) for rows in quarters)
+    if not (first < second < last and third > 1.05 * first and last > 1.2 * first):
+        return None
+    return (
+        f"the error grows with the position: up to {first:.1f} times the noise in the first quarter of the tokens, "
+        f"and {last:.1f} times in the last"
+    )
+
+
+def _tokens(judged: Judged) -> str | None:
+    found, timeline = judged.comparison, judged.timeline
+    is_first_right = timeline.positions[int(found.slots[0])] == 0 and found.excess[0] < judged.limit
+    if is_first_right and len(found.slots) > 2 and found.excess.median() > 2 * judged.margin:
         return "the first token is right, and it is the only one that attends to no other"
+    steps = {timeline.steps[slot] for slot in found.slots[judged.wrong].tolist()}
+    if len(steps) == 1 and min(steps) > 0:
+        return "no other step is wrong; if a second run of the same input differs here, it is a race"
     return None
 
 
@@ -88,6 +88,9 @@ def _channels(difference: Tensor) -> str | None:
     if not stop:
         return None
     start = stop - int(sums[: stop + 1].flip(0).argmin())
+    # A tile's first or last values may have been near zero anyway.
+    if stop - start > _TILE // 2 and start % _TILE < 4 and -stop % _TILE < 4:
+        start, stop = start - start % _TILE, min(stop + -stop % _TILE, len(energy))
     if (share := energy[start:stop].sum()) < 0.75:
         return None
     return f"{percent(share)} of the error is in {spanned('channel', range(start, stop))}"

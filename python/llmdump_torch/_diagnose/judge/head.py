@@ -14,7 +14,7 @@ from ..replay.arithmetic import Arithmetic, Computation
 from ..replay.comparison import Comparison, compare, length
 from ..replay.dumps import Dumped
 from ..replay.span import Start
-from ..replay.walk import Walk, with_fitted_scale
+from ..replay.walk import Walk, fitted_scale
 from ..weights import Requantized
 from .evidence import counted, describe, spanned
 from .layers import as_for_one_row
@@ -63,8 +63,7 @@ class Head:
                 rounded = head(self._end.rounded.hidden[..., slots, :], Computation(arithmetic, timeline))
                 exact, rounded = exact[:, : self.logits.width], rounded[:, : self.logits.width]
                 if self.logits.lacks_scale:
-                    scale = with_fitted_scale(self.logits.only(rows), exact).absolute_rounding
-                    self.logits = self.logits.scaled(scale / self.logits.absolute_rounding)
+                    self.logits = self.logits.scaled(fitted_scale(self.logits.only(rows), exact))
                 yield self.logits.only(rows), exact, rounded
 
     def _guess(self, likely: list[Weights]) -> None:
@@ -91,7 +90,9 @@ class Head:
         shifted = replace(dumped, values=exact + difference)
         found = compare(shifted, exact, length(_centred(rounded - exact)), length(_centred(exact)))
         deviation = found.noise[:, None] / dumped.width**0.5
-        stored = exact.abs() * (dumped.relative_rounding + (2**-9 if self._arithmetic.activations == "bf16" else 0))
+        stored = exact.abs() * (
+            dumped.relative_rounding[:, None] + (2**-9 if self._arithmetic.activations == "bf16" else 0)
+        )
         excess = difference.abs() / (_ONE_LOGIT * deviation.maximum((rounded - exact).abs() / 2) + 4 * stored)
         self._wrong_logits += (excess > 1).sum(0)
         # A few wrong logits among thousands hardly lengthen the error, so such a row gets the noise that they exceed.

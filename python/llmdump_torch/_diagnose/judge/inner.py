@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..replay.arithmetic import LAYOUTS, Arithmetic
+from ..replay.arithmetic import LAYOUTS
 from ..replay.attention import Attention
 from ..replay.cache import as_rows
 from ..replay.comparison import compare, length
 from ..replay.decoder import Call
 from ..replay.dumps import Dumped, Dumps
-from ..replay.span import Change, Span, Variant
+from ..replay.span import Change, Variant
+from ..trial import Trial
 from .limits import Judged
 
 # What each of ggml's names can hold. It uses one name before and after a bias, a norm or RoPE. `<` marks an input.
@@ -87,14 +88,15 @@ class _Recorder(Change):
 
 
 def first_wrong_operation(
-    span: Span, dumps: Dumps, chunk: int, arithmetic: Arithmetic, wrong: Tensor, margin: float, *, before_cache: bool
+    trial: Trial, dumps: Dumps, chunk: int, wrong: Tensor, *, before_cache: bool
 ) -> tuple[Judged, Tensor, str | None] | None:
     """The first inner tensor that is wrong in one of the slots `wrong`, its error, and the last right one's name."""
     inner = [each for each in dumps.series if each[:2] == ("chunk_output", chunk) and each[2] != "output"]
-    if not inner or len(span.layers) > 1:
+    if not inner or len(trial.span.layers) > 1:
         return None
     exact, rounded = (_Recorder(len(dumps.timeline), before_cache) for _ in range(2))
-    span.run([Variant(change=exact, reads_cache=False), Variant(arithmetic, change=rounded, reads_cache=False)])
+    variants = (None, exact), (trial.arithmetic, rounded)
+    trial.span.run([Variant(arithmetic, change=change, reads_cache=False) for arithmetic, change in variants])
     last_right = None
     for series in inner:
         readings = list(zip(exact.readings(series[2]), rounded.readings(series[2]), strict=False))
@@ -103,7 +105,7 @@ def first_wrong_operation(
             continue
         if found := _closest(dumped, readings):
             rows, noisy = found
-            judged = Judged(dumped, compare(dumped, rows, length(noisy - rows)), dumps.timeline, margin * _MARGIN)
+            judged = Judged(dumped, compare(dumped, rows, length(noisy - rows)), dumps.timeline, trial.margin * _MARGIN)
             if judged.is_wrong:
                 return judged, dumped.values - rows, last_right
             last_right = series[2]

@@ -1,12 +1,11 @@
 """The stage `layer`: each span against its replay."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 import torch
-from torch import Tensor
 
-from ..findings import Fault, Outcome, Remark
+from ..findings import Outcome, Remark
 from ..fit.device import Device
 from ..progress import progress
 from ..replay.arithmetic import Arithmetic
@@ -15,9 +14,9 @@ from ..replay.rounding import BY_TYPE
 from ..replay.span import Replayed, Span, Start, Variant
 from ..replay.walk import Part, Walk
 from ..trial import Trial
-from .caches import Written, judge_caches
-from .evidence import counted, describe, percent, spanned
-from .inner import first_wrong_operation
+from .blame import Checked, drifts, faults_of, trace_back
+from .caches import judge_caches
+from .evidence import counted, percent, spanned
 from .limits import FITTED_MARGIN, MEDIAN_LIMIT, Judged, Row
 from .ties import settle_ties
 
@@ -26,20 +25,6 @@ _DRAWS = 6
 _BEYOND_DOUBT = 30
 # Each keeps its input in memory.
 _TRIALS = 4
-
-
-@dataclass
-class _Checked:
-    part: Part
-    output: Judged | None
-    written: list[Written]
-    # Only while it may be the first fault or is needed for a trial.
-    span: Span | None
-    difference: Tensor | None
-
-    @property
-    def is_wrong(self) -> bool:
-        return bool(self.output and self.output.is_wrong) or any(each.judged.is_wrong for each in self.written)
 
 
 def as_for_one_row(arithmetic: Arithmetic) -> Arithmetic:
@@ -52,11 +37,14 @@ class Layers:
     def __init__(self, walk: Walk, device: Device, start: Start) -> None:
         self._walk, self._device = walk, device
         self._margin = FITTED_MARGIN if device.arithmetic.level else 1
+        last = None if walk.parts[-1].chunk is None else walk.dumps.output(walk.parts[-1].chunk)
+        has_all_rows = last and len(last.slots) == (walk.timeline.batches > 0).sum()
+        self._last_arithmetic = device.arithmetic if has_all_rows else as_for_one_row(device.arithmetic)
         self._ties = 0
         # Whether some dumped token could not be replayed.
         self.lacks_context = False
         self._other_types: list[int] = []
-        self._checked: list[_Checked] = []
+        self._checked: list[Checked] = []
         # The slots that are judged end here.
         self.slot_limit = len(walk.timeline)
         for part in progress(walk.parts, "Replaying the layers"):
@@ -65,12 +53,10 @@ class Layers:
         self.end = start
         if device.arithmetic.level:
             self._refit_level()
+        trace_back(self._checked)
 
     def _arithmetic(self, part: Part) -> Arithmetic:
-        is_last = part.layers.stop == len(self._walk.decoder.original.layers)
-        dumped = self._walk.dumps.output(part.chunk) if is_last and part.chunk is not None else None
-        has_all_rows = not is_last or (dumped and len(dumped.slots) == (self._walk.timeline.batches > 0).sum())
-        return self._device.arithmetic if has_all_rows else as_for_one_row(self._device.arithmetic)
+        return self._last_arithmetic if part is self._walk.parts[-1] else self._device.arithmetic
 
     def _check(self, part: Part, start: Start) -> Start:
         arithmetic = self._arithmetic(part)
@@ -90,14 +76,16 @@ class Layers:
             checked = self._with_most_noise(checked, self._judge(part, span, exact, draws))
         if checked.output and checked.output.is_wrong and self._device.is_guess and not arithmetic.level:
             checked.output = self._allow_for_other_type(span, exact, checked.output)
-        if (not checked.is_wrong and not arithmetic.level) or sum(
-            each.span is not None and each.is_wrong for each in self._checked
-        ) >= _TRIALS:
-            checked.span = checked.difference = None
+        if checked.output and span.output:
+            residue = length(span.output.values - span.rows(rounded))[span.output.slots < self.slot_limit]
+            checked.drifts = drifts(checked.output, residue)
+        may_be_wrong = checked.is_wrong or arithmetic.level or checked.drifts
+        if not may_be_wrong or sum(each.is_wrong for each in self._checked) >= _TRIALS:
+            checked.trial = checked.difference = None
         self._checked.append(checked)
         return span.end(exact, rounded)
 
-    def _judge(self, part: Part, span: Span, exact: Replayed, rounded: list[Replayed]) -> _Checked:
+    def _judge(self, part: Part, span: Span, exact: Replayed, rounded: list[Replayed]) -> Checked:
         output, difference = None, None
         if span.output and (rows := span.output.slots < self.slot_limit).any():
             output = Judged(span.output, span.compare(exact, *rounded), self._walk.timeline, self._margin).only(rows)
@@ -107,18 +95,18 @@ class Layers:
             for each in judge_caches(span, exact, rounded, self._margin)
             if (rows := each.judged.comparison.slots < self.slot_limit).any()
         ]
-        return _Checked(part, output, written, span, difference)
+        return Checked(part, output, written, Trial(span, self._arithmetic(part), self._margin), difference)
 
-    def _is_shifted(self, checked: _Checked) -> bool:
+    def _is_shifted(self, checked: Checked) -> bool:
         wrong = checked.output.comparison.slots[checked.output.wrong] if checked.output else torch.arange(0)
         return bool((wrong >= self._walk.timeline.first_shifted_slot).any())
 
-    def _is_doubtful(self, checked: _Checked) -> bool:
+    def _is_doubtful(self, checked: Checked) -> bool:
         every = [each for each in (checked.output, *(each.judged for each in checked.written)) if each]
         is_plain = any(each.comparison.excess.median() > _BEYOND_DOUBT for each in every)
         return checked.is_wrong and not is_plain
 
-    def _with_most_noise(self, first: _Checked, second: _Checked) -> _Checked:
+    def _with_most_noise(self, first: Checked, second: Checked) -> Checked:
         """One draw of a token's noise can be small by chance, so a wrong token gets the mean of several too."""
 
         def merged(one: Judged, other: Judged) -> Judged:
@@ -177,9 +165,7 @@ class Layers:
         wrong = [each for each in self._checked if each.is_wrong]
         if not wrong or not wrong[0].output:
             return []
-        return [
-            Trial(each.span, self._arithmetic(each.part), self._margin) for each in wrong if each.span and each.output
-        ]
+        return [each.trial for each in wrong if each.trial and each.output][:_TRIALS]
 
     def outcome(self) -> Outcome:
         rows, count = self.rows, len(self._walk.decoder.original.layers)
@@ -189,7 +175,7 @@ class Layers:
         outcome = Outcome(
             "layer", True, f"{covered} of {counted(count, 'layer')} were replayed from the run's own inputs."
         )
-        outcome.faults = self._faults()
+        outcome.faults = faults_of(self._checked, self._walk)
         if self.slot_limit < len(self._walk.timeline):
             step = self._walk.timeline.steps[self.slot_limit]
             text = (
@@ -215,58 +201,3 @@ class Layers:
             )
             outcome.warnings.append(Remark("fitted_noise", text))
         return outcome
-
-    def _faults(self) -> list[Fault]:
-        """The first faulty span by itself, and then one fault for each stretch of faulty spans."""
-        faults: list[Fault] = []
-        for is_wrong, group in groupby(self._checked, lambda each: each.is_wrong):
-            stretch = list(group) if is_wrong else []
-            if stretch and not faults:
-                faults.append(self._fault(stretch.pop(0), is_first=True))
-            if stretch:
-                faults.append(fault := self._fault(stretch[0], is_first=False))
-                if len(stretch) > 1:
-                    later = range(stretch[1].part.layers.start, stretch[-1].part.layers.stop)
-                    fault.evidence.append(f"the same holds for {spanned('layer', later)}, each judged by itself")
-        return faults
-
-    def _fault(self, checked: _Checked, *, is_first: bool) -> Fault:
-        layers, output = checked.part.layers, checked.output
-        written = [each for each in checked.written if each.judged.is_wrong]
-        if written:
-            fault = written[0].fault(self._walk.dumps)
-            layer = written[0].layer
-            # Keys and values that are both wrong show a wrong input, unless the run has that input and it was used.
-            if layer > layers.start and sum(each.layer == layer for each in written) == 2:
-                fault.evidence[0] = f"both the keys and the values of layer {layer} are wrong, and so is its input"
-                layer -= 1
-            layers = range(layer, layer + 1)
-        else:
-            assert output
-            whole = "what the layer adds" if len(layers) == 1 else "what the layers add"
-            fault = output.fault("layer", describe(output, whole, checked.difference))
-            if checked.written:
-                fault.evidence.append(
-                    "the cache holds the right keys and values, so the fault is in reading it or later"
-                )
-        chunk = self._walk.chunk_of(layers[-1])
-        if is_first and checked.span and chunk is not None:
-            fault = self._narrowed(fault, checked, chunk, written[0].judged if written else output)
-        fault.chunk, fault.layers = chunk, (layers.start, layers[-1])
-        return fault
-
-    def _narrowed(self, fault: Fault, checked: _Checked, chunk: int, judged: Judged | None) -> Fault:
-        assert checked.span and judged
-        wrong = judged.comparison.slots[judged.wrong]
-        arithmetic = self._arithmetic(checked.part)
-        found = first_wrong_operation(
-            checked.span, self._walk.dumps, chunk, arithmetic, wrong, self._margin, before_cache=fault.kind == "cache"
-        )
-        if found is None:
-            return fault
-        inner, difference, last_right = found
-        name = inner.dumped.series[2]
-        before = f"; `{last_right}` before it is right" if last_right else ""
-        lines = [f"`{name}` is the first wrong operation{before}", *describe(inner, f"`{name}`", difference)[1:]]
-        narrowed = inner.fault("layer", [*lines, *fault.evidence])
-        return replace(narrowed, positions=fault.positions, heads=fault.heads)

@@ -33,6 +33,8 @@ class Judged:
     timeline: Timeline
     # Widens every limit.
     margin: float = 1
+    # The slots that other layers have wrong, and in which any error over the noise counts.
+    suspects: Tensor | None = None
 
     def only(self, rows: Tensor) -> "Judged":
         return replace(self, dumped=self.dumped.only(rows), comparison=self.comparison.only(rows))
@@ -61,6 +63,8 @@ class Judged:
         for rows in self._groups():
             if rows.any() and excess[rows].median() > (limit := self._limit(rows)):
                 limits[rows] = limits[rows].clamp(max=limit)
+        if self.suspects is not None:
+            limits[self.suspects[self.comparison.slots]] = 1
         return limits
 
     @property

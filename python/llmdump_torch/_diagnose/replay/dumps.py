@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
+
+import llmdump
+from llmdump._native import Placed
 
 from ..._errors import LlmdumpError
 from .timeline import Timeline
@@ -24,8 +28,9 @@ class Dumped:
     # For each row, the dump that it is from.
     paths: list[str]
     dtype: str
-    relative_rounding: float
-    absolute_rounding: float
+    # For each row, the root mean square error of storing a value: as a share of it, and in its units.
+    relative_rounding: Tensor
+    absolute_rounding: Tensor
 
     @property
     def width(self) -> int:
@@ -35,7 +40,7 @@ class Dumped:
     def is_integer(self) -> bool:
         return self.dtype[0] in "iu"
 
-    @property
+    @cached_property
     def lacks_scale(self) -> bool:
         """An NPU's integers, with nothing to say what they are worth."""
         return self.is_integer and torch.equal(self.values, self.values.round())
@@ -45,30 +50,34 @@ class Dumped:
 
     def only(self, rows: Tensor) -> "Dumped":
         paths = [self.paths[row] for row in torch.arange(len(self.slots))[rows].tolist()]
-        return replace(self, slots=self.slots[rows], values=self.values[rows], paths=paths)
+        roundings = self.relative_rounding[rows], self.absolute_rounding[rows]
+        return Dumped(self.series, self.slots[rows], self.values[rows], paths, self.dtype, *roundings)
 
     def storage_noise(self) -> Tensor:
         """How far each row is from what the device computed, by the type that it was stored in."""
-        relative: Tensor = self.values.nan_to_num(0, 0, 0).double().norm(dim=1) * self.relative_rounding
-        return (relative.square() + self.width * self.absolute_rounding**2).sqrt().float()
+        relative: Tensor = (
+            torch.linalg.vector_norm(self.values.nan_to_num(0, 0, 0), dim=1).clamp(max=1e18) * self.relative_rounding
+        )
+        return (relative.square() + self.width * self.absolute_rounding**2).sqrt()
 
 
 class Dumps:
-    def __init__(self, placed: Any, device: torch.device) -> None:
+    def __init__(self, run: llmdump.Run, placed: Placed, device: torch.device) -> None:
         self._placed = placed
-        self.series: list[Series] = [tuple(series) for series in placed.series]
+        self.series: list[Series] = placed.series
         self.timeline = Timeline(placed.steps, placed.tokens, device)
         # The chunks that have an `output`.
         self.chunks = sorted(chunk for kind, chunk, name in self.series if (kind, name) == ("chunk_output", "output"))
         self.read_paths: set[str] = set()
         if self.timeline.returns:
-            self._add_replaced_tokens()
+            self._add_replaced_tokens(run)
 
-    def _add_replaced_tokens(self) -> None:
+    def _add_replaced_tokens(self, run: llmdump.Run) -> None:
+        dumped = [each for each in run.dumps(names="input_tokens") if each.kind == "inputs" and each.stored == "data"]
+        fed = {each.step: np.ravel(run[each.path]).tolist() for each in dumped}
         for step, slots in self.timeline.step_slots.items():
-            rows = self._placed.rows("inputs", 0, "input_tokens", step)
-            if rows is not None and rows.values.size == len(slots):
-                self.timeline.tokens[slots.start : slots.stop] = map(int, rows.values.flat)
+            if None in self.timeline.tokens[slots.start : slots.stop] and len(fed.get(step, ())) == len(slots):
+                self.timeline.tokens[slots.start : slots.stop] = fed[step]
 
     def read(self, series: Series) -> Dumped | None:
         """Each step's own rows."""
@@ -90,7 +99,7 @@ class Dumps:
     def _gather(self, series: Series, steps: Iterable[int], *, is_cache: bool) -> Dumped | None:
         if series not in self.series:
             return None
-        found: dict[int, tuple[Tensor, str]] = {}
+        found: dict[int, tuple[Tensor, str, float, float]] = {}
         kept = None
         for step in steps:
             own = self.timeline.step_slots[step]
@@ -103,19 +112,14 @@ class Dumps:
                 )
             kept = rows
             self.read_paths.add(rows.path)
+            rounding = rows.absolute_rounding or (12**-0.5 if rows.dtype[0] in "iu" else 0.0)
             seen = self.timeline.context(step)[rows.first :]
             for slot, row in zip(seen, torch.tensor(rows.values), strict=False):
                 if is_cache or slot in own:
-                    found.setdefault(slot, (row, rows.path))
+                    found.setdefault(slot, (row, rows.path, rows.relative_rounding, rounding))
         if kept is None or not found:
             return None
         slots = sorted(found)
-        return Dumped(
-            series,
-            torch.tensor(slots),
-            torch.stack([found[slot][0] for slot in slots]),
-            [found[slot][1] for slot in slots],
-            kept.dtype,
-            kept.relative_rounding,
-            kept.absolute_rounding,
-        )
+        values, paths, relative, absolute = zip(*(found[slot] for slot in slots), strict=True)
+        roundings = torch.tensor(relative), torch.tensor(absolute)
+        return Dumped(series, torch.tensor(slots), torch.stack(values), list(paths), kept.dtype, *roundings)

@@ -30,13 +30,20 @@ def other_width(dumped: Dumped, width: int) -> LlmdumpError:
     )
 
 
+def _scales(dumped: Dumped, exact: Tensor) -> Tensor:
+    return (dumped.values * exact).sum(1) / dumped.values.square().sum(1).clamp_min(1)
+
+
+def fitted_scale(dumped: Dumped, exact: Tensor) -> float:
+    """For integers that have none: the one that suits the median token."""
+    return float(_scales(dumped, exact).median().abs().clamp_min(1e-30))
+
+
 def with_fitted_scale(dumped: Dumped, exact: Tensor) -> Dumped:
-    """Gives integers the scale that suits the median token. The tokens' disagreement counts as noise."""
-    scales = (dumped.values * exact).sum(1) / dumped.values.square().sum(1).clamp_min(1)
-    scale = float(scales.median().abs().clamp_min(1e-30))
-    # Capped, as a fault would make the tokens disagree too.
-    doubt = min(float((scales / scale - 1).abs().median()), 2**-8)
-    return replace(dumped.scaled(scale), relative_rounding=doubt)
+    """The tokens' disagreement about the scale counts as noise, up to a point, as a fault makes them disagree too."""
+    scale = fitted_scale(dumped, exact)
+    doubt = (_scales(dumped, exact) / scale - 1).abs().median().clamp(max=2**-8)
+    return replace(dumped.scaled(scale), relative_rounding=doubt.expand(len(exact)))
 
 
 class Walk:
