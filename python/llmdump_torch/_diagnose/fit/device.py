@@ -59,7 +59,7 @@ def fit_device(walk: Walk, weights: Weights | None, start: Start, expected: Arit
                 Remark("unknown_weights", "no layer's output shows the weights' type; give --weights")
             )
         return device
-    scheme = _find_scheme(sample, original) if device.is_guess else None
+    scheme = _find_scheme(sample, original, expected) if device.is_guess else None
     if scheme:
         device.weights = scheme
         sample = sampled()
@@ -96,31 +96,34 @@ def _has_other_caches(sample: Sample) -> bool:
     return bool((found.error / found.size).median() < 1 / 16)
 
 
-def _find_scheme(sample: Sample, original: Original) -> Weights | None:
+def _find_scheme(sample: Sample, original: Original, expected: Arithmetic) -> Weights | None:
     """The scheme whose every rounding error is in the run. Another quantizer of the same width shares only some."""
     if sample.first.excess.median() <= 1 and (sample.first.rounding / sample.first.noise).median() < 0.9:
         return None
-    is_first = torch.tensor(sample.timeline.positions)[sample.first.slots] == 0
-    for scheme in dict.fromkeys([*_LIKELIEST_SCHEMES, *SCHEMES]):
+    is_first = sample.is_first(sample.first)
+    # The first token meets no other, so a fault of attention leaves it alone.
+    groups = [rows for rows in (torch.ones_like(is_first), is_first) if rows.any()]
+    for scheme in dict.fromkeys([*_LIKELIEST_SCHEMES, *(scheme for scheme in SCHEMES if scheme != "F16")]):
         weights = Requantized(original, scheme)
-        if scheme == "F16":
-            continue
-        (found,) = sample.evidence([Variant(weights=weights)])
-        share = (found.likeness * found.error / found.rounding).nan_to_num(0, 0, 0)
-        # The first token meets no other, so a fault of attention leaves it alone.
-        for rows in (torch.ones_like(is_first), is_first):
-            if rows.any() and abs(share[rows].median() - 1) < 0.1 and found.likeness[rows].median() > 0.2:
+        # At 8 bits the activations' rounding is the larger part, so it is tried with that too.
+        alone, with_rounding = sample.evidence([Variant(weights=weights), Variant(expected, weights=weights)])
+        share = (alone.likeness * alone.error / alone.rounding).nan_to_num(0, 0, 0)
+        for rows in groups:
+            is_all_there = abs(share[rows].median() - 1) < 0.1 and alone.likeness[rows].median() > 0.2
+            if is_all_there or (scheme == "Q8_0" and with_rounding.likeness[rows].median() > 0.7):
                 return weights
     return None
 
 
-def _fits_somewhere(sample: Sample, search: Search, evidence: Evidence) -> bool:
-    is_first = torch.tensor(sample.timeline.positions)[evidence.slots] == 0
-    return any(map(search.fits, search.rows)) or bool(is_first.any() and evidence.excess[is_first].median() <= FITS)
+def _fits_somewhere(sample: Sample, search: Search) -> bool:
+    is_first = sample.is_first(search.evidence)
+    return any(map(search.fits, search.rows)) or bool(
+        is_first.any() and search.evidence.excess[is_first].median() <= FITS
+    )
 
 
-def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> float:
-    """The level of noise in the weights that explains the median token. Returns it before it is capped."""
+def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> bool:
+    """Fits the level of noise in the weights to the median token. Returns whether the error looks like such noise."""
     level = min(1, most)
     # Twice, since the response to much noise is not linear. Noise under half of the known would not have shown.
     for _ in range(2):
@@ -130,21 +133,22 @@ def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> f
         fitted = level * float((wanted / added).median().sqrt())
         level = min(fitted, most)
     device.arithmetic, device.most_level = replace(device.arithmetic, level=level), most
-    return fitted
+    is_first = sample.is_first(base)
+    spares_first = is_first.any() and 2.5 * found.excess[is_first].median() < found.excess.median()
+    return fitted <= _MOST_FOR_A_MATCH and not spares_first and not sample.leans_on_update()
 
 
 def _finish_guess(device: Device, sample: Sample, search: Search, *, has_scheme: bool) -> None:
     evidence = search.evidence
     # Coarse dumps or a quantized cache can hide the error of other weights.
     is_plain = evidence.likeness.median() > 0.7 or _relative_noise(sample) < 8 * FLOOR
-    if _fits_somewhere(sample, search, evidence) and (has_scheme or (is_plain and search.arithmetic.keys == "F16")):
+    if _fits_somewhere(sample, search) and (has_scheme or (is_plain and search.arithmetic.keys == "F16")):
         text = f"no weights were given, and those of {device.weights.name} reproduce the run"
         device.notes.append(Remark("weights_guessed", text))
         _note_doubts(device, sample, search)
         return
-    level = _fit_level(device, sample, evidence, _MOST_FROM_WEIGHTS)
-    if level > _MOST_FOR_A_MATCH or sample.leans_on_update():
-        text = "every layer is further from the original than quantization explains; give --weights to tell why"
+    if not _fit_level(device, sample, evidence, _MOST_FROM_WEIGHTS):
+        text = "the layers differ from the original in a way that quantization does not explain; give --weights"
         device.reasons.append(Remark("too_noisy", text))
 
 
@@ -156,7 +160,7 @@ def _relative_noise(sample: Sample) -> float:
 def _finish_arithmetic(device: Device, sample: Sample, search: Search) -> None:
     evidence = search.evidence
     fits_a_layer = any(evidence.excess[evidence.spans == span].median() <= FITS for span in evidence.spans.unique())
-    if fits_a_layer or _fits_somewhere(sample, search, evidence):
+    if fits_a_layer or _fits_somewhere(sample, search):
         _note_doubts(device, sample, search)
     elif not any(map(search.is_proved, search.rows)) and not sample.leans_on_update():
         _fit_level(device, sample, evidence, _MOST_FROM_ARITHMETIC)

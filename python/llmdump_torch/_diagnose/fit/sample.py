@@ -81,6 +81,10 @@ class Sample:
         is_usable = columns[1] < self.timeline.first_shifted_slot
         return Evidence(*(column[is_usable | ~is_usable.any()] for column in columns))
 
+    def is_first(self, evidence: Evidence) -> Tensor:
+        """Which of its values are those of the token at position 0."""
+        return torch.tensor(self.timeline.positions)[evidence.slots] == 0
+
     def leans_on_update(self) -> bool:
         """Whether the error lies along what the layers add, as that of a wrong factor does. Noise points nowhere."""
         leanings = [

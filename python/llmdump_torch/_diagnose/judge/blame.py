@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-import torch
 from torch import Tensor
 
 from ..findings import Fault
