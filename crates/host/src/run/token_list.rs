@@ -16,9 +16,11 @@ pub fn is_possible(name: &str) -> bool {
 pub fn parse(file: &[u8]) -> Result<Vec<i64>> {
     let text = String::from_utf8_lossy(&to_utf8(file)).into_owned();
     let mut list = List::default();
-    // `numpy.savetxt` writes a header as comments, and DOS ends a file with Ctrl-Z.
+    // DOS ends a file with Ctrl-Z.
     for (number, line) in (1..).zip(text.trim_end_matches('\x1a').replace("\r\n", "\n").split(['\n', '\r'])) {
-        list.read(line.split('#').next().unwrap_or_default()).with_context(|| format!("line {number}"))?;
+        // `numpy.savetxt` writes a header as comments. A spreadsheet's `#N/A` is not one, and its empty row is commas.
+        let line = line.split("# ").next().filter(|line| !line.trim().trim_matches([',', ';']).is_empty());
+        list.read(line.unwrap_or_default()).with_context(|| format!("line {number}"))?;
     }
     ensure!(list.open.is_empty(), "it is cut short: a bracket is never closed");
     ensure!(list.rows > 0 || !list.ids.is_empty(), "it is empty");
@@ -40,14 +42,17 @@ struct List {
 
 impl List {
     fn read(&mut self, mut line: &str) -> Result<()> {
+        let (has_commas, mut follows_word) = (line.trim_end().trim_end_matches([',', ';']).contains([',', ';']), false);
         while let Some(end) = (!line.is_empty()).then(|| line.find(is_mark).unwrap_or(line.len())) {
             let (word, mut rest) = (&line[..end], line[end..].chars());
             let mark = rest.next();
             line = rest.as_str();
             let is_call = mark == Some('(') && is_constructor(word);
             if !word.is_empty() && !is_call {
+                ensure!(!(has_commas && follows_word), "only a space comes before `{word:.40}`, and commas elsewhere");
                 self.word(word)?;
             }
+            follows_word = mark.is_some_and(char::is_whitespace) && (follows_word || !word.is_empty());
             match mark {
                 Some(opening @ ('(' | '[' | '{')) => {
                     self.open.push(if opening == '(' {
@@ -113,7 +118,8 @@ mod tests {
             "{1, 20}",
             "1 20",
             "1,20,\n",
-            "1;20",
+            "1;20\n;\n",
+            "1 , 20 # two",
             "\u{feff}1\t20\r\n\x1a",
             "1\r20\r",
             "# ids\n1.000000000000000000e+00\n2.000000000000000000e+01\n",
@@ -142,6 +148,8 @@ mod tests {
             ("['1', '2']", "`'1'` is not"),
             ("1 nan", "`nan` is not"),
             ("1e300", "`1e300` is not"),
+            ("1;4 093", "only a space comes before `093`"),
+            ("1\n#N/A\n2", "line 2: `#N/A` is not"),
             ("1,,2", "no id comes before `,`"),
             ("{1, 2", "cut short"),
             ("[1, 2}", "closes no bracket"),
