@@ -71,7 +71,7 @@ impl<'a> Placed<'a> {
         let mut side = Side::new(run, "run", sequence, Some(mapping))?;
         side.place(Timeline::new(&read_steps(&side), &Timeline::default()));
         side.hides_integers = hides_integers(&side);
-        Ok(Self(side))
+        run.require_unchanged().map(|()| Self(side))
     }
 
     /// Each step with its first position and its number of tokens. A later one may go back over an earlier one.
