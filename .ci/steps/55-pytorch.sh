@@ -12,6 +12,13 @@ export LLMDUMP_BUILD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# asks_for_torch COMMAND...: in one line.
+asks_for_torch() {
+  local status=0
+  "$@" 2>message || status=$?
+  [[ $status == 2 && $(wc -l <message) == 1 && $(<message) == *"pip install torch"* ]]
+}
+
 echo "By itself, outside the checkout"
 "$TOOLS/python/bin/python" -m venv --without-pip "$scratch/venv"
 "$TOOLS/python/bin/pip" --python "$scratch/venv" install -q --no-compile "$LLMDUMP_WHEEL"
@@ -25,9 +32,8 @@ cp -r tests/stored/v1/recording "$scratch/run"
   venv/bin/llmdump verify run
   venv/bin/python -c 'import llmdump; assert llmdump.open("run", sequence=0)["inference/0/input_tokens"][1] == 15043'
   diff <(venv/bin/llmdump-reference --version | cut -d' ' -f2) <("$LLMDUMP_BUILD/llmdump" --version | cut -d' ' -f2)
-  status=0
-  venv/bin/llmdump-reference model run --out reference 2>message || status=$?
-  [[ $status == 2 && $(wc -l <message) == 1 && $(<message) == *"pip install torch"* ]]
+  asks_for_torch venv/bin/llmdump-reference model run --out reference
+  asks_for_torch venv/bin/llmdump diagnose run model --sequence 0
 )
 
 "$LLMDUMP_BIN/python" -m mypy --cache-dir "$TOOLS/mypy-cache"

@@ -6,7 +6,6 @@ import os
 
 from . import _native
 from ._errors import LlmdumpError
-from ._extra import require_torch
 from ._run import Run, StrPath, checked_sequence, open
 from ._verdict import Verdict
 
@@ -51,13 +50,12 @@ def diagnose(
     html: StrPath | None = None,
 ) -> Verdict:
     """Checks `run` against `model`, a Hugging Face name or folder. `weights` is what the device loaded."""
-    require_torch("gguf", "safetensors")
     sequence = _sequence(run, sequence)
     _check_arguments(run, describe, html)
     opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe)
     from llmdump_torch._diagnose import diagnose as replay
 
-    document = replay(opened, os.fspath(model), weights=_text(weights), map=_text(map), device=device, advise=advise)
+    document = replay(opened, model, weights=weights, map=map, device=device, advise=advise)
     return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html)
 
 
@@ -95,10 +93,6 @@ def _check_arguments(run: Run | StrPath, describe: StrPath | None, html: StrPath
 
 def _source(run: Run | StrPath) -> _native.Handle | StrPath:
     return run._handle if isinstance(run, Run) else os.fspath(run)
-
-
-def _text(path: StrPath | None) -> str | None:
-    return None if path is None else os.fspath(path)
 
 
 def _finish(native: _native.Verdict, html: StrPath | None) -> Verdict:

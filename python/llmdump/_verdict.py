@@ -25,6 +25,7 @@ class Verdict:
     tolerance: Record | None
     unmatched: list[Record]
     pairs: list[Record]
+    advice: Record | None
 
     def __init__(self, native: _native.Verdict) -> None:
         self._native = native

@@ -38,7 +38,7 @@ MEMBERS = {
     "Run": "path sequence sequences facts drops dumps get items keys values",
     "Dump": "path name kind sequence step chunk stored form dtype shape quantization tokens context summary",
     "Verdict": "verdict first also reasons warnings notes unchecked logits noise_floor compared fork tolerance "
-    "unmatched pairs to_json write_html",
+    "unmatched pairs advice to_json write_html",
 }
 
 
@@ -76,7 +76,7 @@ def test_the_packages_share_a_version_and_an_error():
 @pytest.mark.parametrize("command", ["diff", "diagnose"])
 def test_every_option_of_a_command_is_a_keyword(command):
     usage = subprocess.check_output([sys.executable, "-m", "llmdump", command, "--help"], text=True)
-    options = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)) - {"help", "json", "python"}
+    options = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)) - {"help", "json"}
     parameters = inspect.signature(getattr(llmdump, command)).parameters.values()
     assert options == {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
 

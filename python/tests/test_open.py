@@ -135,6 +135,8 @@ def test_an_array_is_the_callers_own(step, tmp_path):
     (step / "x.npy").write_bytes(b"")
     assert values.flags.aligned
     assert (values == 1).all()
+    with pytest.raises(LlmdumpError, match="inference/0/x"):
+        run["x"]
 
 
 def test_a_message_cannot_steer_a_terminal(tmp_path):

@@ -1,4 +1,4 @@
-"""`llmdump.diff`, against the tool's command."""
+"""`llmdump.diff` and `llmdump.diagnose`, against the tool's commands."""
 
 import copy
 import inspect
@@ -62,6 +62,14 @@ def test_it_says_what_the_tool_says(run, options, answer, tmp_path):
     assert {key: getattr(verdict, key) for key in inspect.get_annotations(llmdump.Verdict)} == document
     assert f"{verdict}\n" == tool(*words)
     assert (tmp_path / "ours.html").read_bytes() == (tmp_path / "tools.html").read_bytes()
+
+
+def test_a_diagnosis_is_the_tools(llama_folder, tmp_path):
+    verdict = llmdump.diagnose("faulty", llama_folder, html=tmp_path / "ours.html")
+    assert (verdict.first.stage, verdict.first.chunk) == ("layer", 1)
+    assert f"{verdict}\n" == tool("diagnose", "faulty", llama_folder, "--html", tmp_path / "tools.html")
+    assert (tmp_path / "ours.html").read_bytes() == (tmp_path / "tools.html").read_bytes()
+    assert llmdump.diagnose(llmdump.open("good"), llama_folder).verdict == "match"
 
 
 def test_open_runs_and_the_place_of_a_fault():

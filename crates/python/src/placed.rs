@@ -47,7 +47,9 @@ impl Placed {
     fn new(py: Python<'_>, handle: &Handle, map: Option<PathBuf>) -> PyResult<Self> {
         host(py, || {
             let owner = (handle.run.clone(), mapping(map.as_deref())?);
-            Owning::try_new(owner, |(run, mapping)| Borrowing::new(run, Some(handle.sequence), mapping)).map(Self)
+            let placed = Owning::try_new(owner, |(run, mapping)| Borrowing::new(run, Some(handle.sequence), mapping))?;
+            handle.run.require_unchanged()?;
+            Ok(Self(placed))
         })
     }
 

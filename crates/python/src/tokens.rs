@@ -41,6 +41,7 @@ pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>,
                 found.push(read(run, dump, &step[at + 1..]).with_context(failure)?);
             }
         }
+        run.require_unchanged()?;
         if let Some(problem) = run.catalog().problems.listed.first().filter(|_| found.is_empty()) {
             bail!("{} is damaged, and has no {TOKENS}: {}: {}", run.path().display(), problem.place, problem.what);
         }
