@@ -120,7 +120,7 @@ def test_score_fails_on_an_error_and_on_no_cases(run_score):
 
 def diverged(*causes, **first):
     faults = [
-        {"stage": "layer", "step": 2, "chunk": 3, "positions": [7], "evidence": ["channels 960 to 1,023"]} | first
+        {"stage": "layer", "step": 2, "chunk": 3, "positions": [7], "evidence": ["channels 960-1,023, id 42"]} | first
     ]
     faults = [faults[0] | {"cause": cause} for cause in causes or [None]]
     return {"verdict": "diverged", "first": faults[0], "also": faults[1:]}
@@ -135,11 +135,13 @@ def diverged(*causes, **first):
         ({"step": 0}, Outcome.WRONG_DETAIL),
         ({"positions": []}, Outcome.WRONG_DETAIL),
         ({"positions": [7, 9]}, Outcome.WRONG_DETAIL),
-        ({"evidence": ["channels 960 to 991"]}, Outcome.WRONG_DETAIL),
+        ({"evidence": ["channels 960-991, id 42"]}, Outcome.WRONG_DETAIL),
+        ({"evidence": ["channels 960-1,055, id 42"]}, Outcome.WRONG_DETAIL),
+        ({"evidence": ["channels 960-1,023"]}, Outcome.WRONG_DETAIL),
     ],
 )
 def test_a_hit_of_diagnose_is_right_in_all_that_the_case_knows(change, outcome):
-    case = Case("run", "f16", "x", 3, step=2, positions=[7, 8], mentions=[960, 1023])
+    case = Case("run", "f16", "x", 3, step=2, positions=[7, 8], channels=[958, 1023], mentions=[42])
     assert judge_closely(case, diverged(**change)) is outcome
 
 

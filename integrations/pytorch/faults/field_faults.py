@@ -77,7 +77,7 @@ def race(scene: Scene) -> None:
     first = random.randrange(site.layer.down.out_features // LOST_CHANNELS) * LOST_CHANNELS
     site.change_token(site.layer.down, lambda row: row[first : first + LOST_CHANNELS].zero_())
     channels = [first, first + LOST_CHANNELS - 1]
-    scene.truth |= {"first_faulty_layer": layer, "step": step, "positions": [site.token], "mentions": channels}
+    scene.truth |= {"first_faulty_layer": layer, "step": step, "positions": [site.token], "channels": channels}
 
 
 def no_renormalising(scene: Scene) -> None:

@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="holds cases.json")
     parser.add_argument("--llmdump", default="llmdump", metavar="PATH", help="the tool (default: from PATH)")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every case")
-    parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="the runs to score")
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="the runs, or precisions, to score")
     for side in ("with", "without"):
         parser.add_argument(
             f"--require-{side}-baseline",
@@ -113,7 +113,9 @@ def main() -> int:
     except (OSError, ValueError, AttributeError, TypeError) as error:
         print(f"cannot read {arguments.folder / 'cases.json'}: {error!r}", file=sys.stderr)
         return 2
-    cases = [case for case in cases if any(fnmatch(case.run, glob) for glob in arguments.only)]
+    cases = [
+        case for case in cases if any(fnmatch(case.run, glob) or glob == case.precision for glob in arguments.only)
+    ]
     cases = [case for case in cases if arguments.weights or case.reference]
     if not cases:
         print("no case is left to score: check --only, and that diff's cases have a reference", file=sys.stderr)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import llmdump
-
 from scoring import Case, Explanation, Outcome, Verdict, judge_cause, judge_closely, summary
 
 
@@ -28,9 +27,10 @@ def with_inputs(case: Case, arguments: argparse.Namespace) -> Case:
 
 def diagnose(folder: Path, case: Case) -> Verdict:
     options = dict(zip(case.options[::2], case.options[1::2], strict=True))
-    files = {"weights": case.weights, "map": options.get("--map")}
-    given = {name: folder / path for name, path in files.items() if path}
-    return dict(llmdump.diagnose(folder / case.run, str(case.model), **given))
+    weights, mapping = (folder / path if path else None for path in (case.weights, options.get("--map")))
+    found = llmdump.diagnose(folder / case.run, str(case.model), weights=weights, map=mapping)
+    verdict: Verdict = json.loads(found.to_json())
+    return verdict
 
 
 def told(verdict: Verdict) -> str:

@@ -53,7 +53,9 @@ class Case:
     step: int | None = None
     # The only tokens that the fault touches.
     positions: list[int] | None = None
-    # Numbers, such as channels or token ids, that the report has to give.
+    # The first and last of the only channels that it touches.
+    channels: list[int] | None = None
+    # Numbers, such as token ids, that the report has to give.
     mentions: list[int] = field(default_factory=list)
 
     @property
@@ -85,8 +87,13 @@ def judge_closely(case: Case, verdict: Verdict) -> Outcome:
     if first["stage"] != case.stage:
         return Outcome.WRONG_LAYER
     said = " ".join([*first["evidence"], (first["cause"] or {}).get("text", "")])
-    numbers = {int(number.replace(",", "")) for number in re.findall(r"\d+(?:,\d{3})*", said)}
-    is_right = case.step in (None, first["step"]) and numbers >= set(case.mentions)
+    said = re.sub(r"(?<=\d),(?=\d{3})", "", said)
+    is_right = case.step in (None, first["step"]) and set(map(int, re.findall(r"\d+", said))) >= set(case.mentions)
+    if case.channels:
+        # A lost value that was nearly 0 leaves no trace, so the ends may fall a little short.
+        low, high = case.channels
+        spans = [map(int, span) for span in re.findall(r"channels (\d+)(?:-| to )(\d+)", said)]
+        is_right &= any(low <= start and end <= high and end - start >= 0.9 * (high - low) for start, end in spans)
     if case.positions is not None:
         is_right &= set() < set(first["positions"]) <= set(case.positions)
     return Outcome.HIT if is_right else Outcome.WRONG_DETAIL
