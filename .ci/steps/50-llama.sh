@@ -1,17 +1,17 @@
 #!/usr/bin/env bash
-# llama.cpp: the script that finds a planted fault in SmolLM2, the linters and the tests.
+# llama.cpp: the script that finds planted faults in SmolLM2, the linters and the tests.
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
 need_apt clang-tidy cmake
 need_llama
-need_python
+need_llmdump
 
 sources=integrations/llama.cpp
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-export LLAMA_PREFIX=$TOOLS/llama PYTHON=$TOOLS/python/bin/python
+export LLAMA_PREFIX=$TOOLS/llama PYTHON=$LLMDUMP_BIN/python
 export SMOLLM2_MODELS=$TOOLS/smollm2 SMOLLM2_WORK=$target/llama.cpp
 build=$SMOLLM2_WORK/build
-export SMOLLM2_GGUF=$SMOLLM2_MODELS/smollm2-f16.gguf LLMDUMP_LLAMA_BUILD=$build LLMDUMP_TOOL=$target/debug/llmdump
+export SMOLLM2_GGUF=$SMOLLM2_MODELS/smollm2-f16.gguf LLMDUMP_LLAMA_BUILD=$build LLMDUMP_TOOL=$LLMDUMP_BIN/llmdump
 export OMP_NUM_THREADS=1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -22,7 +22,7 @@ cmake "$build" -DLLMDUMP_LLAMA_TESTS=ON -DCMAKE_CXX_FLAGS=-Werror -DCMAKE_EXPORT
 cmake --build "$build" --target driver --parallel "$(nproc)" >/dev/null
 
 echo "mypy, and clang-tidy without the static analyzer, which .ci/full runs"
-"$PYTHON" -m mypy --config-file "$sources/mypy.ini" --cache-dir "$SMOLLM2_WORK/mypy" "$sources/scripts"
+"$PYTHON" -m mypy --config-file "$sources/mypy.ini" --cache-dir "$SMOLLM2_WORK/mypy" "$sources"/{scripts,cases}
 printf '%s\n' "$sources"/{src,programs}/*.cpp |
   xargs -P "$(nproc)" -n 1 clang-tidy --quiet --checks='-clang-analyzer-*' -p "$build" 2> >(grep -v 'warnings generated' >&2)
 

@@ -14,6 +14,8 @@ from plant_fault import FAULTS, plant
 LAYERS = 30
 # The types that the `gguf` package can write.
 PRECISIONS = ("f16", "q8_0", "q4_0")
+# `query-order` is the same kind of fault as `rope-order`.
+KINDS = [name for name in FAULTS if name != "query-order"]
 PROMPTS = (
     "The ferry leaves the harbour at nine, unless",
     "To sort a list in Python, you can",
@@ -23,13 +25,13 @@ PROMPTS = (
 
 def main() -> None:
     parser = new_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="the precisions to run")
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=KINDS)
     arguments, llama = start(parser)
     cases: list[dict[str, Any]] = []
-    for precision in arguments.only:
+    for precision in arguments.precisions:
         random, clean = Random(f"{arguments.seed} {precision}"), llama.gguf("smollm2", precision)
-        # `rope-order` is the same kind of fault as `query-order`.
-        for name in [name for name in FAULTS if name != "query-order"]:
+        for name in arguments.faults:
             fault, run = FAULTS[name], f"{precision}-{name}"
             layer = 0 if fault.every_layer else random.randrange(LAYERS)
             faulty = arguments.out / f"{run}.gguf"

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Makes seeded healthy runs of llama.cpp, and their cases.json for score.py."""
 
+import argparse
 import json
 import sys
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ class Prompts:
 
     def _cut(self, tokens: list[int]) -> str:
         # A cut may fall inside a letter.
-        return str(self._tokenizer.decode(tokens)).replace("\ufffd", "?")
+        return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)).replace("\ufffd", "?")
 
     def prose(self, count: int) -> str:
         first = self._random.randrange(len(self._prose) - count)
@@ -103,14 +104,18 @@ def healthy_case(run: str, model: str, weights: Path, plan: Plan) -> dict[str, A
     return {"run": run, "model": MODELS[model], "weights": str(weights), **about, **truth}
 
 
-def make_runs(llama: Llama, model: str, out: Path, seed: int, every: int) -> Iterator[dict[str, Any]]:
-    random = Random(f"{seed} {model}")
+def make_runs(llama: Llama, model: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    out, random = arguments.out, Random(f"{arguments.seed} {model}")
     prompts = Prompts(model, random)
-    for number, plan in list(enumerate(plan_runs(model, prompts, random)))[::every]:
+    plans = [pair for pair in enumerate(plan_runs(model, prompts, random)) if pair[1].precision in arguments.precisions]
+    for number, plan in plans[:: arguments.every]:
         run, weights = f"{model}/{number:03}-{plan.precision}", llama.gguf(model, plan.precision)
+        if model == "granite":
+            # With the rotations of a quantized cache its graph is too large for llama.cpp b9222, which aborts.
+            plan.settings["LLAMA_ATTN_ROT_DISABLE"] = "1"
         llama.run(weights, out / run, plan.options, plan.settings)
         yield healthy_case(run, model, weights, plan)
-    if model == "smollm2" and every == 1:
+    if model == "smollm2" and arguments.every == 1:
         tokens, weights = SHIFTED_CONTEXT - 8, llama.gguf(model, "q4_0")
         options = ["-p", prompts.prose(tokens), "-c", str(SHIFTED_CONTEXT), "-n", "14", "--temp", "0", "--ignore-eos"]
         plan = Plan("q4_0", tokens, [*options, "--context-shift"], traits=["context shift"])
@@ -132,12 +137,13 @@ def add_references(cases: list[dict[str, Any]], out: Path, count: int) -> None:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=SIZES, default=list(SIZES), help="the models to run")
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="make only every Nth run")
     parser.add_argument("--references", type=int, default=0, metavar="N", help="for N runs of each small model")
     arguments, llama = start(parser)
     cases: list[dict[str, Any]] = []
     for model in arguments.only:
-        made = list(make_runs(llama, model, arguments.out, arguments.seed, arguments.every))
+        made = list(make_runs(llama, model, arguments))
         if arguments.references and model != "granite":
             add_references(made, arguments.out, arguments.references)
         cases += made

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# `llmdump diagnose` on a few real runs of SmolLM2, healthy and faulty. .ci/full scores the rest.
+# shellcheck source=.ci/scoring.sh
+source "$(dirname "$0")/../scoring.sh"
+
+run_llama healthy.py healthy --only smollm2 --precisions f16 q4_0 --every 7
+score healthy --weights clean --require 0 0 0
+
+run_llama faulty.py faulty --precisions q4_0 --faults rope-base down-1.1 zero-head
+score faulty --weights clean --require 3 3 0
+score faulty --weights faulty --require 1 1 0 --only '*zero-head'
+score faulty --weights none --require 1 0 0 --only '*down-1.1'
+exit "$failed"
