@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Real files from llama-quantize: healthy ones pass the check of the weights, and following --advise pays.
+# On real models: healthy files pass the check of the weights, following --advise pays, and the sampler is judged fairly.
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
 need_llama
@@ -11,3 +11,4 @@ for script in quantized advice; do
   "$LLMDUMP_BIN/python" "integrations/llama.cpp/cases/$script.py" "$scratch/$script" \
     --prefix "$TOOLS/llama" --build "$scratch" --models "$TOOLS/smollm2"
 done
+"$LLMDUMP_BIN/python" integrations/llama.cpp/cases/sampling.py

@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from .findings import Cause, Fault, Outcome
 from .original import Original
 
-# Ordinary temperatures, and how often each is met. 1 stands for every lower one too, whose tail is thinner.
-_TEMPERATURES = torch.tensor([1.0, 1.25, 1.5], dtype=torch.float64)
-_PRIOR = torch.tensor([0.9, 0.07, 0.03], dtype=torch.float64)
+# Ordinary temperatures, and a guess at how often each is met. The lowest stands for greedy choice.
+_TEMPERATURES = torch.tensor([0.1, 0.7, 1.0, 1.25, 1.5], dtype=torch.float64)
+_PRIOR = torch.tensor([0.4, 0.35, 0.2, 0.04, 0.01], dtype=torch.float64)
+_UNTEMPERED = 2
 # Top-k, penalties and a high temperature together can pick any of the first tokens, however unlikely.
 _PLAUSIBLE_RANK = 100
 # The share of healthy runs that may be called faulty.
-_FALSE_ALARMS = 1e-3
+_FALSE_ALARMS = 3e-4
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ def _weigh(choice: Choice, logits: torch.Tensor) -> _Weighed:
 
 
 def _ruled_out(choices: list[_Weighed]) -> list[_Weighed]:
+    # No sampler keeps hitting the id beside the likeliest, however likely that is.
+    if len(choices) >= 4 and {choice.token - choice.best for choice in choices} in ({1}, {-1}):
+        return choices
     logs = torch.stack([choice.log_probability for choice in choices]).clamp(min=-1e3)
     tails = torch.stack([choice.tail for choice in choices])
     # The run's other choices tell how hot it samples.
@@ -76,7 +80,7 @@ def _ruled_out(choices: list[_Weighed]) -> list[_Weighed]:
     # Many wrong choices would vouch for one another, so they are also judged together, by Fisher's method.
     surprise = -tails[:, -1].clamp(min=1e-300).log().sum()
     if torch.special.gammaincc(torch.tensor(float(len(choices)), dtype=torch.float64), surprise) < _FALSE_ALARMS:
-        is_wrong |= tails[:, 0] * len(choices) < 0.1
+        is_wrong |= tails[:, _UNTEMPERED] * len(choices) < 0.1
     return [choice for choice, wrong in zip(choices, is_wrong, strict=True) if wrong and choice.is_far_down]
 
 
@@ -99,7 +103,7 @@ def _describe(choice: _Weighed, original: Original) -> str:
         return f"Step {choice.step} chose id {choice.token}, and its logits have only {choice.count:,} tokens."
     return (
         f"Step {choice.step} chose {named(choice.token)}, which its own logits give rank {choice.rank:,} of "
-        f"{choice.count:,} and probability {float(choice.log_probability[0].exp()):.1e}. "
+        f"{choice.count:,} and probability {float(choice.log_probability[_UNTEMPERED].exp()):.1e}. "
         f"The likeliest was {named(choice.best)}."
     )
 

@@ -51,6 +51,12 @@ def test_a_sampler_that_is_always_wrong(choose, code):
     assert (fault.step, fault.cause.code, fault.cause.confirmed) == (0, code, True)
 
 
+def test_an_id_that_is_always_one_off_is_a_fault_even_if_likely():
+    logits = [-np.abs(np.arange(VOCABULARY) - 100.0 * step) for step in range(1, 5)]
+    (fault,) = check(logits, [token + 1 for token in greedy(logits)]).faults
+    assert (fault.step, fault.cause.code) == (0, "shift")
+
+
 @pytest.mark.parametrize("token", [-1, VOCABULARY])
 def test_a_token_outside_the_logits(token):
     (fault,) = check(logits_of(1), [token]).faults

@@ -177,6 +177,14 @@ def test_a_lost_head_is_a_fault(check):
     assert (fault.chunk, fault.cause.code) == (None, "missing_tensor")
 
 
+def test_an_importance_matrix_may_cost_more_error_but_hides_no_mistake(check):
+    blur = edit(DOWN, lambda w: w + 0.09 * random_like(w))
+    assert len(check("llama", "Q5_0", change=blur).faults) == 1
+    assert check("llama", "Q5_0", change=blur, imatrix="imatrix.gguf").faults == []
+    for change, code, _ in MISTAKES.values():
+        assert [fault.cause.code for fault in check(change=change, imatrix="imatrix.gguf").faults] == [code]
+
+
 def test_a_padded_vocabulary_is_healthy(check):
     assert check(change=edit("token_embd.weight", lambda w: np.pad(w, ((0, 32), (0, 0))))).faults == []
 

@@ -62,7 +62,7 @@ def converted(folder, model_type):
     return tensors
 
 
-def write_gguf(path, folder, model_type, type_name="Q4_0", change=None, settings=None):
+def write_gguf(path, folder, model_type, type_name="Q4_0", change=None, settings=None, imatrix=None):
     """`change` edits the tensors before they are rounded. A setting of None is left out."""
     architecture = MODELS[model_type][0]
     config = transformers.AutoConfig.from_pretrained(folder)
@@ -79,6 +79,8 @@ def write_gguf(path, folder, model_type, type_name="Q4_0", change=None, settings
     for key, value in (stated | (settings or {})).items():
         if value is not None:
             writer.add_key_value(f"{architecture}.{key}", value, gguf.GGUFValueType.get_type(value))
+    if imatrix:
+        writer.add_string("quantize.imatrix.file", imatrix)
     writer.add_token_list([f"token {index}" for index in range(config.vocab_size)])
     writer.add_token_types([1] * config.vocab_size)
     tensors = converted(folder, model_type)

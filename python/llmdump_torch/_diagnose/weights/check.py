@@ -15,7 +15,7 @@ from .causes import BY_CHANNEL, COARSE, Wrong, explain
 from .device import DeviceWeights, GgufWeights
 from .gap import Gap, Rounding, measure
 from .layout import KNOWN_ARCHITECTURES, rotary_heads
-from .noise import level_count
+from .noise import FLOAT_TYPES, level_count
 from .pieces import Piece, pieces_of
 from .report import Finding, faults_of, summary_of
 from .settings import check_settings
@@ -45,7 +45,9 @@ def _measure(piece: Piece) -> _Measured:
             yield found, expected
 
     may_be_on_grid = not isinstance(piece.weights, GgufWeights) and not piece.is_vector
-    rounding = Rounding(piece.type, has_importance=piece.weights.has_importance and not piece.is_vector)
+    # ggml rounds to these types without looking at the importance matrix.
+    has_importance = piece.weights.has_importance and piece.type not in (*FLOAT_TYPES, "Q8_0")
+    rounding = Rounding(piece.type, has_importance=has_importance)
     gap = measure(slabs(), rounding)
     if not (gap.is_wrong and may_be_on_grid):
         return _Measured(piece, rounding, gap, first[1])

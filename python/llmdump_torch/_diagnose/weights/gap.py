@@ -6,15 +6,17 @@ from dataclasses import dataclass
 
 import torch
 
-from .noise import BLOCK, blocks, grid_steps, type_noise
+from .noise import BLOCK, FLOAT_TYPES, blocks, error_share, grid_steps, type_noise
 
-# Limits on the RMS error over the type's noise. The whole matrix's is what one bit fewer costs. An importance matrix
-# trades error in some columns for less in others, so the smaller the part, the further it strays: a row's limit and
-# a block's are well above the worst of healthy files, which docs/weights.md gives.
+# Limits on the RMS error over the type's noise. The whole matrix's is what one bit fewer costs. Those of a row and a
+# block are wider, for an importance matrix that an older file does not declare.
 _WHOLE_LIMIT = 2.0
 _ROW_LIMIT = 5.0
 _BLOCK_LIMIT = 50.0
-# How much further a file may stray if it says that it was made with an importance matrix. Older ones do not say.
+# An importance matrix lets the quantizer clip the columns that matter little. That costs a share of the values, which
+# does not shrink with the type's noise. These are about twice the worst of healthy files.
+_IMPORTANCE_WHOLE_SHARE = 0.1
+_IMPORTANCE_ROW_SHARE = 0.3
 _IMPORTANCE_SLACK = 2.0
 # A row or a column whose error is most of its energy is lost, which no trade explains.
 _LOST_SHARE = 0.8
@@ -27,6 +29,11 @@ class Rounding:
     # A toolchain's floats may stand for integers, of a width that no file states.
     may_be_on_grid: bool = False
     has_importance: bool = False
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Below 4 bits, an outlier can wipe out its neighbours."""
+        return self.type in FLOAT_TYPES or error_share(self.type) < error_share("Q3_K")
 
     def noise(self, found: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
         noise = type_noise(expected, self.type)
@@ -47,6 +54,7 @@ class Gap:
     wrong_rows: torch.Tensor
     lost_columns: int
     width: int
+    has_importance: bool
 
     @property
     def share(self) -> float:
@@ -58,25 +66,30 @@ class Gap:
         return float((self.noise.sum() / self.energy.sum()).sqrt())
 
     @property
-    def excess(self) -> float:
-        return float((self.error.sum() / self.noise.sum()).sqrt())
-
-    @property
     def factor(self) -> float:
         """The multiple of the original that is nearest to what is stored."""
         return 1 + float((self.along.sum() / self.energy.sum()).nan_to_num())
 
     @property
     def is_scaled(self) -> bool:
-        """A factor shows far below the noise. A quantizer's own is about 1 less the share of energy it loses."""
+        """A factor shows far below the noise. A quantizer shrinks values by a multiple of the energy that it loses."""
         change = self.factor - 1
         lost = max(self.share**2 - change**2, 0)
         chance = 5 * math.sqrt(lost / (len(self.error) * self.width))
-        return abs(change) > 0.01 + (4 if change < 0 else 2) * lost + chance
+        return abs(change) > 0.01 + (6 * lost + 0.015 * self.has_importance if change < 0 else 2 * lost) + chance
+
+    @property
+    def is_local(self) -> bool:
+        """Whether there are other rows than the wrong ones, and they are right as a whole."""
+        return not self.wrong_rows.all() and self._is_right(~self.wrong_rows)
+
+    def _is_right(self, rows: torch.Tensor) -> bool:
+        allowed = self.noise * _WHOLE_LIMIT**2 + self.energy * (_IMPORTANCE_WHOLE_SHARE**2 * self.has_importance)
+        return bool(self.error[rows].sum() <= allowed[rows].sum())
 
     @property
     def is_wrong(self) -> bool:
-        return not self.excess <= _WHOLE_LIMIT or self.is_scaled or self.lost_columns > 0 or bool(self.wrong_rows.any())
+        return bool(self.wrong_rows.any()) or not self.is_local or self.is_scaled or self.lost_columns > 0
 
 
 def measure(slabs: Iterable[tuple[torch.Tensor, torch.Tensor]], rounding: Rounding) -> Gap:
@@ -104,6 +117,8 @@ def measure(slabs: Iterable[tuple[torch.Tensor, torch.Tensor]], rounding: Roundi
         column_noise.repeat_interleave(BLOCK)[:width] * (_LOST_LIMIT * slack) ** 2, column_energy * _LOST_SHARE
     )
     is_lost = errors > torch.maximum(noises * _LOST_LIMIT**2, energies * _LOST_SHARE)
+    allowed = noises * _ROW_LIMIT**2 + energies * (_IMPORTANCE_ROW_SHARE**2 * rounding.has_importance)
     # Written so that NaN is wrong.
-    wrong_rows = ~(errors <= noises * (_ROW_LIMIT * slack) ** 2) | is_lost | (wrong_blocks > 0)
-    return Gap(errors, noises, energies, alongs, wrong_rows, int((column_error > limit).sum()), width)
+    wrong_rows = ~(errors <= allowed) | is_lost | (wrong_blocks > 0)
+    lost_columns = int((column_error > limit).sum()) if rounding.keeps_columns else 0
+    return Gap(errors, noises, energies, alongs, wrong_rows, lost_columns, width, rounding.has_importance)

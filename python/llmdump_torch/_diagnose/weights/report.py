@@ -33,9 +33,8 @@ class Finding:
 
     @property
     def few_rows(self) -> list[int]:
-        """The wrong rows, unless they are most."""
-        rows = self.gap.wrong_rows.nonzero().flatten().tolist() if self.gap else []
-        return rows if self.gap and len(rows) <= len(self.gap.error) / 2 else []
+        """The wrong rows, if the others are right."""
+        return self.gap.wrong_rows.nonzero().flatten().tolist() if self.gap and self.gap.is_local else []
 
 
 def _percent(share: float) -> str:
