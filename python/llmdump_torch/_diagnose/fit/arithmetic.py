@@ -27,6 +27,8 @@ _ALIKE = 0.3
 _MOSTLY = 0.8
 # The median token of healthy layers stays under this when the arithmetic is right.
 FITS = 1.15
+_SAME_SIZE = 1.4
+_INT8 = [kind for kind in ROUNDINGS if kind.startswith("int8")]
 _CACHE_TYPES = ("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1")
 _ROUNDS = 6
 
@@ -93,6 +95,11 @@ class Search:
         # resemble a fault by chance. The right one leaves nothing to explain.
         if not any(self.fits(phase) or self._is_settled(phase) for phase in self.rows):
             self.arithmetic, self.evidence = plain
+        # A phase that the run does not show, such as the prefill before a late start, may be as coarse as any.
+        products = self.arithmetic.products
+        if coarse := [products[phase] for phase in self.rows if products[phase] not in ("f32", "f16")]:
+            unseen = {phase: coarse[0] for phase in products if phase not in self.rows}
+            self.arithmetic = replace(self.arithmetic, products={**products, **unseen})
 
     def fits(self, phase: Phase) -> bool:
         return self._median_excess(phase) <= FITS
@@ -111,7 +118,8 @@ class Search:
         rows = self.rows[phase]
         is_vouched = self.arithmetic.products[phase] == INT16 or self.arithmetic.activations == "bf16"
         is_coarse = bool((self.evidence.rounding / self.evidence.noise)[rows].median() > 0.9)
-        return is_coarse and not is_vouched and not self.is_proved(phase)
+        is_shown = self.is_proved(phase) or (self.fits(phase) and self.evidence.likeness[rows].mean() >= _ALIKE / 2)
+        return is_coarse and not is_vouched and not is_shown
 
     def _options(self) -> Iterator[Iterable[Option]]:
         """In groups, the likeliest first."""
@@ -126,6 +134,9 @@ class Search:
             has_type = (now.keys, now.values) != ("F16", "F16")
             yield _with_caches(now, [(now.keys, now.values) if has_type else ("Q8_0", "Q8_0")])
             yield [_with_all_products(now, kind) for kind in ("f32", "f16")]
+        # One kind of int8 resembles another.
+        guessed = [phase for phase in self.rows if now.products[phase] in _INT8 and not self._is_settled(phase)]
+        yield _with_products(now, guessed, _INT8)
         if not unfit and not doubtful:
             return
         yield _with_caches(now, [("Q4_0", "Q4_0")])
@@ -162,5 +173,15 @@ class Search:
         # Less noise needs no proof, and int16 has that of the dumps' type.
         if is_finer or option.activations == INT16 != self.arithmetic.activations:
             return max(gain, 1e-3) if fits else 0
+        likeness = float(evidence.likeness[rows].mean())
+        if (option.keys, option.values, option.layout) == (
+            self.arithmetic.keys,
+            self.arithmetic.values,
+            self.arithmetic.layout,
+        ):
+            # Over several layers two runs of one arithmetic drift apart, so the size must be right as well.
+            did_not_fit = self.evidence.excess[rows].median() > FITS
+            if did_not_fit and fits and evidence.excess[rows].median() > 1 / _SAME_SIZE and likeness >= _ALIKE / 2:
+                return max(gain, 0) + likeness
         is_closer = (evidence.residue / self.evidence.residue)[rows].median() < 0.9
-        return gain if is_closer and evidence.likeness[rows].mean() >= _ALIKE else 0
+        return gain if is_closer and likeness >= _ALIKE else 0

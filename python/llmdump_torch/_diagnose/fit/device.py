@@ -53,17 +53,15 @@ def fit_device(walk: Walk, weights: Weights | None, start: Start, expected: Arit
         device.warnings.append(Remark("unknown_cache", text))
         sample = sampled()
     if not sample.spans:
-        if device.is_guess:
-            device.arithmetic = replace(expected, level=1)
-            device.reasons.append(
-                Remark("unknown_weights", "no layer's output shows the weights' type; give --weights")
-            )
-        return device
+        return _assume_the_worst(device, has_caches=walk.uses_caches and ("cache", 0, "k") in walk.dumps.series)
     scheme = _find_scheme(sample, original, expected) if device.is_guess else None
     if scheme:
         device.weights = scheme
         sample = sampled()
     search = Search(sample, expected)
+    if sample.has_carried_rows and search.arithmetic != expected:
+        sample = Sample(walk, start, device.weights, search.arithmetic)
+        search = Search(sample, search.arithmetic)
     device.arithmetic, device.phases = search.arithmetic, list(search.rows)
     if device.is_guess:
         _finish_guess(device, sample, search, has_scheme=scheme is not None)
@@ -73,18 +71,27 @@ def fit_device(walk: Walk, weights: Weights | None, start: Start, expected: Arit
     return device
 
 
+def _assume_the_worst(device: Device, *, has_caches: bool) -> Device:
+    """With no layer's output nothing can be found out. An unseen cache may be as coarse as 4-bit weights."""
+    level = _MOST_FROM_ARITHMETIC if has_caches and not device.is_guess else _MOST_FOR_A_MATCH
+    device.arithmetic, device.most_level = replace(device.arithmetic, level=level), level
+    text = "no layer's output shows the device's arithmetic, so the coarsest was allowed for"
+    device.notes.append(Remark("arithmetic", text))
+    return device
+
+
 def _has_other_caches(sample: Sample) -> bool:
     """Whether no layer's cache is what it should be, although the layers are right without it."""
 
-    def is_unlike(cache: Cache, written: torch.Tensor) -> bool:
-        if not cache.head_dim:
-            return True
-        stored = cache.restore(cache.stored)
-        found = compare(stored, written[stored.slots], length(written[stored.slots]) / 8)
-        return bool(found.excess.median() > 2)
+    def is_unlike(cache: Cache, written: torch.Tensor, is_sound: torch.Tensor) -> bool:
+        stored = cache.stored.only(is_sound[cache.stored.slots])
+        if not cache.head_dim or not stored.paths:
+            return not cache.head_dim
+        rows = written[stored.slots]
+        return bool(compare(cache.restore(stored), rows, length(rows) / 8).excess.median() > 2)
 
     unlike = [
-        any(map(is_unlike, span.caches[layer], written))
+        any(is_unlike(*pair, span.is_sound[layer]) for pair in zip(span.caches[layer], written, strict=True))
         for span, exact in sample.spans
         for layer, written in exact.written.items()
     ]

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 import torch
 from torch import Tensor
 
 from ..original import Weights
 from ..replay.arithmetic import Arithmetic
-from ..replay.comparison import cosine, length
+from ..replay.comparison import FLOOR, cosine, length
 from ..replay.span import Replayed, Span, Start, Variant
 from ..replay.walk import Walk
 
 # Enough that one faulty layer is outvoted.
 _LAYERS = 4
 _SPANS = 2
+_OUTLIER = 4
+# An error this many times the update.
+_GARBAGE = 100
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,17 @@ class Sample:
             if span.output:
                 self.spans.append((span, exact))
                 self._first.append(rounded)
+        self._drop_outliers()
+        # Whether some tokens' input is not the run's, and so depends on the arithmetic that the sample was made with.
+        self.has_carried_rows = bool((self.timeline.batches == 0).any())
+
+    def _drop_outliers(self) -> None:
+        """A span with several times the others' error is faulty, and says nothing about the device."""
+        found = [span.compare(exact, exact) for span, exact in self.spans]
+        errors = [max(float((each.error / each.size).median()), FLOOR) for each in found]
+        most = min(_OUTLIER * median_low(errors or [0]), _GARBAGE)
+        kept = [number for number, error in enumerate(errors) if error < most]
+        self.spans, self._first = [self.spans[number] for number in kept], [self._first[number] for number in kept]
 
     @property
     def first(self) -> Evidence:
@@ -78,7 +93,7 @@ class Sample:
 
     def _join(self, parts: Sequence[list[Tensor]]) -> Evidence:
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]
-        is_usable = columns[1] < self.timeline.first_shifted_slot
+        is_usable = (columns[1] < self.timeline.first_shifted_slot) & (columns[2] < 1e18)
         return Evidence(*(column[is_usable | ~is_usable.any()] for column in columns))
 
     def is_first(self, evidence: Evidence) -> Tensor:

@@ -37,8 +37,8 @@ ROUNDINGS: dict[str, Rounding] = {
     "f16": _f16,
     "bf16": lambda values: values.bfloat16().float(),
     "int8 in blocks of 32": partial(_int8, block=32, has_f16_scale=True),
-    "int8 in blocks of 256": partial(_int8, block=256),
     "int8 by token": partial(_int8, block=0),
+    "int8 in blocks of 256": partial(_int8, block=256),
     INT16: _int16,
 }
 
