@@ -145,7 +145,7 @@ enter_venv() {
   rm -f "$CARGO_HOME/bin/llmdump"
 }
 
-python_from_the_clone() (
+python_from_git() (
   part python
   enter_venv
   follow README.md "The tool and the Python packages" 1
@@ -165,7 +165,7 @@ reference_from_its_own_folder() (
   python -c 'import sys; from llmdump_torch import capture, read_steps; assert read_steps(sys.argv[1])' "$scratch/std/toy/run"
 )
 
-python_from_git() {
+reference_from_the_clone() {
   part reference
   enter_venv --system-site-packages
   follow README.md "The tool and the Python packages" 2
@@ -184,6 +184,6 @@ tool_from_packages
 rust_without_std
 c_library
 compiled_away
-python_from_the_clone
-reference_from_its_own_folder
 python_from_git
+reference_from_its_own_folder
+reference_from_the_clone
