@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use llmdump_host::compare::{self, Mapping, Options};
-use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_page_target};
+use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_csv_target, check_page_target};
 
 use crate::exit;
 use crate::report::ReportArgs;
@@ -18,7 +18,7 @@ Exit status: 0 match, 1 diverged, 2 error, 3 cannot tell.
 Examples:
   llmdump diff phone reference                   Name the first faulty layer
   llmdump diff phone reference --baseline good   See smaller faults, given a known-good run
-  llmdump diff phone reference --html diff.html  Also write a page with a heat map
+  llmdump diff phone reference --html diff.html  Also write a page with a chart
   llmdump diff today yesterday --exact           In CI: fail on any change")]
 pub struct Args {
     /// The run to check
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
     let (run, reference) = (args.read.open(&args.run)?, args.read.open(&args.reference)?);
     let baseline = args.baseline.as_deref().map(|path| args.read.open(path)).transpose()?;
-    let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.verdict.html.is_some());
+    let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.verdict.has_figures());
     let verdict = compare::diff(&run, &reference, &Options { baseline, mapping, tolerance, sequence, for_page })?;
     args.verdict.show(&verdict)
 }
@@ -70,17 +70,27 @@ pub struct VerdictArgs {
     /// Also write a self-contained page. It may replace an earlier page, but no other file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write the figures by layer. It may replace an earlier table, but no other file
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
 }
 
 impl VerdictArgs {
+    fn has_figures(&self) -> bool {
+        self.html.is_some() || self.csv.is_some()
+    }
+
     /// Refuses before the work what would be refused after it.
     pub fn check_targets(&self) -> Result<()> {
-        self.html.as_deref().map_or(Ok(()), check_page_target)
+        ensure!(self.html.is_none() || self.html != self.csv, "--html and --csv name the same file");
+        self.html.as_deref().map_or(Ok(()), check_page_target)?;
+        self.csv.as_deref().map_or(Ok(()), check_csv_target)
     }
 
     pub fn show(&self, verdict: &Verdict) -> Result<ExitCode> {
         self.report.print(verdict, |out| Ok(write!(out, "{verdict:#}")?))?;
         self.html.as_deref().map_or(Ok(()), |path| verdict.write_page(path))?;
+        self.csv.as_deref().map_or(Ok(()), |path| verdict.write_csv(path))?;
         Ok(match verdict.answer {
             Answer::Match => ExitCode::SUCCESS,
             Answer::Diverged => exit::FAULT.into(),

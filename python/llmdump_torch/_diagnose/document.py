@@ -50,7 +50,7 @@ def make_document(
         "view": {
             "command": "diagnose",
             "inputs": [["run", str(run.path)], ["model", original.name], *([["weights", weights]] if weights else [])],
-            "stages": [{"stage": outcome.stage, "text": outcome.summary} for outcome in outcomes],
+            "stages": [{"stage": it.stage, "text": it.summary, "is_in_doubt": bool(it.reasons)} for it in outcomes],
             "tokens": [
                 {"position": position, "id": token, "text": _text(original, [token])}
                 for position, slot in enumerate(dumps.timeline.final)

@@ -1,12 +1,16 @@
-//! The result of `diff` and of `diagnose`: one type, with its JSON, its text and its page.
+//! The result of `diff` and of `diagnose`: one type, with its JSON, its text, its page and its CSV.
 
 mod advice;
+mod chart;
+mod output;
 mod page;
 mod pairs;
 mod remark;
+mod table;
 mod text;
 mod tolerance;
 mod view;
+mod wording;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -14,8 +18,9 @@ use crate::run::Context;
 pub use page::check_page_target;
 pub(crate) use pairs::{Distance, Pairs};
 pub(crate) use remark::{Code, Remark};
+pub use table::check_csv_target;
 pub use tolerance::Tolerance;
-pub(crate) use view::{Cell, Columns, Row, Token, View};
+pub(crate) use view::{Cell, Columns, Row, Test, Token, View};
 
 /// A verdict in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -29,7 +34,7 @@ pub enum Answer {
     Inconclusive,
 }
 
-/// It serializes as the JSON of docs/diagnosis.md, and displays as text, with `{:#}` in colour.
+/// It serializes as the JSON of docs/report.md, and displays as text, with `{:#}` in colour.
 #[derive(Deserialize, Serialize)]
 pub struct Verdict {
     /// What it comes to.
@@ -56,6 +61,12 @@ pub struct Verdict {
     pub(crate) advice: Option<advice::Advice>,
     #[serde(default, skip_serializing)]
     pub(crate) view: View,
+}
+
+impl Verdict {
+    fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.first.iter().chain(&self.also)
+    }
 }
 
 /// JSON has `null` for NaN and infinity.

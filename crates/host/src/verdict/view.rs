@@ -11,6 +11,7 @@ pub struct View {
     /// What was compared, as labels and paths.
     pub inputs: Vec<(String, String)>,
     pub stages: Vec<StageText>,
+    /// By position.
     pub tokens: Vec<Token>,
     /// The prompt and its continuations, with their labels.
     pub texts: Vec<(String, String)>,
@@ -18,6 +19,12 @@ pub struct View {
     /// Set if the rows keep only one cell for each of these.
     #[serde(skip)]
     pub columns: Option<Columns>,
+}
+
+impl View {
+    pub fn token_at(&self, position: u64) -> Option<&Token> {
+        self.tokens.get(self.tokens.binary_search_by_key(&position, |token| token.position).ok()?)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -33,6 +40,9 @@ pub enum Command {
 pub struct StageText {
     pub stage: Stage,
     pub text: String,
+    /// No fault was found in it, but that proves nothing.
+    #[serde(default)]
+    pub is_in_doubt: bool,
 }
 
 #[derive(Deserialize)]
@@ -55,12 +65,23 @@ pub struct Row {
     /// The figure that was held against `limit`: the median of the cells', unless `test` says otherwise.
     pub excess: Option<f32>,
     pub limit: Option<f32>,
-    /// The test's name, and its result in words.
-    pub test: Option<(String, String)>,
+    #[serde(skip)]
+    pub test: Option<Test>,
     pub smallest_fault: Option<f32>,
     /// It lies inside a layer, and is shown on request.
     pub is_inner: bool,
+    /// The verdict names it, whatever its figures.
+    pub is_named: bool,
     pub cells: Vec<Cell>,
+}
+
+/// One of the signs of `diff`.
+pub struct Test {
+    pub name: &'static str,
+    /// Its result.
+    pub text: String,
+    /// Whether its figure is a share, not a multiple.
+    pub is_share: bool,
 }
 
 /// One token of a row.

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::compare::align::{Alignment, Pair, Role};
+use llmdump::{Form, Kind};
+
+use crate::compare::align::{Alignment, Pair, Role, Side};
 use crate::compare::judge::Fault;
 use crate::compare::measure::{Cell, Measured, View};
 use crate::compare::signs::{Assessment, Finding, growth, level, outlier, spike};
-use crate::verdict::{self, Columns, Row, Token};
+use crate::verdict::{self, Columns, Row, Test, Token};
+
+/// The signs whose figure is an error over its noise. A row shows another only where that one fails.
+const OVER_NOISE: [&str; 4] = ["growth", "level", "spike", "outlier"];
 
 pub fn columns(alignment: &Alignment<'_>) -> Columns {
     let pieces = alignment.pairs.iter().flat_map(|pair| &pair.run.series.pieces);
@@ -51,7 +56,8 @@ pub fn of(
         let (pair, fault) = (found.pair, faults.iter().find(|fault| fault.finding.pair == found.pair.index));
         let named: BTreeSet<_> = fault.iter().flat_map(|fault| &fault.positions).map(|at| columns.of(*at)).collect();
         cells.iter_mut().for_each(|cell| cell.is_named = named.contains(&columns.of(cell.position)));
-        let strongest = || Finding::strongest(found.findings.iter().filter(|finding| finding.needs.is_some()));
+        let of_size = |it: &&Finding| it.needs.is_some() && OVER_NOISE.iter().any(|name| it.is(name));
+        let strongest = || found.alarm().or_else(|| Finding::strongest(found.findings.iter().filter(of_size)));
         let finding = fault.map(|fault| fault.finding).or_else(strongest).filter(|_| alignment.tolerance.is_none());
         let error = |view| found.error(view).map(|_| found.typical(view).update_error);
         Row {
@@ -63,9 +69,14 @@ pub fn of(
             noise: error(View::Noise),
             excess: finding.map(|finding| finding.value),
             limit: finding.map(|finding| finding.limit),
-            test: finding.map(|finding| (finding.sign.name.into(), finding.evidence(pair))),
+            test: finding.map(|finding| Test {
+                name: finding.sign.name,
+                text: finding.evidence(pair),
+                is_share: finding.is("gross"),
+            }),
             smallest_fault: (pair.role == Role::Layer && finding.is_some()).then_some(found.smallest_fault),
             is_inner: has_layers && !pair.role.is_stage() && fault.is_none(),
+            is_named: fault.is_some(),
             cells,
         }
     };
@@ -76,10 +87,30 @@ pub fn of(
     verdict::View {
         inputs: inputs.collect(),
         tokens: shown.into_iter().filter_map(token).collect(),
+        texts: texts(alignment),
         rows,
         columns: Some(columns),
         ..Default::default()
     }
+}
+
+/// Without a tokenizer, there is only the text that the runs themselves dumped.
+fn texts(alignment: &Alignment<'_>) -> Vec<(String, String)> {
+    let text = |side: &Side<'_>, kind, name| {
+        let series = side.series.values().find(|series| (series.key.kind, series.key.name) == (kind, name))?;
+        let loaded = series.pieces.iter().filter_map(|piece| side.run.load(piece.dump).ok());
+        let bytes = loaded.filter(|it| it.details().form == Form::Text).flat_map(|it| it.bytes().to_vec());
+        Some(String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()).filter(|text| !text.is_empty())
+    };
+    let prompt = |side| text(side, Kind::Prompt, "prompt_text").or_else(|| text(side, Kind::Prompt, "text"));
+    let (run, reference) = (alignment.run, alignment.reference);
+    let texts = [
+        ("prompt", prompt(run)),
+        ("the reference's prompt", prompt(reference).filter(|text| Some(text) != prompt(run).as_ref())),
+        ("the run went on", text(run, Kind::Response, "text")),
+        ("the reference went on", text(reference, Kind::Response, "text")),
+    ];
+    texts.into_iter().filter_map(|(label, text)| Some((label.into(), text?))).collect()
 }
 
 /// It starts with a word of our own, so that no spreadsheet takes a run's name for a formula.

@@ -1,167 +1,136 @@
 "use strict";
 // Everything from a run goes in through text nodes, never as markup.
-const data = JSON.parse(document.getElementById("data").textContent);
-const { report, text } = data;
-const { columns, rows: tensors, inputs } = data.view;
-const byId = (id) => document.getElementById(id);
-const isStage = (tensor) => ["embeddings", "layer", "logits"].includes(tensor.role);
-const figure = (value) => String(Number(value.toPrecision(2)));
-const percent = (share) => (share === null ? "–" : `${figure(share * 100)}%`);
+const { command, verdict, headline, sections, chart } = JSON.parse(document.getElementById("data").textContent);
 
 function add(parent, tag, content = "", attributes = {}) {
-  const element = document.createElementNS(parent.namespaceURI, tag);
+  const element = document.createElement(tag);
   element.textContent = content;
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   return parent.appendChild(element);
 }
 
-function addTerms(list, terms) {
-  terms.forEach(([label, value], index) => {
-    add(list, "dt", label === terms[index - 1]?.[0] ? "" : label);
-    add(list, "dd", value);
+// Our own sentences mark names with backticks.
+function addSentence(parent, text) {
+  text.split(/`([^`]+)`/).forEach((part, index) => (index % 2 ? add(parent, "code", part) : parent.append(part)));
+}
+
+function addLines(list, lines) {
+  lines.forEach(({ label, text, is_verbatim }, index) => {
+    add(list, "dt", label === lines[index - 1]?.label ? "" : label);
+    if (is_verbatim) add(list, "dd", text, { class: "verbatim" });
+    else addSentence(add(list, "dd"), text);
   });
 }
 
-function addSwatch(parent, colour, label) {
-  const entry = add(parent, "span");
-  add(entry, "i").style.background = colour;
-  entry.append(label);
-}
-
-function showVerdict() {
-  const [word, rest] = text.headline;
-  document.title = `llmdump diff: ${word}${rest}`;
-  byId("verdict").className = report.verdict;
-  add(byId("headline"), "b", word).after(rest);
-  addTerms(byId("details"), [...text.details, ...inputs]);
-  byId("unmatched").hidden = text.unmatched.length === 0;
-  const list = add(byId("unmatched"), "ul");
-  for (const line of text.unmatched) add(list, "li", line);
-}
-
-const BROKEN = "#7e22ce";
-const SCALES = {
-  excess: { stops: [1, 2, 4, 8], label: (value) => `${value}×` },
-  update_error: { stops: [0.001, 0.01, 0.1, 1], label: percent },
-  error: { stops: [0.001, 0.01, 0.1, 1], label: percent },
-};
-
-function colour(value, { stops }) {
-  const heat = Math.min(1, Math.max(0, Math.log(value / stops[0]) / Math.log(stops.at(-1) / stops[0])));
-  const [from, to, share] = heat < 0.5 ? ["var(--cold)", "#f59e0b", heat * 2] : ["#f59e0b", "#b91c1c", heat * 2 - 1];
-  return `color-mix(in srgb, ${to} ${Math.round(share * 100)}%, ${from})`;
-}
-
-const buttons = new Map();
-
-function showMap() {
-  const head = add(byId("map"), "tr");
-  add(head, "th", "position");
-  const every = Math.ceil(columns.count / 12);
-  for (let column = 0; column < columns.count; column += every) {
-    add(head, "th", columns.first + column * columns.size, { colspan: Math.min(every, columns.count - column) });
+function addStages(lines) {
+  const list = add(document.body, "ol", "", { class: "stages" });
+  for (const { label, text, state } of lines) {
+    const stage = add(list, "li", `${label}: `, { "data-state": state });
+    add(stage, "b", state);
+    addSentence(add(stage, "p"), text);
   }
-  const hasStages = tensors.some(isStage);
-  for (const tensor of tensors.filter((tensor) => isStage(tensor) || tensor.is_first || !hasStages)) {
-    const row = add(byId("map"), "tr", "", { class: tensor.is_first ? "first" : "" });
-    const label = tensor.role === "layer" ? `chunk ${tensor.chunk}` : tensor.name;
-    add(row, "th", label, { title: label }).style.cssText = "overflow: hidden; text-overflow: ellipsis";
-    tensor.spots.forEach((spot, column) => {
-      const cell = add(row, "td");
-      if (!spot) return;
-      const name = `${label}, position ${spot.position}`;
-      const button = add(cell, "button", "", { title: name, "aria-label": name });
-      button.onclick = () => showDetail(tensor, column);
-      buttons.set(spot, button);
-    });
-  }
-  byId("metric").onchange = paintMap;
-  paintMap();
 }
 
-function paintMap() {
-  const metric = byId("metric").value;
-  const scale = SCALES[metric];
-  for (const [spot, button] of buttons) {
-    button.style.background = spot.excess === null ? BROKEN : colour(spot[metric] ?? Infinity, scale);
-  }
-  byId("legend").replaceChildren();
-  for (const stop of scale.stops) addSwatch(byId("legend"), colour(stop, scale), scale.label(stop));
-  addSwatch(byId("legend"), BROKEN, "NaN or infinity");
-  if (columns.size > 1) add(byId("legend"), "span", `Each column shows the most suspect of ${columns.size} tokens.`);
+function colour(mark, excess) {
+  if (mark !== "within") return mark === "wrong" ? "var(--bad)" : "var(--doubt)";
+  return `color-mix(in srgb, var(--blue) ${Math.round(Math.min(100, 25 * excess))}%, var(--page) ${Math.round(Math.max(0, 100 - 25 * excess))}%)`;
 }
 
-function showChart() {
-  const chart = byId("chart");
-  const layers = tensors.filter((tensor) => tensor.role === "layer" && tensor.update_error !== null);
-  const lines = [
-    ["smallest_fault", "var(--faint)", "smallest fault found by size"],
-    ["baseline_update_error", "var(--good)", "baseline"],
-    ["distance_from_baseline", "var(--doubt)", "run against baseline"],
-    ["update_error", "var(--blue)", "run"],
-  ].filter(([key]) => layers.some((layer) => layer[key] !== null));
-  chart.parentElement.hidden = layers.length === 0;
-  const powers = lines.flatMap(([key]) => layers.map((layer) => Math.log10(layer[key]))).filter(Number.isFinite);
-  const low = Math.max(-8, Math.floor(Math.min(-1, ...powers)));
-  const high = Math.min(4, Math.ceil(Math.max(0, ...powers)));
-  const x = (index) => 56 + ((index + 0.5) * 496) / layers.length;
-  const y = (value) => 234 - (224 * (Math.min(high, Math.max(low, Math.log10(value))) - low)) / (high - low);
-  for (let power = low; power <= high; power++) {
-    add(chart, "path", "", { d: `M56 ${y(10 ** power)}H552`, stroke: "var(--line)" });
-    add(chart, "text", percent(10 ** power), { x: 50, y: y(10 ** power) + 4, "text-anchor": "end" });
+function introduction() {
+  if (chart.has_tolerance) return "A square is one token in one layer.";
+  const squares = "A square is one token in one layer: its error, as a multiple of the noise that rounding alone causes.";
+  if (command === "diagnose") {
+    return `Each layer was computed again from the run's own input to it, and compared. ${squares} A healthy layer is near 1.
+      The bar is the figure that was held against the limit: the median of the wrong tokens, or else of all.`;
   }
-  add(chart, "text", "chunk", { x: 304, y: 266, "text-anchor": "middle" });
-  layers.forEach((layer, index) => {
-    if (index % Math.ceil(layers.length / 16) === 0) add(chart, "text", layer.chunk, { x: x(index), y: 250, "text-anchor": "middle" });
-    if (layer.chunk === report.first?.chunk) add(chart, "path", "", { d: `M${x(index)} 10V234`, stroke: "var(--bad)", "stroke-width": 12, opacity: 0.18 });
-  });
-  for (const [key, stroke, label] of lines) {
-    const points = layers.flatMap((layer, index) => (layer[key] === null ? [] : [x(index), y(layer[key])]));
-    const dashes = key === "smallest_fault" ? "4 3" : "none";
-    add(chart, "polyline", "", { points: points.join(" "), fill: "none", stroke, "stroke-width": 1.5, "stroke-dasharray": dashes });
-    addSwatch(byId("key"), stroke, label);
-  }
-  layers.forEach((layer, index) => {
-    add(chart, "circle", "", { cx: x(index), cy: y(layer.update_error), r: 3.5, fill: "var(--blue)" }).onclick = () => showDetail(layer);
-  });
+  return `${squares} The noise is judged from the error that came into the layer, or from a known-good run.
+    The bar is the layer's test that failed, or else that came closest to its limit.`;
 }
 
-function worstColumn(tensor) {
-  const excesses = tensor.spots.map((spot) => (spot ? (spot.excess ?? Infinity) : -1));
-  return excesses.indexOf(Math.max(...excesses));
+function addLegend(cells) {
+  const legend = add(document.body, "div", "", { class: "legend" });
+  const shades = chart.has_tolerance ? [[0.4, "within the tolerance"]] : [[0.4, "less than the noise"], [1, "1×"], [2, "2×"], [4, "4× or more, yet no fault"]];
+  const marks = [["wrong", "wrong"], ["over", "over the limit, but not held to be a fault of its own"]];
+  const isDrawn = ([mark]) => cells.some((cell) => cell.mark === mark) || chart.rows.some((row) => row.mark === mark);
+  const swatches = [...shades.map(([excess, label]) => [colour("within", excess), label]), ...marks.filter(isDrawn).map(([mark, label]) => [colour(mark), label])];
+  for (const [background, label] of swatches) {
+    const entry = add(legend, "span");
+    add(entry, "i").style.background = background;
+    entry.append(label);
+  }
+  if (chart.columns.size > 1) add(legend, "span", `Each square shows the worst of ${chart.columns.size} tokens, from the position above it.`);
+  if (chart.rows_left_out) add(legend, "span", `${chart.rows_left_out} more rows are left out; --csv has them.`);
 }
 
-function showDetail(tensor, column = worstColumn(tensor)) {
-  const detail = byId("detail");
-  const spot = tensor.spots[column];
+function showDetail(row, cell, button) {
   document.querySelector(".chosen")?.classList.remove("chosen");
-  buttons.get(spot)?.classList.add("chosen");
-  detail.replaceChildren();
-  add(detail, "h2", tensor.chunk === null ? tensor.name : `Chunk ${tensor.chunk}, ${tensor.name}`);
-  const terms = spot && [
-    ["position", `${spot.position} (step ${spot.step})`],
-    ["token", spot.token],
-    ["head", spot.head],
-    ["error of the output", spot.excess === null ? "NaN or infinity" : percent(spot.error)],
-    ["error of the update", tensor.role === "layer" ? percent(spot.update_error) : null],
-    ["the baseline's", spot.baseline_update_error === null ? null : percent(spot.baseline_update_error)],
-    ["multiple of the noise", spot.excess === null ? null : `${figure(spot.excess)}×`],
+  button.classList.add("chosen");
+  const limit = cell.limit === null ? "" : ` (limit ${cell.limit})`;
+  const size = chart.has_tolerance ? `${cell.excess} values are outside the tolerance` : `${cell.excess} times the noise${limit}`;
+  const share = row.label.match(/^layers? [\d-]+$/) ? "of what the layer adds to its input" : "of the values";
+  const token = [cell.text === null ? null : `"${cell.text}"`, cell.id === null ? null : `id ${cell.id}`, `position ${cell.position}`, `call ${cell.step} of the model`];
+  const lines = [
+    ["chosen square", `${row.label}, ${token.filter(Boolean).join(", ")}`, true],
+    ["its error", cell.excess === null ? "NaN or infinity" : size + (cell.error ? `; ${cell.error} ${share}` : "")],
+    ["median of all tokens", row.error && `the error is ${row.error} ${share}${row.noise ? `, and the noise ${row.noise}` : ""}`],
+    ["the bar", row.test],
+    ["smallest fault seen", row.smallest_fault && `${row.smallest_fault} ${share}`],
+    ...row.inner.map(([label, error]) => ["inside", error && `${label} is off by ${error}`]),
   ];
-  addTerms(add(detail, "dl"), (terms ?? []).filter(([, value]) => value !== null));
-
-  const table = add(detail, "table");
-  const head = add(table, "tr");
-  for (const title of ["tensor", "in the reference", "error here", "median error", "strongest test ÷ limit"]) add(head, "th", title);
-  for (const other of tensors.filter((other) => other.chunk === tensor.chunk)) {
-    const row = add(table, "tr", "", { class: other.is_first ? "first" : "" });
-    const test = other.sign ? `${other.sign} ${other.score > 1e30 ? "∞" : figure(other.score)}` : "–";
-    const here = other.spots[column]?.error ?? null;
-    for (const value of [other.name, other.reference_name, percent(here), percent(other.error), test]) add(row, "td", value);
-  }
+  const detail = document.getElementById("detail");
+  detail.replaceChildren();
+  addLines(detail, lines.filter(([, text]) => text).map(([label, text, is_verbatim]) => ({ label, text, is_verbatim })));
 }
 
-showVerdict();
-showMap();
-showChart();
-const opening = tensors.find((tensor) => tensor.is_first) ?? tensors.find(isStage) ?? tensors[0];
-if (opening) showDetail(opening);
+function addChart() {
+  const { columns, rows } = chart;
+  const named = ([mark, excess, limit, error, position, step, id, text]) => ({ mark, excess, limit, error, position, step, id, text });
+  for (const row of rows) row.cells = row.cells.map((cell) => cell && named(cell));
+  if (!rows.some((row) => row.figures || row.cells.some(Boolean))) return;
+  add(document.body, "h2", chart.has_tolerance ? "Differences by layer and token" : "Error over noise, by layer and token");
+  add(document.body, "p", `${introduction()} Click a square for its figures.`);
+  addLegend(rows.flatMap((row) => row.cells.filter(Boolean)));
+
+  const table = add(add(document.body, "div", "", { class: "scroll" }), "table");
+  table.style.setProperty("--cell", `${Math.min(32, Math.floor(832 / columns.count))}px`);
+  const head = add(table, "tr");
+  for (const title of ["", "", ""]) add(head, "th", title);
+  for (let column = 0; column < columns.count; column++) {
+    const text = columns.size === 1 ? rows.find((row) => row.cells[column])?.cells[column].text : null;
+    const position = columns.first + column * columns.size;
+    add(add(head, "th"), "span", text ?? (columns.size === 1 || column % 4 === 0 ? position : ""), { title: `position ${position}` });
+  }
+  if (!head.querySelector("span").textContent.match(/\D/)) head.cells[2].textContent = "token position";
+  add(document.body, "dl", "", { id: "detail", "aria-live": "polite" });
+  const buttons = [];
+  for (const row of rows) {
+    const line = add(table, "tr", "", { "data-state": row.mark });
+    add(line, "th", row.label, { title: row.label });
+    const bar = add(line, "td", "", { title: row.test ?? "" });
+    if (row.figures) add(bar, "div", "", { class: "bar" }).style.setProperty("--length", `${50 * row.share_of_limit}%`);
+    add(line, "td", row.figures ?? "", { title: row.test ?? "" });
+    for (const cell of row.cells) {
+      const slot = add(line, "td");
+      if (!cell) continue;
+      const button = add(slot, "button", "", { title: `${row.label}, position ${cell.position}`, "data-state": cell.mark });
+      button.style.background = colour(cell.mark, Math.max(0.4, cell.excess));
+      button.onclick = () => showDetail(row, cell, button);
+      buttons.push(button);
+    }
+  }
+  (buttons.find((button) => button.dataset.state === "wrong") ?? buttons[0])?.click();
+  document.getElementById("detail").hidden = buttons.length === 0;
+}
+
+document.title = `llmdump ${command}: ${headline.join(": ").replaceAll("`", "")}`;
+const header = add(document.body, "header", "", { "data-state": verdict });
+const title = add(header, "h1");
+add(title, "b", headline[0]);
+addSentence(title, `: ${headline[1]}`);
+for (const { title, lines } of sections) {
+  if (title) add(document.body, "h2", title);
+  if (lines[0]?.state) {
+    addStages(lines);
+    addChart();
+  } else addLines(add(title ? document.body : header, "dl"), lines);
+}
