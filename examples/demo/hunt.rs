@@ -28,7 +28,7 @@ pub fn find_planted_fault(out: &mut impl Write, layer: usize) -> Result<(), Box<
     if verdict["first"]["chunk"] != layer {
         return Err(format!("the fault should have been found in chunk {layer}").into());
     }
-    Ok(writeln!(out, "\nThat is where it was planted. {faulty}.html shows it as a heat map.")?)
+    Ok(writeln!(out, "\nThat is where it was planted. {faulty}.html shows it by layer and token.")?)
 }
 
 /// Returns the run's folder. The environment has no say in these runs.

@@ -22,6 +22,7 @@ def diff(
     sequence: int | None = None,
     describe: StrPath | None = None,
     html: StrPath | None = None,
+    csv: StrPath | None = None,
 ) -> Verdict:
     """Finds where `run` first departs from `reference`."""
     tolerance = _tolerance(exact, atol, rtol)
@@ -32,9 +33,9 @@ def diff(
         # The tool reads the same sequence of every run that has several.
         if isinstance(other, Run) and len(other.sequences) > 1:
             _require_sequence(other, other.sequences[-1] if sequence is None else sequence)
-    _check_arguments(run, describe, html)
+    _check_arguments(run, describe, html, csv)
     runs = (_source(run), _source(reference), None if baseline is None else _source(baseline))
-    return _finish(_native.diff(runs, map, tolerance, sequence, describe), html)
+    return _finish(_native.diff(runs, map, tolerance, sequence, describe), html, csv)
 
 
 def diagnose(
@@ -48,15 +49,16 @@ def diagnose(
     sequence: int | None = None,
     describe: StrPath | None = None,
     html: StrPath | None = None,
+    csv: StrPath | None = None,
 ) -> Verdict:
     """Checks `run` against `model`, a Hugging Face name or folder. `weights` is what the device loaded."""
     sequence = _sequence(run, sequence)
-    _check_arguments(run, describe, html)
+    _check_arguments(run, describe, html, csv)
     opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe)
     from llmdump_torch._diagnose import diagnose as replay
 
     document = replay(opened, model, weights=weights, map=map, device=device, advise=advise)
-    return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html)
+    return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html, csv)
 
 
 def _tolerance(exact: bool, atol: float | None, rtol: float | None) -> tuple[float, float] | None:
@@ -83,20 +85,22 @@ def _require_sequence(run: Run, wanted: int) -> None:
         raise LlmdumpError(f"{run.path} was opened at sequence {run.sequence}, but sequence {wanted} is to be compared")
 
 
-def _check_arguments(run: Run | StrPath, describe: StrPath | None, html: StrPath | None) -> None:
+def _check_arguments(run: Run | StrPath, describe: StrPath | None, html: StrPath | None, csv: StrPath | None) -> None:
     """Whatever can be refused is, before the work takes its time."""
     if isinstance(run, Run) and describe is not None:
         raise LlmdumpError(f"{run.path} is open already; give `describe` to `llmdump.open`")
-    if html is not None:
-        _native.check_page_target(html)
+    if html is not None or csv is not None:
+        _native.check_targets(html, csv)
 
 
 def _source(run: Run | StrPath) -> _native.Handle | StrPath:
     return run._handle if isinstance(run, Run) else os.fspath(run)
 
 
-def _finish(native: _native.Verdict, html: StrPath | None) -> Verdict:
+def _finish(native: _native.Verdict, html: StrPath | None, csv: StrPath | None) -> Verdict:
     verdict = Verdict(native)
     if html is not None:
         verdict.write_html(html)
+    if csv is not None:
+        verdict.write_csv(csv)
     return verdict

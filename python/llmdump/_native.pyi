@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ._run import StrPath
 
-__all__ = ["VERSION", "Handle", "Placed", "Rows", "Verdict", "check_page_target", "diff", "main", "token_dumps"]
+__all__ = ["VERSION", "Handle", "Placed", "Rows", "Verdict", "check_targets", "diff", "main", "token_dumps"]
 
 VERSION: str
 
@@ -60,8 +60,9 @@ class Verdict:
     def text(self) -> str: ...
     def json(self) -> str: ...
     def write_page(self, path: StrPath) -> None: ...
+    def write_csv(self, path: StrPath) -> None: ...
 
-def check_page_target(path: StrPath) -> None: ...
+def check_targets(html: StrPath | None, csv: StrPath | None) -> None: ...
 def diff(
     runs: tuple[Handle | StrPath, Handle | StrPath, Handle | StrPath | None],
     map: StrPath | None,

@@ -40,6 +40,10 @@ class Verdict:
         """Writes the page of `--html`. It may replace an earlier page, but no other file."""
         self._native.write_page(path)
 
+    def write_csv(self, path: StrPath) -> None:
+        """Writes the figures by layer, as `--csv` does. It may replace an earlier table, but no other file."""
+        self._native.write_csv(path)
+
     def __str__(self) -> str:
         return self._native.text().rstrip("\n")
 

@@ -30,15 +30,15 @@ FLAGS = "-h --help --out --inner --inner-only --caches --sequence --earlier-toke
 FUNCTIONS = {
     "open": "(path, *, sequence=None, describe=None)",
     "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
-    "describe=None, html=None)",
+    "describe=None, html=None, csv=None)",
     "diagnose": "(run, model, *, weights=None, map=None, device=None, advise=False, sequence=None, describe=None, "
-    "html=None)",
+    "html=None, csv=None)",
 }
 MEMBERS = {
     "Run": "path sequence sequences facts drops dumps get items keys values",
     "Dump": "path name kind sequence step chunk stored form dtype shape quantization tokens context summary",
     "Verdict": "verdict first also reasons warnings notes unchecked logits noise_floor compared fork tolerance "
-    "unmatched pairs advice to_json write_html",
+    "unmatched pairs advice to_json write_html write_csv",
 }
 
 
@@ -65,7 +65,7 @@ def test_the_names_of_llmdump():
         kind = getattr(llmdump, name)
         assert public([*dir(kind), *inspect.get_annotations(kind)]) == set(members.split())
     assert signature(llmdump.Run.dumps) == "(self, *, steps=None, chunks=None, names=None)"
-    assert signature(llmdump.Verdict.write_html) == "(self, path)"
+    assert signature(llmdump.Verdict.write_html) == signature(llmdump.Verdict.write_csv) == "(self, path)"
 
 
 def test_the_packages_share_a_version_and_an_error():

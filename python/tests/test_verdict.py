@@ -54,14 +54,15 @@ def tool(*arguments):
     ],
 )
 def test_it_says_what_the_tool_says(run, options, answer, tmp_path):
-    verdict = llmdump.diff(run, "reference", **options, html=tmp_path / "ours.html")
+    verdict = llmdump.diff(run, "reference", **options, html=tmp_path / "ours.html", csv=tmp_path / "ours.csv")
     words = ["diff", run, "reference", *(f"--{key}={value}".removesuffix("=True") for key, value in options.items())]
-    document = json.loads(tool(*words, "--json", "--html", tmp_path / "tools.html"))
+    document = json.loads(tool(*words, "--json", "--html", tmp_path / "tools.html", "--csv", tmp_path / "tools.csv"))
     assert verdict.verdict == answer
     assert json.loads(verdict.to_json()) == document
     assert {key: getattr(verdict, key) for key in inspect.get_annotations(llmdump.Verdict)} == document
     assert f"{verdict}\n" == tool(*words)
     assert (tmp_path / "ours.html").read_bytes() == (tmp_path / "tools.html").read_bytes()
+    assert (tmp_path / "ours.csv").read_bytes() == (tmp_path / "tools.csv").read_bytes()
 
 
 def test_a_diagnosis_is_the_tools(llama_folder, tmp_path):
@@ -103,6 +104,7 @@ def test_an_open_run_keeps_its_sequence():
         ({"describe": "missing.toml"}, "missing.toml"),
         ({"sequence": -1}, "no sequence -1"),
         ({"html": "map.toml"}, "is not a page"),
+        ({"csv": "map.toml"}, "is not a table"),
     ],
 )
 def test_bad_options(options, message):

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use llmdump_host::compare::{self, Mapping, Options};
-use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_csv_target, check_page_target};
+use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_targets};
 
 use crate::exit;
 use crate::report::ReportArgs;
@@ -80,11 +80,8 @@ impl VerdictArgs {
         self.html.is_some() || self.csv.is_some()
     }
 
-    /// Refuses before the work what would be refused after it.
     pub fn check_targets(&self) -> Result<()> {
-        ensure!(self.html.is_none() || self.html != self.csv, "--html and --csv name the same file");
-        self.html.as_deref().map_or(Ok(()), check_page_target)?;
-        self.csv.as_deref().map_or(Ok(()), check_csv_target)
+        check_targets(self.html.as_deref(), self.csv.as_deref())
     }
 
     pub fn show(&self, verdict: &Verdict) -> Result<ExitCode> {

@@ -22,7 +22,7 @@ mod _native {
         placed::{Placed, Rows},
         run::Handle,
         tokens::token_dumps,
-        verdict::{Verdict, check_page_target, diff},
+        verdict::{Verdict, check_targets, diff},
     };
 
     #[pymodule_export]

@@ -34,11 +34,15 @@ impl Verdict {
     fn write_page(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         host(py, || self.0.write_page(&path))
     }
+
+    fn write_csv(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        host(py, || self.0.write_csv(&path))
+    }
 }
 
 #[pyfunction]
-pub fn check_page_target(py: Python<'_>, path: PathBuf) -> PyResult<()> {
-    host(py, || verdict::check_page_target(&path))
+pub fn check_targets(py: Python<'_>, html: Option<PathBuf>, csv: Option<PathBuf>) -> PyResult<()> {
+    host(py, || verdict::check_targets(html.as_deref(), csv.as_deref()))
 }
 
 #[derive(FromPyObject)]

@@ -5,12 +5,13 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::page::page_data;
 use crate::support::{Desk, Outcome};
 
 const BIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tool/json/bin");
 
 /// Python will give diagnosis.json, with `changes` in place of its keys.
-pub fn with_document(changes: Value) -> Desk {
+fn with_document(changes: Value) -> Desk {
     let (desk, mut document) = (Desk::new(), serde_json::from_str::<Value>(include_str!("diagnosis.json")).unwrap());
     changes.as_object().unwrap().iter().for_each(|(key, value)| document[key] = value.clone());
     desk.write("document.json", document.to_string());
@@ -23,7 +24,7 @@ fn command(desk: &Desk, arguments: &str) -> Command {
     command
 }
 
-pub fn diagnose(desk: &Desk, arguments: &str) -> Outcome {
+fn diagnose(desk: &Desk, arguments: &str) -> Outcome {
     Outcome::of(&mut command(desk, arguments))
 }
 
@@ -75,4 +76,75 @@ fn a_python_that_fails_gives_no_verdict() {
     Outcome::of(command(&desk, "run model").env("STATUS", "1")).fails(&["ended without a verdict"]);
     desk.write("document.json", r#"{"verdict": "match"}"#);
     diagnose(&desk, "run model").fails(&["cannot read the verdict"]);
+}
+
+#[test]
+fn the_text_says_where_then_what_to_look_at_then_why() {
+    let text = diagnose(&with_document(json!({})), "run model").stdout;
+    let text = text.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let mut rest = text.strip_prefix("Diverged: the run first goes wrong in layers 2-3.\n").expect(&text);
+    for part in [
+        "look at where `rope_theta` is read",
+        "cause RoPE's base is 10,000, not 100,000 (confirmed)",
+        r#"tokens "=1+1" "\u{1b}[2J""#,
+        "the ids are one too high (not confirmed)",
+        r#"the run went on " three""#,
+        "likeliest 75% of the time",
+        "tokens passed",
+        "weights not checked",
+        "layers failed",
+        "head passed",
+        "sampler failed",
+        r"--tensor-type '^blk\.3\.ffn_down=q8_0'",
+        "noise the error that rounding alone causes",
+    ] {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("{part:?} in {text}")).1;
+    }
+    assert!(!text.contains('\x1b'));
+}
+
+#[test]
+fn a_match_says_what_it_would_have_seen_and_draws_nothing_as_wrong() {
+    let desk = with_document(json!({"verdict": "match", "first": null, "also": []}));
+    diagnose(&desk, "run model --html page.html").prints(&["by 0.40% or more (1.0% in layers 0-1)"]);
+    assert_eq!(page_data(&desk)["chart"]["rows"][1]["mark"], "over");
+    assert!(!page_data(&desk)["chart"].to_string().contains("wrong"));
+}
+
+#[test]
+fn a_stage_in_doubt_has_not_passed() {
+    let stages =
+        json!([{"stage": "layer", "text": "Replayed.", "is_in_doubt": true}, {"stage": "head", "text": "Right."}]);
+    let reasons = json!([{"code": "late_start", "text": "the run starts late"}]);
+    let changes =
+        json!({"verdict": "inconclusive", "first": null, "also": [], "reasons": reasons, "view": {"stages": stages}});
+    let text = diagnose(&with_document(changes), "run model").stdout;
+    assert!(text.starts_with("Cannot tell: the run starts late.\n") && !text.contains("would have been seen"));
+    assert!(text.contains("cannot tell  Replayed.") && text.contains("passed       Right."), "{text}");
+}
+
+#[test]
+fn the_chart_and_the_table_have_the_figure_of_the_evidence_and_a_formula_stays_text() {
+    let desk = with_document(json!({}));
+    diagnose(&desk, "run model --html page.html --csv table.csv");
+    assert_eq!(page_data(&desk)["chart"]["rows"][1]["figures"], "7.5 (limit 1.25)");
+    let table = fs::read_to_string(desk.path("table.csv")).unwrap();
+    let wrong = r#""layer","layers 2-3",1,2,3,"wrong","replay",7.5,1.25,0.03,0.004,0.004,1,6,"""=1+1""",9.0"#;
+    assert_eq!(table.lines().nth(2), Some(wrong));
+    assert!(table.lines().all(|line| line.matches(',').count() == 15), "{table}");
+}
+
+#[test]
+fn a_long_run_makes_a_short_page_that_keeps_its_one_wrong_token() {
+    let row = |layer: u64| {
+        let excess = |position| if (layer, position) == (300, 1234) { 9.0 } else { 1.0 };
+        let cell = |position| json!({"position": position, "step": 0, "excess": excess(position), "limit": 3.0});
+        let cells = Vec::from_iter((0..2000).step_by(if layer == 300 { 1 } else { 31 }).map(cell));
+        json!({"label": format!("layer {layer}"), "cells": cells})
+    };
+    let view = json!({"rows": Vec::from_iter((0..400).map(row)), "texts": [["prompt", "é".repeat(1 << 20)]]});
+    let desk = with_document(json!({"view": view}));
+    assert!(diagnose(&desk, "run model --html page.html").stdout.len() < 5000);
+    assert!(desk.path("page.html").metadata().unwrap().len() < 1 << 20);
+    assert!(page_data(&desk)["chart"].to_string().contains(r#"["wrong",9.0,3.0,null,1234,"#));
 }

@@ -15,7 +15,7 @@ fn quantization_noise_is_a_match_with_a_floor_that_a_baseline_lowers() {
         let floor = |arguments| diff(&desk, arguments, "match")["noise_floor"]["typical"].as_f64().unwrap();
         let (alone, with_baseline) = (floor("run reference"), floor("run reference --baseline good"));
         assert!(alone > f64::from(noise.weights) && with_baseline < alone, "{alone} {with_baseline}");
-        desk.run("diff run reference").prints(&["Match", "could have gone unseen"]);
+        desk.run("diff run reference").prints(&["Match", "would have been seen"]);
     }
 }
 
@@ -68,7 +68,10 @@ fn a_fault_in_one_token_counts_and_has_its_step_and_source() {
     let shown = desk.json(&format!("show run {}", report["first"]["path"].as_str().unwrap()));
     assert_eq!((&shown["context"], &shown["chunk"]), (&report["first"]["context"], &json!(3)));
     let text = desk.run("diff run reference").stdout;
-    assert!(text.contains("Diverged at step 1, chunk 3, `output`") && text.contains("model.cc:42"), "{text}");
+    assert!(
+        text.starts_with("Diverged: the run first goes wrong in layer 3.\n") && text.contains("model.cc:42"),
+        "{text}"
+    );
 }
 
 #[test]

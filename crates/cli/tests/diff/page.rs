@@ -1,9 +1,10 @@
-//! `--html`, and text from a run.
+//! The page, the table, and text from a run.
 
 use std::fs;
 use std::process::Command;
 
 use llmdump::{Kind, Origin, Site};
+use serde_json::Value;
 
 use crate::model::*;
 use crate::support::{Desk, Outcome, dumper};
@@ -44,16 +45,55 @@ fn the_page_is_private_and_replaces_only_a_page() {
     assert_eq!(fs::read_to_string(desk.path("notes.html")).unwrap(), "<title>notes</title>");
     desk.run("diff reference reference --html page.html").prints(&[]);
     desk.run("diff reference reference --html page.html --exact").prints(&[]);
-    assert!(fs::read_to_string(desk.path("page.html")).unwrap().contains(r#"["tolerance","exact"]"#));
+    assert!(fs::read_to_string(desk.path("page.html")).unwrap().contains("is within the tolerance"));
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&desk.path("page.html").metadata().unwrap()) & 0o777, 0o600);
+}
+
+/// What the page's script is given.
+pub fn page_data(desk: &Desk) -> Value {
+    let page = fs::read_to_string(desk.path("page.html")).unwrap();
+    let (_, data) = page.split_once(r#"type="application/json">"#).unwrap();
+    serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
+}
+
+#[test]
+fn the_chart_has_the_figure_of_the_evidence_and_no_red_on_a_match() {
+    let desk = with_reference();
+    healthy(EIGHT_BITS).dump(&dumper(&desk.path("good"), "recording"), &STEPS, |_, _, _| ());
+    desk.run("diff good reference --html page.html").prints(&["a fault would have been seen"]);
+    assert!(!page_data(&desk)["chart"].to_string().contains("wrong"));
+
+    trace(EIGHT_BITS, 3, scale(1.5)).dump(&dumper(&desk.path("run"), "recording"), &STEPS, |_, _, _| ());
+    let (text, data) = (desk.run("diff run reference --html page.html").stdout, page_data(&desk));
+    let row = data["chart"]["rows"].as_array().unwrap().iter().find(|row| row["mark"] == "wrong").unwrap();
+    let (figure, limit) = row["figures"].as_str().unwrap().split_once(' ').unwrap();
+    let evidence = text.lines().find(|line| line.starts_with("  found")).unwrap();
+    assert!(row["label"] == "layer 3" && evidence.contains(figure) && evidence.ends_with(limit), "{row} {text}");
+    assert!(!text.contains("update"), "{text}");
+}
+
+#[test]
+fn the_table_replaces_only_a_table() {
+    let desk = with_reference();
+    desk.write("notes.csv", "stage,label\n");
+    desk.run("diff reference reference --html page.html").prints(&[]);
+    for target in ["notes.csv", "page.html", "reference"] {
+        desk.run(&format!("diff reference reference --csv {target}")).fails(&[target, "is not a table"]);
+    }
+    assert_eq!(fs::read_to_string(desk.path("notes.csv")).unwrap(), "stage,label\n");
+    desk.run("diff reference reference --csv both --html both").fails(&["the same file"]);
+    for _ in 0..2 {
+        desk.run("diff reference reference --csv table.csv").prints(&[]);
+    }
+    assert_eq!(fs::read_to_string(desk.path("table.csv")).unwrap().lines().count(), 1 + (1 + LAYERS));
 }
 
 #[test]
 #[ignore = "needs chromium on the PATH; .ci/steps/70-diff.sh runs it"]
 fn chromium_draws_the_page_and_answers_a_click() {
     let (desk, _) = hostile_page();
-    let click = "<script>document.querySelector('[title=\"chunk 1, position 9\"]').click()</script></body>";
+    let click = "<script>document.querySelector('[title=\"layer 1, position 9\"]').click()</script></body>";
     desk.write("page.html", fs::read_to_string(desk.path("page.html")).unwrap().replace("</body>", click));
     let mut chromium = Command::new("chromium");
     chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
@@ -64,12 +104,13 @@ fn chromium_draws_the_page_and_answers_a_click() {
     }
     chromium.arg(format!("--user-data-dir={}", desk.path("profile").display()));
     let outcome = Outcome::of(chromium.arg(format!("file://{}", desk.path("page.html").display())));
-    outcome.prints(&[
-        "<b>Diverged</b> at step 0, chunk 3, `&lt;img src=x",
-        "<polyline",
-        "<h2>Chunk 1, output</h2>",
-        "9 (step 2)",
+    let drawn = outcome.prints(&[
+        "<b>Diverged</b>: the run first goes wrong in layer 3.",
+        "that compute <code>&lt;img src=x",
+        "layer 1, id 109, position 9, call 2 of the model",
     ]);
-    assert_eq!(outcome.stdout.matches("<button").count(), (1 + LAYERS + 1) * TOKENS);
+    let (_, shown) = drawn.stdout.split_once("<header").unwrap();
+    assert!(!shown.contains('`') && !shown.contains("<img"), "{shown}");
+    assert_eq!(shown.matches("<button").count(), (1 + LAYERS + 1) * TOKENS);
     assert!(!outcome.stdout.contains("<title>taken"));
 }

@@ -70,7 +70,7 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_llmdump"));
         command.current_dir(&self.0).args(line.split(' '));
-        for variable in ["LLMDUMP_PROPS", "CLICOLOR_FORCE", "NO_COLOR"] {
+        for variable in ["LLMDUMP_PROPS", "LLMDUMP_PYTHON", "CLICOLOR_FORCE", "NO_COLOR"] {
             command.env_remove(variable);
         }
         command

@@ -12,13 +12,14 @@ mod tolerance;
 mod view;
 mod wording;
 
+use std::path::Path;
+
+use anyhow::ensure;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::run::Context;
-pub use page::check_page_target;
 pub(crate) use pairs::{Distance, Pairs};
 pub(crate) use remark::{Code, Remark};
-pub use table::check_csv_target;
 pub use tolerance::Tolerance;
 pub(crate) use view::{Cell, Columns, Row, Test, Token, View};
 
@@ -67,6 +68,13 @@ impl Verdict {
     fn faults(&self) -> impl Iterator<Item = &Fault> {
         self.first.iter().chain(&self.also)
     }
+}
+
+/// Refuses, before the work is done, a path that writing the page or the table would refuse after it.
+pub fn check_targets(html: Option<&Path>, csv: Option<&Path>) -> anyhow::Result<()> {
+    ensure!(html.is_none() || html != csv, "--html and --csv name the same file");
+    html.map_or(Ok(()), page::check_page_target)?;
+    csv.map_or(Ok(()), table::check_csv_target)
 }
 
 /// JSON has `null` for NaN and infinity.

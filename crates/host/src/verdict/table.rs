@@ -29,7 +29,6 @@ struct Record<'a> {
     worst_token: (Option<u64>, Option<i64>, Option<String>, Option<f32>),
 }
 
-/// Fails if [`Verdict::write_csv`] would refuse to replace `path`.
 pub fn check_csv_target(path: &Path) -> Result<()> {
     output::check_target(path, |start| start.starts_with(START), "a table", "--csv")
 }

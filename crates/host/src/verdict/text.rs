@@ -25,13 +25,20 @@ impl Display for Verdict {
             if !section.title.is_empty() {
                 writeln!(f, "\n{strong}{}{strong:#}", section.title)?;
             }
-            let width = section.lines.iter().map(|line| line.label.chars().count()).fold(11, usize::max);
+            let width = section
+                .lines
+                .iter()
+                .map(|line| line.label.chars().count())
+                .filter(|width| *width > 0)
+                .map(|width| width.max(11) + 2)
+                .max()
+                .unwrap_or(0);
             let mut last_label = "";
             for line in &section.lines {
                 let style = if line.label == "warning" { warning } else { faint };
                 let label = if line.label == last_label { "" } else { &line.label };
                 let state = line.state.map(|state| format!("{:13}", state.words())).unwrap_or_default();
-                writeln!(f, "  {style}{label:width$}{style:#}  {state}{}", line.text)?;
+                writeln!(f, "  {style}{label:width$}{style:#}{state}{}", line.text)?;
                 last_label = &line.label;
             }
         }

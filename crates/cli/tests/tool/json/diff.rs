@@ -1,4 +1,4 @@
-//! The cases for `diff`, with faults so plain that any method finds them.
+//! The cases for `diff` and `diagnose`, with faults so plain that any method finds them.
 
 use llmdump::{Kind, Origin, Site, Tensor, TokenAxis};
 
@@ -47,4 +47,6 @@ pub fn cases(session: &mut Session) {
     ] {
         session.run(&format!("diff {line}"), code);
     }
+    session.desk.write("document.json", include_str!("../../diff/diagnosis.json"));
+    session.run("diagnose run model", 1);
 }

@@ -27,7 +27,8 @@ impl Session {
         let outcome = Outcome::of(self.desk.command(line).arg("--json").env("PATH", path));
         assert_eq!((outcome.code, outcome.stdout.lines().count()), (code, 1), "{line}: {outcome:#?}");
         let document = serde_json::from_str(&outcome.stdout).unwrap();
-        self.shapes.add(line.split(' ').next().unwrap(), &document);
+        // The two give one kind of verdict.
+        self.shapes.add(&line.split(' ').next().unwrap().replace("diagnose", "diff"), &document);
         document
     }
 }

@@ -71,7 +71,7 @@ fn size(alignment: &Alignment<'_>, pair: &Pair<'_>, fault: &Fault) -> Option<Str
     }
     let cells = fault.cells.iter().filter(|cell| !cell.is_broken);
     let error = |view| median(cells.clone().filter_map(|cell| Some(cell.view(view)?.update_error()))).map(percent);
-    let what = if pair.role == Role::Layer { "the layer's update is" } else { "the values are" };
+    let what = if pair.role == Role::Layer { "what the layer adds is" } else { "the values are" };
     let before = median(cells.clone().map(|cell| cell.gap.inherited / cell.gap.norm));
     let beside = match (error(View::Noise), before.filter(|_| pair.role == Role::Layer)) {
         (Some(noise), _) => format!("; the baseline is off by {noise}"),

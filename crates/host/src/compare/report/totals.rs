@@ -10,13 +10,14 @@ use crate::compare::signs::Assessment;
 use crate::verdict::{Code, Compared, Distance, Logits, NoiseFloor, Pairs, Remark, Stage, Unmatched};
 use crate::words::counted;
 
+/// No fault that a layer hides is larger than the error that it shows.
+pub fn floor(found: &Assessment<'_>) -> f32 {
+    let views = [View::Run, View::Direct].map(|view| found.typical(view));
+    let direct = Some(views[1]).filter(|direct| direct.count > 0).map_or(f32::NAN, |direct| direct.update_error);
+    views[0].update_error.min(direct).min(found.smallest_fault)
+}
+
 pub fn noise_floor(all: &[Assessment<'_>]) -> Option<NoiseFloor> {
-    // No fault that a layer hides is larger than the error that it shows.
-    let floor = |found: &Assessment<'_>| {
-        let views = [View::Run, View::Direct].map(|view| found.typical(view));
-        let direct = Some(views[1]).filter(|direct| direct.count > 0).map_or(f32::NAN, |direct| direct.update_error);
-        views[0].update_error.min(direct).min(found.smallest_fault)
-    };
     let layers = all.iter().filter(|found| found.pair.role == Role::Layer && found.has_rows());
     let floors = layers.map(|found| (found.pair.run.chunk(), floor(found)));
     let (worst_chunk, worst) = floors.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -74,7 +74,7 @@ pub fn of(
                 text: finding.evidence(pair),
                 is_share: finding.is("gross"),
             }),
-            smallest_fault: (pair.role == Role::Layer && finding.is_some()).then_some(found.smallest_fault),
+            smallest_fault: (pair.role == Role::Layer && finding.is_some()).then(|| super::totals::floor(found)),
             is_inner: has_layers && !pair.role.is_stage() && fault.is_none(),
             is_named: fault.is_some(),
             cells,

@@ -129,7 +129,7 @@ impl Finding {
 }
 
 pub fn update_of(pair: &Pair<'_>) -> &'static str {
-    if pair.role == Role::Layer { "the layer's update" } else { "the values" }
+    if pair.role == Role::Layer { "what the layer adds" } else { "the values" }
 }
 
 /// A pair's figures, and what the signs make of them.

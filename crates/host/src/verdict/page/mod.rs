@@ -21,7 +21,6 @@ const MAX_LISTED: usize = 100;
 const MAX_ROWS: usize = 160;
 const MAX_INNER_ROWS: usize = 40;
 
-/// Fails if [`Verdict::write_page`] would refuse to replace `path`.
 pub fn check_page_target(path: &Path) -> Result<()> {
     output::check_target(path, |start| memchr::memmem::find(start, MARK).is_some(), "a page", "--html")
 }

@@ -25,7 +25,7 @@ function addLines(list, lines) {
 function addStages(lines) {
   const list = add(document.body, "ol", "", { class: "stages" });
   for (const { label, text, state } of lines) {
-    const stage = add(list, "li", `${label}: `, { "data-state": state });
+    const stage = add(list, "li", label, { "data-state": state });
     add(stage, "b", state);
     addSentence(add(stage, "p"), text);
   }
@@ -41,16 +41,16 @@ function introduction() {
   const squares = "A square is one token in one layer: its error, as a multiple of the noise that rounding alone causes.";
   if (command === "diagnose") {
     return `Each layer was computed again from the run's own input to it, and compared. ${squares} A healthy layer is near 1.
-      The bar is the figure that was held against the limit: the median of the wrong tokens, or else of all.`;
+      The bar is the median of the wrong tokens, or else of all, and the line across it is its limit.`;
   }
   return `${squares} The noise is judged from the error that came into the layer, or from a known-good run.
-    The bar is the layer's test that failed, or else that came closest to its limit.`;
+    The bar is the layer's test that failed or else came closest, and the line across it is its limit.`;
 }
 
 function addLegend(cells) {
   const legend = add(document.body, "div", "", { class: "legend" });
-  const shades = chart.has_tolerance ? [[0.4, "within the tolerance"]] : [[0.4, "less than the noise"], [1, "1×"], [2, "2×"], [4, "4× or more, yet no fault"]];
-  const marks = [["wrong", "wrong"], ["over", "over the limit, but not held to be a fault of its own"]];
+  const shades = chart.has_tolerance ? [[0.4, "within the tolerance"]] : [[0.4, "less than the noise"], [1, "1×"], [2, "2×"], [4, "4× or more"]];
+  const marks = [["wrong", "found to be wrong"], ["over", "over the limit, but not held to be a fault of its own"]];
   const isDrawn = ([mark]) => cells.some((cell) => cell.mark === mark) || chart.rows.some((row) => row.mark === mark);
   const swatches = [...shades.map(([excess, label]) => [colour("within", excess), label]), ...marks.filter(isDrawn).map(([mark, label]) => [colour(mark), label])];
   for (const [background, label] of swatches) {
@@ -58,6 +58,7 @@ function addLegend(cells) {
     add(entry, "i").style.background = background;
     entry.append(label);
   }
+  if (chart.rows.some((row) => row.cells.includes(null))) add(legend, "span", "Where there is no square, nothing was compared.");
   if (chart.columns.size > 1) add(legend, "span", `Each square shows the worst of ${chart.columns.size} tokens, from the position above it.`);
   if (chart.rows_left_out) add(legend, "span", `${chart.rows_left_out} more rows are left out; --csv has them.`);
 }
@@ -72,9 +73,9 @@ function showDetail(row, cell, button) {
   const lines = [
     ["chosen square", `${row.label}, ${token.filter(Boolean).join(", ")}`, true],
     ["its error", cell.excess === null ? "NaN or infinity" : size + (cell.error ? `; ${cell.error} ${share}` : "")],
-    ["median of all tokens", row.error && `the error is ${row.error} ${share}${row.noise ? `, and the noise ${row.noise}` : ""}`],
+    ["median of all tokens", row.error && `the error is ${row.error} ${share}${row.noise ? `; ${command === "diff" ? "in the known-good run" : "rounding explains"} ${row.noise}` : ""}`],
     ["the bar", row.test],
-    ["smallest fault seen", row.smallest_fault && `${row.smallest_fault} ${share}`],
+    ["smallest visible fault", row.smallest_fault && `${row.smallest_fault} ${share}`],
     ...row.inner.map(([label, error]) => ["inside", error && `${label} is off by ${error}`]),
   ];
   const detail = document.getElementById("detail");
@@ -91,17 +92,17 @@ function addChart() {
   add(document.body, "p", `${introduction()} Click a square for its figures.`);
   addLegend(rows.flatMap((row) => row.cells.filter(Boolean)));
 
-  const table = add(add(document.body, "div", "", { class: "scroll" }), "table");
+  const figure = add(document.body, "div", "", { class: "chart" });
+  const table = add(add(figure, "div", "", { class: "scroll" }), "table");
   table.style.setProperty("--cell", `${Math.min(32, Math.floor(832 / columns.count))}px`);
   const head = add(table, "tr");
-  for (const title of ["", "", ""]) add(head, "th", title);
+  const textAt = (column) => (columns.size === 1 ? rows.find((row) => row.cells[column])?.cells[column].text : null);
+  for (const title of ["", "", textAt(0) ? "" : "token position"]) add(head, "th", title);
   for (let column = 0; column < columns.count; column++) {
-    const text = columns.size === 1 ? rows.find((row) => row.cells[column])?.cells[column].text : null;
     const position = columns.first + column * columns.size;
-    add(add(head, "th"), "span", text ?? (columns.size === 1 || column % 4 === 0 ? position : ""), { title: `position ${position}` });
+    add(add(head, "th"), "span", textAt(column) ?? (columns.size === 1 || column % 4 === 0 ? position : ""), { title: `position ${position}` });
   }
-  if (!head.querySelector("span").textContent.match(/\D/)) head.cells[2].textContent = "token position";
-  add(document.body, "dl", "", { id: "detail", "aria-live": "polite" });
+  add(figure, "dl", "", { id: "detail", "aria-live": "polite" });
   const buttons = [];
   for (const row of rows) {
     const line = add(table, "tr", "", { "data-state": row.mark });
@@ -118,7 +119,7 @@ function addChart() {
       buttons.push(button);
     }
   }
-  (buttons.find((button) => button.dataset.state === "wrong") ?? buttons[0])?.click();
+  (buttons.find((button) => button.dataset.state === "wrong") ?? buttons.at(-1))?.click();
   document.getElementById("detail").hidden = buttons.length === 0;
 }
 

@@ -24,6 +24,7 @@ fn place(fault: &Fault) -> String {
 pub fn add_cause(section: &mut Section, fault: &Fault) {
     let look_at = fault.cause.as_ref().map(|cause| cause.look_at.clone()).filter(|text| !text.is_empty());
     let usual = || match fault.stage {
+        Stage::Layer if fault.name == "output" => format!("{} of {}", fault.stage.look_at(), place(fault)),
         Stage::Layer => format!("{} that compute `{}` in {}", fault.stage.look_at(), fault.name, place(fault)),
         stage => stage.look_at().into(),
     };
@@ -51,7 +52,7 @@ pub fn evidence(verdict: &Verdict, first: &Fault, most: usize) -> Section {
     section.add_verbatim("tokens", tokens.filter(|all| !all.is_empty()).map(|all| all.join(" ") + more));
     // The evidence is short, and all of it counts.
     section.most = most.max(20);
-    section.add("found", &first.evidence);
+    section.add("found", first.evidence.iter().filter(|line| first.cause.as_ref().is_none_or(|it| it.text != **line)));
     section.most = most;
 
     // Those of `diff` only pass on the first fault.

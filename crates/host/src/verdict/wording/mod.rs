@@ -12,10 +12,14 @@ use super::{Answer, Logits, NoiseFloor, Verdict};
 use crate::words::{Escaped, counted, figure, percent, ranges};
 use section::{Line, shortened};
 
+/// Several times what `diagnose` sees at 4 bits.
+const COARSE_FLOOR: f32 = 0.05;
+
 /// Each is explained where a report uses it.
-const TERMS: [(&str, &str); 5] = [
+const TERMS: [(&str, &str); 6] = [
     ("noise", "the error that rounding alone causes, as it does in any healthy run"),
     ("baseline", "the known-good run that shows how much noise is normal"),
+    ("replay", "to compute again with the model's own code, from the input that the run had"),
     ("logits", "the scores that the model gives to every possible next token"),
     ("step", "one call of the model; step 0 reads the prompt"),
     ("chunk", "a layer, or a group of layers, as the runtime numbers them"),
@@ -44,7 +48,7 @@ pub fn sections(verdict: &Verdict, most: usize) -> Vec<Section> {
     let mut sections = vec![opening(verdict, most)];
     sections.extend(verdict.first.as_ref().map(|first| fault::evidence(verdict, first, most)));
     sections.extend([text(verdict, most), stages::section(verdict)]);
-    sections.extend(verdict.advice.as_ref().map(|it| advice(it, most)));
+    sections.extend(verdict.advice.as_ref().map(advice));
     sections.push(details(verdict, most));
 
     let ours = sections.iter().flat_map(|section| &section.lines).filter(|line| !line.is_verbatim);
@@ -62,6 +66,9 @@ fn opening(verdict: &Verdict, most: usize) -> Section {
     section.add("besides", verdict.reasons.iter().skip(1).map(|reason| &reason.text));
     let floor = verdict.noise_floor.as_ref().filter(|_| verdict.answer == Answer::Match);
     section.add("sensitivity", floor.map(|floor| sensitivity(verdict, floor)));
+    let is_coarse = verdict.view.command == Command::Diff && floor.is_some_and(|floor| floor.typical > COARSE_FLOOR);
+    section
+        .add("sensitivity", is_coarse.then_some("`llmdump diagnose` sees far smaller faults, and needs no reference"));
     let tolerance = verdict.tolerance.map(|limit| match limit.is_exact() {
         true => "exact".into(),
         false => format!("atol {:e}, rtol {:e}", limit.atol, limit.rtol),
@@ -109,38 +116,25 @@ fn text(verdict: &Verdict, most: usize) -> Section {
             false => "their probabilities are too far apart to measure".into(),
         };
         section.add("next token", [agreement, divergence]);
+        let is_harmless = verdict.answer == Answer::Match && top1_agreement < 1.0;
+        section.add(
+            "next token",
+            is_harmless.then_some("rounding and quantization change some choices without any fault"),
+        );
     }
     section
 }
 
-fn advice(advice: &Advice, most: usize) -> Section {
-    let mut section = Section::new("Advice on quantization", most.max(20));
-    section.add("summary", &advice.text);
-    section.most = most;
-    let tensors = advice.tensors.iter().map(|it| {
-        let (cost, size) = (figure(it.kl), figure(it.added_bytes as f32 / 1e6));
-        format!("`{}` as {} costs {cost} in KL divergence; {} adds {size} MB", it.name, it.r#type, it.wider_type)
-    });
-    section.add("tensors", tensors);
-    let activations = advice.activations.iter().map(|it| {
-        let chunk = it.chunk.map(|chunk| format!(" in chunk {chunk}")).unwrap_or_default();
-        format!("`{}`{chunk} reaches {}: {}", it.name, figure(it.largest), it.problem)
-    });
-    section.add("activations", activations);
-    // They are for copying, so they stay whole.
-    let text = Escaped(advice.options.join(" ")).to_string();
-    section.lines.extend((!text.is_empty()).then(|| Line {
-        label: "options".into(),
-        text,
-        is_verbatim: true,
-        state: None,
-    }));
-    section
+/// Its lines have their own layout, and the options among them are for copying, so they stay whole.
+fn advice(advice: &Advice) -> Section {
+    let line = |text| Line { text: Escaped(text).to_string(), is_verbatim: true, ..Line::default() };
+    Section { title: "Advice on quantization", lines: advice.text.iter().map(line).collect(), most: 0 }
 }
 
 fn details(verdict: &Verdict, most: usize) -> Section {
     let (mut section, compared) = (Section::new("Details", most.max(20)), &verdict.compared);
-    let counts = [(compared.dump_count, "dump"), (compared.layer_count, "layer"), (compared.token_count, "token")];
+    let counts =
+        [(compared.dump_count, "dumped tensor"), (compared.layer_count, "layer"), (compared.token_count, "token")];
     let [dumps, layers, tokens] = counts.map(|(count, noun)| counted(count, noun));
     section.add("compared", [format!("{dumps} over {layers} and {tokens}")]);
     section.add("note", verdict.notes.iter().map(|note| &note.text));
