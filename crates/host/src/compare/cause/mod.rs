@@ -187,7 +187,7 @@ impl Sample {
     fn scale(&self) -> Option<Cause> {
         let fits = [
             ("values are", self.gain(&self.ours, &self.right)),
-            ("layer's update is", self.gain(&self.our_update, &self.update)),
+            ("change that the layer makes is", self.gain(&self.our_update, &self.update)),
         ];
         let fits = fits.into_iter().filter_map(|(what, fit)| Some((what, fit?)));
         let (what, (gain, left)) = fits.min_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
