@@ -148,3 +148,18 @@ fn a_long_run_makes_a_short_page_that_keeps_its_one_wrong_token() {
     assert!(desk.path("page.html").metadata().unwrap().len() < 1 << 20);
     assert!(page_data(&desk)["chart"].to_string().contains(r#"["wrong",9.0,3.0,null,1234,"#));
 }
+
+#[test]
+#[ignore = "needs python3 on the PATH; .ci/steps/70-diff.sh runs it"]
+fn python_imports_nothing_from_the_current_folder() {
+    let desk = with_document(json!({}));
+    desk.write("site/llmdump/__init__.py", "");
+    desk.write("site/llmdump_torch/__init__.py", "");
+    desk.write("site/llmdump_torch/_diagnose/__main__.py", "import json; print(open('document.json').read())");
+    for trap in ["json.py", "runpy.py", "llmdump_torch/__init__.py"] {
+        desk.write(trap, "raise SystemExit('imported from the current folder')");
+    }
+    let mut command = command(&desk, "run model");
+    let outcome = Outcome::of(command.env("LLMDUMP_PYTHON", "python3").env("PYTHONPATH", desk.path("site")));
+    assert!(outcome.code == 1 && outcome.stdout.starts_with("Diverged"), "{outcome:#?}");
+}

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::view::{Cell, Row};
-use super::{Answer, Verdict};
+use super::view::{Cell, Command, Row};
+use super::{Answer, Fault, Stage, Verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,8 +35,11 @@ impl Verdict {
         // As in the evidence: of the wrong tokens the lower median, and the lowest limit.
         let of_tokens = over.iter().filter_map(|cell| cell.limit).reduce(f32::min).filter(|_| self.tolerance.is_none());
         let test = of_tokens.map(|limit| (over[(over.len() - 1) / 2].excess, limit)).or(row.excess.zip(row.limit));
+        // `diagnose` may find a layer wrong by its caches, or by a cause that it proved in a later one.
+        let holds = |fault: &Fault| (fault.stage, row.stage, fault.chunk) == (Stage::Layer, Stage::Layer, row.chunk);
+        let is_named = row.is_named || self.view.command == Command::Diagnose && self.faults().any(holds);
         let mark = match over.first() {
-            _ if row.is_named => Mark::Wrong,
+            _ if is_named => Mark::Wrong,
             Some(cell) => self.mark(cell),
             None if test.is_some_and(|(figure, limit)| figure > limit) => Mark::Over,
             None => Mark::Within,
