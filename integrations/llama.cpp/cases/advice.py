@@ -8,7 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -33,13 +33,15 @@ class Bench:
         self._text += ["--kl-divergence-base", folder / "logits"]
         call(self._programs / "llama-perplexity", "-m", self._source, *self._text)
 
-    def measure(self, label: str, mix: str = "Q4_0", chosen: Iterable[Widening] = ()) -> tuple[int, float]:
+    def measure(
+        self, label: str, mix: str, tensors: Sequence[Tensor] = (), chosen: Sequence[Widening] = ()
+    ) -> tuple[int, float]:
         """The file's size and its mean KL divergence."""
-        chosen = list(chosen)
-        options = shlex.split(" ".join(options_for(chosen)))
+        options = shlex.split(" ".join(options_for(chosen, tensors)))
         call(self._programs / "llama-quantize", *options, self._source, self._model, mix, "1")
         made = GgufFile(self._model).tensors
-        if ignored := [item.name for item in chosen if made[item.name].type != item.wider_type]:
+        wanted = {tensor.name: tensor.type for tensor in tensors} | {item.name: item.wider_type for item in chosen}
+        if ignored := [name for name, type_name in wanted.items() if made[name].type != type_name]:
             sys.exit(f"llama-quantize did not follow the options for {ignored}")
         command = [self._programs / "llama-perplexity", "-m", self._model, *self._text, "--kl-divergence"]
         output = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True).stdout.decode()
@@ -68,23 +70,26 @@ def evenly(tensors: list[Tensor]) -> list[Tensor]:
 def main() -> None:
     arguments, llama = start(new_parser(__doc__))
     original = Original(MODELS["smollm2"])
-    weights = open_weights(llama.gguf("smollm2", "q4_0"), original)
     tokens = original.tokenizer.encode((HERE / "calibration.txt").read_text())
-    tensors, from_little = (
-        stored_tensors(original, weights, measure_costs(original, weights, tokens[:count], torch.device("cpu")))
-        for count in (256, 32)
-    )
+
+    def weighed(precision: str, token_count: int) -> list[Tensor]:
+        weights = open_weights(llama.gguf("smollm2", precision), original)
+        costs = measure_costs(original, weights, tokens[:token_count], torch.device("cpu"))
+        return stored_tensors(original, weights, costs)
+
+    tensors, mixed = weighed("q4_0", 256), weighed("q4_k_m", 256)
     budget, draws = usual_budget(tensors), random.Random(arguments.seed)
     bench = Bench(llama, arguments.out)
-    base, _ = bench.measure("Q4_0")
-    _, advised = bench.measure("advice from 256 tokens", chosen=choose(tensors, budget))
-    bench.measure("advice from 32 tokens", chosen=choose(from_little, budget))
-    others = [bench.measure("evenly", chosen=one_bit_more(evenly(tensors), budget))]
-    for _ in range(RANDOM_DRAWS):
-        others.append(bench.measure("at random", chosen=one_bit_more(draws.sample(tensors, len(tensors)), budget)))
+    base, _ = bench.measure("Q4_0", "Q4_0")
+    _, advised = bench.measure("advice from 256 tokens", "Q4_0", tensors, choose(tensors, budget))
+    bench.measure("advice from 32 tokens", "Q4_0", tensors, choose(weighed("q4_0", 32), budget))
+    orders = [("evenly", evenly(tensors))]
+    orders += [("at random", draws.sample(tensors, len(tensors))) for _ in range(RANDOM_DRAWS)]
+    others = [bench.measure(label, "Q4_0", tensors, one_bit_more(order, budget)) for label, order in orders]
     for mix in MIXES:
         size, _ = bench.measure(mix, mix)
-        bench.measure(f"advice at the size of {mix}", chosen=choose(tensors, size - base))
+        bench.measure(f"advice at the size of {mix}", "Q4_0", tensors, choose(tensors, size - base))
+    bench.measure("advice on top of Q4_K_M", "Q4_K_M", mixed, choose(mixed, usual_budget(mixed)))
     if any(kl <= advised for _, kl in others):
         sys.exit("the advice is no better than the same bytes spent evenly or at random")
 

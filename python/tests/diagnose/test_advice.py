@@ -93,7 +93,16 @@ def test_the_options_name_just_the_chosen_tensors_within_the_budget():
     chosen = choose(tensors, 4000)
     assert {item.name: item.wider_type for item in chosen} == {"blk.1.ffn_up.weight": "Q8_0", "output.weight": "Q5_0"}
     assert sum(item.added_bytes for item in chosen) == 4000
-    *head, flag, option = shlex.split(" ".join(options_for(chosen)))
+    *head, flag, option = shlex.split(" ".join(options_for(chosen, tensors)))
     pattern, wider_type = option.split("=")
     assert (head, flag, wider_type) == (["--output-tensor-type", "q5_0"], "--tensor-type", "q8_0")
     assert [name for name in costs if re.search(pattern, name)] == ["blk.1.ffn_up.weight"]
+
+
+def test_the_rest_of_a_mix_is_held_in_place():
+    tensors = [
+        Tensor(f"blk.{n}.attn_v.weight", kind, 256, 256, n == 1) for n, kind in enumerate(["Q6_K", "Q4_K", "Q4_K"])
+    ]
+    assert [option.split()[1] for option in options_for(choose(tensors, 32), tensors)] == [
+        rf"'^blk\.({layer})\.attn_v\.weight={kind}'" for layer, kind in ((2, "q4_k"), (1, "q5_k"), (0, "q6_k"))
+    ]

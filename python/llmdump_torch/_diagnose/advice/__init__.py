@@ -115,7 +115,7 @@ def make_advice(
     chosen = choose(tensors, usual_budget(tensors))
     best = {tensor.name: max(steps, key=lambda step: step.worth) for tensor in tensors if (steps := widenings(tensor))}
     ranked = sorted((best | {item.name: item for item in chosen}).values(), key=lambda item: -item.worth)
-    options = options_for(chosen)
+    options = options_for(chosen, tensors)
     text = _weights_text(tensors, ranked, chosen, len(tokens))
     if options:
         text += ["For that, add these options to the llama-quantize command that made the file:"]

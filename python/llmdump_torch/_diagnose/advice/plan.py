@@ -91,17 +91,24 @@ def choose(tensors: Iterable[Tensor], budget: int) -> list[Widening]:
     return list(chosen.values())
 
 
-def options_for(chosen: Iterable[Widening]) -> list[str]:
+def options_for(chosen: Iterable[Widening], tensors: Iterable[Tensor]) -> list[str]:
     """llama-quantize's options, quoted for a shell. It searches names for a pattern, hence the anchor."""
-    layers = defaultdict(list)
-    options = []
+    wider = {widening.name: widening.wider_type for widening in chosen}
     flags = {"token_embd.weight": "--token-embedding-type", "output.weight": "--output-tensor-type"}
-    for widening in chosen:
-        if found := re.fullmatch(r"blk\.(\d+)\.(.*)", widening.name):
-            layers[found[2], widening.wider_type.lower()].append(int(found[1]))
-        elif widening.name in flags:
-            options.append(f"{flags[widening.name]} {widening.wider_type.lower()}")
-    for (suffix, wider_type), numbers in sorted(layers.items()):
-        listed = "|".join(map(str, sorted(numbers)))
-        options.append(shlex.join(["--tensor-type", rf"^blk\.({listed})\.{re.escape(suffix)}={wider_type}"]))
+    options = [f"{flag} {wider[name].lower()}" for name, flag in flags.items() if name in wider]
+    kinds: dict[str, dict[int, Tensor]] = defaultdict(dict)
+    for tensor in tensors:
+        if found := re.fullmatch(r"blk\.(\d+)\.(.*)", tensor.name):
+            kinds[found[2]][int(found[1])] = tensor
+    for kind, layers in sorted(kinds.items()):
+        named = {layer: tensor for layer, tensor in layers.items() if tensor.name in wider}
+        # A mix such as Q4_K_M counts the tensors that no option names, so naming some would move its choice of others.
+        if named and len({tensor.type for tensor in layers.values()}) > 1:
+            named = layers
+        by_type = defaultdict(list)
+        for layer, tensor in sorted(named.items()):
+            by_type[wider.get(tensor.name, tensor.type).lower()].append(str(layer))
+        for type_name, numbers in sorted(by_type.items()):
+            pattern = rf"^blk\.({'|'.join(numbers)})\.{re.escape(kind)}"
+            options.append(shlex.join(["--tensor-type", f"{pattern}={type_name}"]))
     return options
