@@ -2,6 +2,8 @@
 //!
 //! `PYTHON` names a Python with NumPy. `LLMDUMP_BENCH_MIB=5120` gives the full size, and needs 11 GiB of disk.
 
+#[path = "support/cpu.rs"]
+mod cpu;
 #[path = "../../../benches/support/mod.rs"]
 mod support;
 
@@ -49,8 +51,9 @@ fn against_numpy(label: &str, shape: Shape) {
         serde_json::from_slice(&output.stdout).unwrap()
     };
     assert_same_figures(&report(&mut ours), &report(&mut numpy));
-    let [ours, numpy] = race(5, [&mut || time(|| drop(report(&mut ours))), &mut || time(|| drop(report(&mut numpy)))]);
-    println!("{label:15} {ours:.3} s, NumPy {numpy:.3} s: {:.1}x as fast (target: at least 3)", numpy / ours);
+    let cost = |command: &mut Command| cpu::cpu_time(libc::RUSAGE_CHILDREN, || drop(report(command)));
+    let [ours, numpy] = race(5, [&mut || cost(&mut ours), &mut || cost(&mut numpy)]);
+    println!("{label:15} {ours:.3} s of CPU, NumPy {numpy:.3} s: {:.1}x as fast (target: at least 3)", numpy / ours);
 }
 
 fn assert_same_figures(ours: &Value, numpy: &Value) {

@@ -2,6 +2,8 @@
 //!
 //! The times are CPU times. The cache is narrow, which makes it cheap to write and so the targets harder. Unix only.
 
+#[path = "support/cpu.rs"]
+mod cpu;
 #[path = "../../../benches/support/mod.rs"]
 #[allow(dead_code)]
 mod support;
@@ -10,6 +12,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use cpu::cpu_time;
 use llmdump::settings::Key;
 use llmdump::{DType, Dumper, Kind, Tensor, TokenAxis};
 use support::race;
@@ -54,24 +57,6 @@ fn tool(folder: &Path, line: &str) -> Duration {
     command.current_dir(folder).args(line.split(' ')).stdout(Stdio::null());
     // A diff of caches alone may not be able to tell, but it must not fail or find a fault.
     cpu_time(libc::RUSAGE_CHILDREN, || assert!(matches!(command.status().unwrap().code(), Some(0 | 3)), "{line}"))
-}
-
-fn cpu_time(whose: i32, work: impl FnOnce()) -> Duration {
-    let so_far = || {
-        // SAFETY: zeros are a valid `rusage`, and the pointer is to a whole one.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            libc::getrusage(whose, &mut usage);
-            usage
-        };
-        [usage.ru_utime, usage.ru_stime]
-            .iter()
-            .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
-            .sum::<Duration>()
-    };
-    let before = so_far();
-    work();
-    so_far() - before
 }
 
 /// Gives the time inside the dump calls. With `noise`, the last bit of each value may differ.

@@ -1,7 +1,9 @@
-//! The tool on a large recording: its time against `cat`, how that grows, and its heap.
+//! The tool on a large recording: its CPU time against `cat`, how that grows, and its heap.
 //!
 //! `LLMDUMP_BENCH_DUMPS=1000000` gives the full size of 5 GiB, and needs about 8 GiB of disk. Linux only.
 
+#[path = "support/cpu.rs"]
+mod cpu;
 #[path = "../../../benches/support/mod.rs"]
 mod support;
 
@@ -32,7 +34,9 @@ fn main() {
     println!("{dumps} dumps, {:.2} GiB, in the page cache", file.metadata().unwrap().len() as f64 / f64::from(1 << 30));
 
     let show = |run: &str, steps: u64| format!("show {run} inference/{}/chunk_7/output", steps - 1);
-    let run = |command: &mut Command| time(|| assert!(command.stdout(Stdio::null()).status().unwrap().success()));
+    let run = |command: &mut Command| {
+        cpu::cpu_time(libc::RUSAGE_CHILDREN, || assert!(command.stdout(Stdio::null()).status().unwrap().success()))
+    };
     let [cat, ls, show_large, ls_small, show_small] = race(
         7,
         [
