@@ -100,7 +100,7 @@ fn texts(alignment: &Alignment<'_>) -> Vec<(String, String)> {
         let series = side.series.values().find(|series| (series.key.kind, series.key.name) == (kind, name))?;
         let loaded = series.pieces.iter().filter_map(|piece| side.run.load(piece.dump).ok());
         let bytes = loaded.filter(|it| it.details().form == Form::Text).flat_map(|it| it.bytes().to_vec());
-        Some(String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()).filter(|text| !text.is_empty())
+        Some(String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned())
     };
     let prompt = |side| text(side, Kind::Prompt, "prompt_text").or_else(|| text(side, Kind::Prompt, "text"));
     let (run, reference) = (alignment.run, alignment.reference);

@@ -95,7 +95,8 @@ fn sensitivity(verdict: &Verdict, floor: &NoiseFloor) -> String {
 
 fn text(verdict: &Verdict, most: usize) -> Section {
     let mut section = Section::new("Text", most);
-    verdict.view.texts.iter().for_each(|(label, text)| section.add_verbatim(label, Some(quoted(text))));
+    let texts = verdict.view.texts.iter().filter(|(_, text)| !text.is_empty());
+    texts.for_each(|(label, text)| section.add_verbatim(label, Some(quoted(text))));
     let fork = verdict.fork.map(|fork| {
         format!(
             "at position {} the run has token {} and the reference {}; nothing is compared from there on",
