@@ -11,6 +11,7 @@ import llmdump
 
 from . import StrPath
 from .advice import make_advice
+from .causes import explain
 from .document import Document, make_document
 from .findings import Outcome, Remark
 from .inputs import require_same_model, require_tokens, torch_device, weights_from_facts
@@ -49,7 +50,7 @@ def run_stages(
         stored = Outcome("weights", False, "No file of the device's weights was given.")
         if device_weights:
             stored = check_weights(original, device_weights, partial(progress, doing="Comparing the weights"))
-        replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, None)
+        replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, explain)
         sampler = sampler_stage(run, dumps, original, replay.logits)
     outcomes = [tokens, stored, replay.embeddings, replay.layer, replay.head, sampler]
     if path and not weights:

@@ -35,6 +35,8 @@ class Attention:
     mask: Tensor
     # The keywords of the model's `eager_attention_forward`, such as `scaling` and `softcap`.
     options: dict[str, Any]
+    # The only slots whose result is needed, in an exact replay. The others get zeros.
+    queries: Tensor | None = None
 
 
 _handler: ContextVar[Callable[[Attention], Tensor]] = ContextVar("attention")
@@ -76,6 +78,11 @@ def round_operand(heads: Tensor, stored_type: str, computation: Computation, *, 
 
 def attend(call: Attention, timeline: Timeline, arithmetic: Arithmetic | None) -> Tensor:
     """[1, slots, heads, head_dim]"""
+    if call.queries is not None:
+        query, mask = call.query[:, :, call.queries], call.mask[:, :, call.queries]
+        few, _ = own_attention(call.module)(call.module, query, call.key, call.value, mask, **call.options)
+        whole: Tensor = few.new_zeros(1, len(timeline), *few.shape[2:])
+        return whole.index_copy_(1, call.queries.to(few.device), few)
     sums_in_f16 = torch.zeros(len(timeline), dtype=torch.bool)
     if arithmetic and arithmetic.values == "F16":
         sums_in_f16 = (timeline.batches > 0) & (timeline.batches < arithmetic.f16_sums_below)
