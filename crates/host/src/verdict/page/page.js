@@ -40,7 +40,9 @@ function introduction() {
   if (chart.has_tolerance) return "A square is one token in one layer.";
   const squares = "A square is one token in one layer: its error, as a multiple of the noise that rounding alone causes.";
   if (command === "diagnose") {
-    return `Each layer was computed again from the run's own input to it, and compared. ${squares} A healthy layer is near 1.
+    const hasWrongWeights = sections.some(({ lines }) => lines.some(({ label, state }) => label === "weights" && state === "failed"));
+    const weights = hasWrongWeights ? "That used the device's own weights, so a wrong tensor among them does not show here." : "";
+    return `Each layer was computed again from the run's own input to it, and compared. ${weights} ${squares} A healthy layer is near 1.
       The bar is the median of the wrong tokens, or else of all, and the line across it is its limit.`;
   }
   return `${squares} The noise is judged from the error that came into the layer, or from a known-good run.
