@@ -30,6 +30,8 @@ class Device:
     arithmetic: Arithmetic
     # Without the device's own weights.
     is_guess: bool
+    # Whether the guess is a scheme of quantization that the run shows.
+    has_scheme: bool = False
     # The phases that the run showed.
     phases: list[str] = field(default_factory=list)
     # How far the level of noise may rise when it is fitted over all layers.
@@ -54,21 +56,56 @@ def fit_device(walk: Walk, weights: Weights | None, start: Start, expected: Arit
         sample = sampled()
     if not sample.spans:
         return _assume_the_worst(device, has_caches=walk.uses_caches and ("cache", 0, "k") in walk.dumps.series)
-    scheme = _find_scheme(sample, original, expected) if device.is_guess else None
-    if scheme:
-        device.weights = scheme
-        sample = sampled()
-    search = Search(sample, expected)
-    if sample.has_carried_rows and search.arithmetic != expected:
+    if device.is_guess:
+        _guess_weights(device, walk, start, sample)
+    else:
+        _finish_arithmetic(device, *_search(device, walk, start, sample))
+    device.notes.append(Remark("arithmetic", _describe(device, original)))
+    return device
+
+
+def _search(device: Device, walk: Walk, start: Start, sample: Sample) -> tuple[Sample, Search]:
+    search = Search(sample, device.arithmetic)
+    if sample.has_carried_rows and search.arithmetic != device.arithmetic:
         sample = Sample(walk, start, device.weights, search.arithmetic)
         search = Search(sample, search.arithmetic)
     device.arithmetic, device.phases = search.arithmetic, list(search.rows)
-    if device.is_guess:
-        _finish_guess(device, sample, search, has_scheme=scheme is not None)
-    else:
-        _finish_arithmetic(device, sample, search)
-    device.notes.append(Remark("arithmetic", _describe(device, original)))
-    return device
+    return sample, search
+
+
+def _guess_weights(device: Device, walk: Walk, start: Start, plain: Sample) -> None:
+    expected, plain_weights, sample = device.arithmetic, device.weights, plain
+    if scheme := _find_scheme(plain, walk.decoder.original, expected):
+        device.weights, device.has_scheme = scheme, True
+        sample = Sample(walk, start, scheme, expected)
+    sample, search = _search(device, walk, start, sample)
+    if _is_reproduced(sample, search, device):
+        text = f"no weights were given, and those of {device.weights.name} reproduce the run"
+        device.notes.append(Remark("weights_guessed", text))
+        _note_doubts(device, sample, search)
+        return
+    # A scheme that only some matrices have leaves an error that differs too much from layer to layer.
+    if scheme and sample.relative_error > plain.relative_error / 2.5:
+        device.weights, device.has_scheme, sample = plain_weights, False, plain
+    # The error of other weights can pass for coarse products.
+    device.arithmetic = replace(device.arithmetic, products=expected.products, experts=expected.experts)
+    (base,) = sample.evidence([Variant(device.arithmetic)])
+    if not _fit_level(device, sample, base, _MOST_FROM_WEIGHTS):
+        text = "the layers differ from the original in a way that quantization does not explain; give --weights"
+        device.reasons.append(Remark("too_noisy", text))
+
+
+def _is_reproduced(sample: Sample, search: Search, device: Device) -> bool:
+    """Whether guessed weights leave nothing but rounding, at least in the first token."""
+    evidence, is_first = search.evidence, sample.is_first(search.evidence)
+    # A quantized cache can hide the error of other weights, unless their scheme was recognised.
+    is_hidden = search.arithmetic.keys != "F16" and not device.has_scheme
+    is_stored_coarsely = (evidence.rounding / evidence.noise).median() < 0.9 or search.arithmetic.activations != "f32"
+    is_vouched = is_stored_coarsely and (device.has_scheme or sample.relative_error < 8 * FLOOR)
+    return not is_hidden and any(
+        rows.any() and evidence.excess[rows].median() <= FITS and (is_vouched or evidence.likeness[rows].median() > 0.7)
+        for rows in (*search.rows.values(), is_first)
+    )
 
 
 def _assume_the_worst(device: Device, *, has_caches: bool) -> Device:
@@ -143,25 +180,6 @@ def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> b
     is_first = sample.is_first(base)
     spares_first = is_first.any() and 2.5 * found.excess[is_first].median() < found.excess.median()
     return fitted <= _MOST_FOR_A_MATCH and not spares_first and not sample.leans_on_update()
-
-
-def _finish_guess(device: Device, sample: Sample, search: Search, *, has_scheme: bool) -> None:
-    evidence = search.evidence
-    # Coarse dumps or a quantized cache can hide the error of other weights.
-    is_plain = evidence.likeness.median() > 0.7 or _relative_noise(sample) < 8 * FLOOR
-    if _fits_somewhere(sample, search) and (has_scheme or (is_plain and search.arithmetic.keys == "F16")):
-        text = f"no weights were given, and those of {device.weights.name} reproduce the run"
-        device.notes.append(Remark("weights_guessed", text))
-        _note_doubts(device, sample, search)
-        return
-    if not _fit_level(device, sample, evidence, _MOST_FROM_WEIGHTS):
-        text = "the layers differ from the original in a way that quantization does not explain; give --weights"
-        device.reasons.append(Remark("too_noisy", text))
-
-
-def _relative_noise(sample: Sample) -> float:
-    found = [span.compare(exact, exact) for span, exact in sample.spans]
-    return float(torch.cat([each.noise / each.size for each in found]).median())
 
 
 def _finish_arithmetic(device: Device, sample: Sample, search: Search) -> None:

@@ -66,7 +66,9 @@ class Sample:
         """A span with several times the others' error is faulty, and says nothing about the device."""
         found = [span.compare(exact, exact) for span, exact in self.spans]
         errors = [max(float((each.error / each.size).median()), FLOOR) for each in found]
-        most = min(_OUTLIER * median_low(errors or [0]), _GARBAGE)
+        # The median token's error over what the span adds, in the median span.
+        self.relative_error = median_low(errors or [0])
+        most = min(_OUTLIER * self.relative_error, _GARBAGE)
         kept = [number for number, error in enumerate(errors) if error < most]
         self.spans, self._first = [self.spans[number] for number in kept], [self._first[number] for number in kept]
 

@@ -74,7 +74,7 @@ class Layers:
         if self._is_doubtful(checked):
             draws = span.run([Variant(arithmetic, seed) for seed in range(1, _DRAWS + 1)], exact)
             checked = self._with_most_noise(checked, self._judge(part, span, exact, draws))
-        if checked.output and checked.output.is_wrong and self._device.is_guess and not arithmetic.level:
+        if checked.output and checked.output.is_wrong and self._device.has_scheme:
             checked.output = self._allow_for_other_type(span, exact, checked.output)
         if checked.output and span.output:
             residue = length(span.output.values - span.rows(rounded))[span.output.slots < self.slot_limit]
@@ -90,9 +90,10 @@ class Layers:
         if span.output and (rows := span.output.slots < self.slot_limit).any():
             output = Judged(span.output, span.compare(exact, *rounded), self._walk.timeline, self._margin).only(rows)
             difference = (span.output.values - span.rows(exact))[rows]
+        # One matrix makes the keys, and its type may differ from the fitted one by more than a whole layer's does.
         written = [
             replace(each, judged=each.judged.only(rows), exact=each.exact[rows])
-            for each in judge_caches(span, exact, rounded, self._margin)
+            for each in judge_caches(span, exact, rounded, self._margin**2)
             if (rows := each.judged.comparison.slots < self.slot_limit).any()
         ]
         return Checked(part, output, written, Trial(span, self._arithmetic(part), self._margin), difference)

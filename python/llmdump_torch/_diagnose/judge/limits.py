@@ -16,8 +16,9 @@ from ..replay.timeline import Timeline
 TOKEN_LIMIT = 3.0
 # The median of many tokens is steady. At this limit a fault is three quarters of the noise.
 MEDIAN_LIMIT = 1.25
-# Where the noise is fitted rather than predicted, layers differ by their weights' type and distribution.
-FITTED_MARGIN = 1.4
+# Where the noise is fitted rather than predicted, a file may give some layers one bit less, which doubles their
+# error. With this margin the median's limit is 2.
+FITTED_MARGIN = 1.6
 
 
 def median_limit(token_count: int) -> float:

@@ -87,13 +87,14 @@ class Computation(TorchFunctionMode):
         if self.arithmetic is None:
             return function(*args, **kwargs)
         if name in _PRODUCTS:
-            args = self._round_operands(self.arithmetic, list(args), 1 if name == "addmm" else 0)
+            args = self._round_operands(self.arithmetic, list(args), name)
         result = function(*args, **kwargs)
         if (name in _PRODUCTS or name in _ELEMENTWISE) and result.dtype == torch.float32:
             return self.dither(result, ROUNDINGS[self.arithmetic.activations](result))
         return result
 
-    def _round_operands(self, arithmetic: Arithmetic, operands: list[Tensor], at: int) -> list[Tensor]:
+    def _round_operands(self, arithmetic: Arithmetic, operands: list[Tensor], function: str) -> list[Tensor]:
+        at, is_linear = int(function == "addmm"), function == "linear"
         values, matrix = operands[at : at + 2]
         if (found := self.matrices.get(matrix.untyped_storage().data_ptr())) is None or not values.numel():
             return operands
@@ -111,7 +112,9 @@ class Computation(TorchFunctionMode):
                 result = torch.where(rows.to(values.device), rounded(kind), result)
         operands[at] = self.dither(values, result)
         if arithmetic.level:
-            operands[at + 1] = self._with_noise(matrix, arithmetic.level)
+            # A quantizer's blocks run along the inputs.
+            noisy = self._with_noise(matrix if is_linear else matrix.mT, arithmetic.level)
+            operands[at + 1] = noisy if is_linear else noisy.mT
         return operands
 
     def _with_noise(self, matrix: Tensor, level: float) -> Tensor:
