@@ -15,16 +15,13 @@ from .judge.embeddings import Embeddings
 from .judge.evidence import counted, percent, spanned
 from .judge.head import Head
 from .judge.layers import Layers
-from .judge.limits import Row
+from .judge.limits import BLIND, Row
 from .original import Original, Weights
 from .replay.decoder import Decoder
 from .replay.dumps import Dumped, Dumps
 from .replay.reference import Reference
 from .replay.walk import Walk
 from .trial import Explain
-
-# A replay that would miss a fault of this share of the typical layer's update has shown nothing.
-_BLIND = 0.75
 
 
 @dataclass
@@ -103,7 +100,7 @@ def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *
         outcome.reasons.append(Remark("no_layer_compared", text))
     if (
         outcome.is_checked
-        and (smallest := torch.tensor([row.judged.smallest_fault for row in layers.rows]).median()) > _BLIND
+        and (smallest := torch.tensor([row.judged.smallest_fault for row in layers.rows]).median()) > BLIND
     ):
         text = f"the run's noise would hide a fault of {percent(smallest)} of what a layer adds; dump a finer type"
         outcome.reasons.append(Remark("too_noisy", text))

@@ -134,6 +134,7 @@ class Search:
             has_type = (now.keys, now.values) != ("F16", "F16")
             yield _with_caches(now, [(now.keys, now.values) if has_type else ("Q8_0", "Q8_0")])
             yield [_with_all_products(now, kind) for kind in ("f32", "f16")]
+            yield _with_products(now, [phase for phase in self.rows if phase == "prefill"], ["f32"])
         # One kind of int8 resembles another.
         guessed = [phase for phase in self.rows if now.products[phase] in _INT8 and not self._is_settled(phase)]
         yield _with_products(now, guessed, _INT8)
@@ -166,6 +167,9 @@ class Search:
         return True
 
     def _gain(self, option: Arithmetic, phase: Phase | None, evidence: Evidence) -> float:
+        if phase is None and option.experts in ("f32", "f16") and option.experts != self.arithmetic.experts:
+            # One phase's gain must not take the other's noise away.
+            return min(self._gain(option, each, evidence) for each in self.rows)
         rows = self.rows[phase] if phase else torch.ones_like(evidence.slots, dtype=torch.bool)
         gain = _unexplained(self.evidence, rows) - _unexplained(evidence, rows) + math.log(1 - _ALIKE**2) / 2
         fits = all(evidence.excess[rows & each].median() <= FITS for each in self.rows.values() if (rows & each).any())

@@ -18,7 +18,7 @@ from .sample import Evidence, Sample
 
 # Levels of noise, where 1 is that of Q4_0 weights. No arithmetic in use costs more than int8 activations, and no
 # weights more than 2 bits. Above 3 bits a fault in every layer is as likely as noise.
-_MOST_FROM_ARITHMETIC = 0.15
+MOST_FROM_ARITHMETIC = 0.15
 _MOST_FROM_WEIGHTS = 4
 _MOST_FOR_A_MATCH = 2
 _LIKELIEST_SCHEMES = ("Q4_0", "Q8_0")
@@ -110,7 +110,7 @@ def _is_reproduced(sample: Sample, search: Search, device: Device) -> bool:
 
 def _assume_the_worst(device: Device, *, has_caches: bool) -> Device:
     """With no layer's output nothing can be found out. An unseen cache may be as coarse as 4-bit weights."""
-    level = _MOST_FROM_ARITHMETIC if has_caches and not device.is_guess else _MOST_FOR_A_MATCH
+    level = MOST_FROM_ARITHMETIC if has_caches and not device.is_guess else _MOST_FOR_A_MATCH
     device.arithmetic, device.most_level = replace(device.arithmetic, level=level), level
     text = "no layer's output shows the device's arithmetic, so the coarsest was allowed for"
     device.notes.append(Remark("arithmetic", text))
@@ -178,7 +178,8 @@ def _fit_level(device: Device, sample: Sample, base: Evidence, most: float) -> b
         level = min(fitted, most)
     device.arithmetic, device.most_level = replace(device.arithmetic, level=level), most
     is_first = sample.is_first(base)
-    spares_first = is_first.any() and 2.5 * found.excess[is_first].median() < found.excess.median()
+    # Noise is in every token, while a fault of attention spares the first.
+    spares_first = is_first.any() and 5 * found.excess[is_first].median() < found.excess.median()
     return fitted <= _MOST_FOR_A_MATCH and not spares_first and not sample.leans_on_update()
 
 
@@ -188,7 +189,7 @@ def _finish_arithmetic(device: Device, sample: Sample, search: Search) -> None:
     if fits_a_layer or _fits_somewhere(sample, search):
         _note_doubts(device, sample, search)
     elif not any(map(search.is_proved, search.rows)) and not sample.leans_on_update():
-        _fit_level(device, sample, evidence, _MOST_FROM_ARITHMETIC)
+        _fit_level(device, sample, evidence, MOST_FROM_ARITHMETIC)
         device.reasons.append(_unknown_arithmetic(device.phases))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..findings import Fault, Outcome
-from ..fit.device import Device
+from ..fit.device import MOST_FROM_ARITHMETIC, Device
 from ..original import Original, Weights
 from ..progress import progress
 from ..replay.arithmetic import Arithmetic, Computation
@@ -18,7 +18,7 @@ from ..replay.walk import Walk, fitted_scale
 from ..weights import Requantized
 from .evidence import counted, describe, spanned
 from .layers import as_for_one_row
-from .limits import FITTED_MARGIN, TOKEN_LIMIT, Judged, Row
+from .limits import BLIND, FITTED_MARGIN, TOKEN_LIMIT, Judged, Row
 
 # Rows of logits at a time.
 BATCH = 64
@@ -40,7 +40,9 @@ class Head:
         """`table` holds the embeddings, which most small models use as their head too."""
         self._walk, self._end = walk, end
         self._weights = device.weights
-        self._arithmetic = as_for_one_row(device.arithmetic)
+        # The noise of unknown weights in the layers says nothing about the head's.
+        level = min(device.arithmetic.level, MOST_FROM_ARITHMETIC)
+        self._arithmetic = replace(as_for_one_row(device.arithmetic), level=level)
         self._is_fitted = False
         self.logits = logits
         if device.is_guess:
@@ -80,7 +82,7 @@ class Head:
                 self._weights = weights
                 return
         self._weights, self._is_fitted = original, True
-        self._arithmetic = replace(self._arithmetic, level=max(self._arithmetic.level, 1))
+        self._arithmetic = replace(self._arithmetic, level=1)
 
     def _compare(self, dumped: Dumped, exact: Tensor, rounded: Tensor) -> tuple[Tensor, ...]:
         # A runtime may rule a few tokens out.
@@ -114,6 +116,8 @@ class Head:
             outcome.summary = f"The head was replayed together with {spanned('layer', replayed)}."
         if self.judged.is_wrong:
             outcome.faults.append(self._fault(replayed))
+        elif self.judged.smallest_fault > BLIND:
+            outcome = Outcome("head", False, "The noise in the head's input would hide any fault of the head.")
         return outcome, [Row("head", "head", self.judged)]
 
     def _fault(self, replayed: range) -> Fault:

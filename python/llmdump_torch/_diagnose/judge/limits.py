@@ -19,6 +19,8 @@ MEDIAN_LIMIT = 1.25
 # Where the noise is fitted rather than predicted, a file may give some layers one bit less, which doubles their
 # error. With this margin the median's limit is 2.
 FITTED_MARGIN = 1.6
+# A replay that would miss a fault of this share of what a layer adds has shown nothing.
+BLIND = 0.75
 
 
 def median_limit(token_count: int) -> float:
