@@ -95,6 +95,12 @@ class Search:
         # resemble a fault by chance. The right one leaves nothing to explain.
         if not any(self.fits(phase) or self._is_settled(phase) for phase in self.rows):
             self.arithmetic, self.evidence = plain
+        # A 4-bit cache hides the products' noise, except in a token that hardly reads it. Only BLAS shows through.
+        if {self.arithmetic.keys, self.arithmetic.values} - {"F16", "Q8_0"}:
+            found = self.arithmetic.products
+            hidden = {phase: BY_TYPE for phase in found if phase != "prefill" and found[phase] in ("f32", "f16")}
+            experts = BY_TYPE if self.arithmetic.experts in ("f32", "f16") else self.arithmetic.experts
+            self.arithmetic = replace(self.arithmetic, products={**found, **hidden}, experts=experts)
         # A phase that the run does not show, such as the prefill before a late start, may be as coarse as any.
         products = self.arithmetic.products
         if coarse := [products[phase] for phase in self.rows if products[phase] not in ("f32", "f16")]:
