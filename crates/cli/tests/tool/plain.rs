@@ -51,7 +51,7 @@ fn what_macos_leaves_is_no_damage_and_no_dump() {
 fn tokens_read_as_a_list_however_they_were_printed_and_other_text_stays_text() {
     let desk = Desk::new();
     desk.write("reference/inference/0/input_tokens.txt", "{1, 2}");
-    for text in ["1 3", "1,3", "1\n3\n", "1.000000e+00\n3.000000e+00\n", "[1, 3]", "tensor([[1, 3]])"] {
+    for text in ["1 3", "{1.0, 3.}", "1,3", "1\n3\n", "1.000000e+00\n3.000000e+00\n", "[1, 3]", "tensor([[1, 3]])"] {
         for name in ["inference/0/input_tokens", "inference/0/earlier_tokens", "prompt/text"] {
             desk.write(&format!("run/{name}.txt"), text);
         }

@@ -144,10 +144,11 @@ impl Run {
     }
 
     fn load_data(&self, dump: &Dump) -> Result<Loaded<'_>> {
-        let raw = self.source.load(dump)?;
         if self.token_texts.holds(dump) {
-            return self.token_texts.require_readable(dump, self.name(dump)).and_then(|()| tokens::load(&raw));
+            self.token_texts.require_readable(dump, self.name(dump))?;
+            return tokens::load(&self.source.load(&Dump { form: llmdump::Form::Text, ..*dump })?);
         }
+        let raw = self.source.load(dump)?;
         let Some(rule) = self.described.rule(dump, self.name(dump)) else { return Ok(raw) };
         let details = self.described.apply(rule, dump, raw.details())?;
         raw.described_as(details)
