@@ -8,6 +8,7 @@ mod diagnose;
 mod faults;
 mod model;
 mod names;
+mod no_match;
 mod page;
 mod redone;
 mod strict;

@@ -16,3 +16,6 @@ pub const FEW_TOKENS: usize = 4;
 
 /// How many neighbouring channels are judged together: the usual size of a kernel's tile and of a quantization block.
 pub const CHANNEL_BLOCK: usize = 32;
+
+/// More layers than any model has.
+pub const MAX_LAYERS: u64 = 1024;

@@ -80,6 +80,19 @@ pub fn is_permutation(a: &[f32], b: &[f32]) -> bool {
     distance(&sorted(a), &sorted(b)) * 4.0 * (a.len() as f32).sqrt() < distance(a, b)
 }
 
+/// By how many places `a` is `b` moved towards its end, if that removes half of the error in the steps between values.
+/// Steps leave out what neighbours share.
+pub fn shift(a: &[f32], b: &[f32]) -> Option<isize> {
+    const MOST: usize = 4;
+    let steps = |values: &[f32]| values.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>();
+    let (a, b) = (steps(a), steps(b));
+    // The ends hold whatever was moved in, and a few values can fit by chance.
+    let length = a.len().checked_sub(2 * MOST).filter(|length| *length >= super::limits::CHANNEL_BLOCK)?;
+    let error = |from: usize| distance(&a[MOST..][..length], &b[from..]);
+    let best = (0..=2 * MOST).min_by(|x, y| error(*x).total_cmp(&error(*y)))?;
+    (error(best) * 2.0 < error(MOST)).then_some(MOST as isize - best as isize)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

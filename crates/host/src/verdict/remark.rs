@@ -17,6 +17,11 @@ pub enum Code {
     RepeatedToken,
     NothingCompared,
     NoLayerCompared,
+    UnseenLayers,
+    StopsEarly,
+    UnreadFiles,
+    ReferenceBroken,
+    Borderline,
     // Warnings.
     DifferentModels,
     DifferentFingerprints,
@@ -67,7 +72,7 @@ mod tests {
             too_noisy repeated_token nothing_compared no_layer_compared different_models different_fingerprints \
             unclosed drops no_tokens unknown_name partial_baseline noisier_than_baseline summaries_only input_differs \
             response_differs doubtful_token chunks_grouped reordered not_reordered rotated_cache integers_as_floats \
-            no_counterpart missing_rows";
+            no_counterpart missing_rows unseen_layers stops_early unread_files reference_broken borderline";
         for code in remarks.split(' ') {
             assert!(!matches!(serde_json::from_value(code.into()).unwrap(), Code::Other(_)), "{code}");
         }

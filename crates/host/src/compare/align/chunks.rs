@@ -7,11 +7,8 @@ use super::mapping::LayersPerChunk;
 use super::piece::Content;
 use super::rows::{Cursor, Row, Track};
 use super::side::Side;
-use crate::compare::limits::{FLOOR, LOST};
+use crate::compare::limits::{FLOOR, LOST, MAX_LAYERS};
 use crate::compare::math::{distance, median, norm, share};
-
-/// More layers than any model has. It bounds the search.
-const MAX_LAYERS: u64 = 1024;
 
 /// From a chunk of one run to the chunk of the other that ends at the same layer.
 pub type Ends = BTreeMap<u64, u64>;

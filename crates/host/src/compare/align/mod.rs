@@ -20,4 +20,4 @@ pub use pairs::{Alignment, Pair};
 pub use piece::{Content, Piece};
 pub use placed::{Placed, Rows, arrange};
 pub use rows::{Cursor, Row, Track};
-pub use side::Side;
+pub use side::{Series, Side};

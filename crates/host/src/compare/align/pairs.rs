@@ -8,12 +8,11 @@ use super::chunks;
 use super::key::{Key, Role};
 use super::mapping::Mapping;
 use super::matcher::Matcher;
-use super::piece::Content;
 use super::rows::Track;
 use super::runtime::{cache_sources, is_input_norm};
 use super::side::Side;
 use crate::run::Format;
-use crate::verdict::{Code, Remark, Stage, Tolerance};
+use crate::verdict::{Code, Remark, Tolerance};
 
 pub struct Pair<'a> {
     /// Its place in [`Alignment::pairs`].
@@ -30,6 +29,8 @@ pub struct Pair<'a> {
     pub layers: Option<(u64, u64)>,
     /// No layer's output comes before it, so nothing shows how much noise to expect.
     pub is_early: bool,
+    /// The output of the layer before it is not compared; in the first layer, that layer's own.
+    pub is_blind: bool,
 }
 
 impl<'a> Pair<'a> {
@@ -49,19 +50,6 @@ impl<'a> Pair<'a> {
 
     pub fn is_activation(&self) -> bool {
         self.role.is_stage() || self.run.series.key.kind.has_chunk()
-    }
-
-    pub fn stage(&self) -> Stage {
-        match self.key().kind {
-            Kind::Prompt => Stage::Tokens,
-            Kind::Inputs if self.key().name.contains("token") => Stage::Tokens,
-            Kind::Inputs => Stage::Embeddings,
-            Kind::Response if self.run.series.pieces.iter().all(|piece| piece.content == Content::Opaque) => {
-                Stage::Sampler
-            }
-            Kind::Response => Stage::Head,
-            _ => Stage::Layer,
-        }
     }
 
     /// ``step 0, chunk 7, `output` ``.
@@ -130,6 +118,7 @@ impl<'a> Alignment<'a> {
             source: None,
             layers: None,
             is_early: true,
+            is_blind: false,
         };
         let mut pairs: Vec<Pair<'a>> = matches.iter().map(pair).collect();
         sort_as_computed(&mut pairs, has_order(run));
@@ -194,5 +183,14 @@ fn link(pairs: &mut [Pair<'_>]) {
         if pair.role.is_stage() {
             input = Some(index);
         }
+    }
+    let last = pairs.iter().filter_map(|pair| Some(pair.layers?.1)).max();
+    let outputs: BTreeSet<u64> =
+        pairs.iter().filter(|pair| pair.role == Role::Layer).map(|pair| pair.key().chunk).collect();
+    for pair in pairs.iter_mut().filter(|pair| !matches!(pair.role, Role::Embeddings | Role::Layer)) {
+        pair.is_blind = match pair.role {
+            Role::Logits => next_layer == 0 || last >= Some(next_layer),
+            _ => pair.layers.is_some() && !outputs.contains(&pair.key().chunk.saturating_sub(1)),
+        };
     }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
-use llmdump::{DType, Tensor};
+use llmdump::{DType, Kind, Tensor};
 
 use super::grid;
 use super::key::{Key, Role};
 use super::piece::{Content, Piece};
 use super::side::{Series, Side};
 use crate::run::{CacheReader, Dump, Loaded, Window};
+use crate::verdict::Stage;
 
 /// How to put each head of a row into the reference's order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +63,17 @@ impl<'a> Track<'a> {
     /// The dump of `step`, or the first if there is none.
     pub fn dump_at(&self, step: u64) -> &'a Dump {
         self.series.of_step(step).last().map_or(self.series.first, |piece| piece.dump)
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.series.key.kind {
+            Kind::Prompt => Stage::Tokens,
+            Kind::Inputs if self.series.key.name.contains("token") => Stage::Tokens,
+            Kind::Inputs => Stage::Embeddings,
+            Kind::Response if self.series.pieces.iter().all(|piece| piece.content == Content::Opaque) => Stage::Sampler,
+            Kind::Response => Stage::Head,
+            _ => Stage::Layer,
+        }
     }
 
     pub fn chunk(&self) -> Option<u64> {

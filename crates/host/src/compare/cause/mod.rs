@@ -8,15 +8,28 @@ use super::align::{Alignment, Cursor, Pair, Role, Row};
 use super::judge::Fault;
 use super::limits::FEW_TOKENS;
 use super::math::{distance, dot, is_permutation, median, norm, share, subtract};
-use super::measure::{Reader, Readers, View};
+use super::measure::{Flaw, Reader, Readers, View};
 use crate::verdict::Cause;
 
 /// The most values of one run that are held at once.
 const MAX_VALUES: usize = 1 << 21;
+/// A hint has to leave at most this share of the error's length: one that is wrong costs more than none.
+const MOST: f32 = 1.0 / 2.0;
+/// The same where a near miss is common.
+const NEARLY_ALL: f32 = 1.0 / 4.0;
 const F16_MAX: f32 = 65504.0;
 
 fn cause(code: &str, text: impl Into<String>) -> Option<Cause> {
     Some(Cause { code: code.into(), text: text.into(), ..Cause::default() })
+}
+
+pub fn of_flaw(flaw: Flaw) -> Cause {
+    let code = match flaw {
+        Flaw::Nan => "nan",
+        Flaw::Infinity => "overflow",
+        Flaw::Zeros => "zeros",
+    };
+    Cause { code: code.into(), text: format!("it holds {}", flaw.words()), ..Cause::default() }
 }
 
 /// The wrong cells one after the other, and what they should have been.
@@ -41,12 +54,17 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, fault: &Fault) -> Op
         };
     }
     let sample = Sample::read(alignment, pair, fault).filter(|sample| !sample.ours.is_empty())?;
-    let spares_first =
-        fault.positions.first() == Some(&1) && fault.positions.len() >= FEW_TOKENS && pair.layers.is_some();
+    // In later layers the first token is idle or massive, so that any fault spares it.
+    let spares_first = fault.positions.first() == Some(&1) && fault.positions.len() >= FEW_TOKENS;
+    let is_attention = pair.layers == Some((0, 0)) && (fault.finding.is("attention") || spares_first);
     let attention = "the first token is right and later ones are not: look at positions, RoPE, the mask and the cache";
     (sample.non_finite())
         .or_else(|| sample.zeros())
         .or_else(|| sample.saturation())
+        .or_else(|| {
+            let (places, way) = (fault.shift?.abs(), if fault.shift? > 0 { "end" } else { "start" });
+            cause("shift", format!("the values of each row are moved by {places} towards its {way}"))
+        })
         .or_else(|| misplaced(pair, fault))
         .or_else(|| sample.permutation())
         .or_else(|| sample.skipped())
@@ -59,8 +77,7 @@ pub fn find<'a>(alignment: &Alignment<'a>, pair: &Pair<'a>, fault: &Fault) -> Op
                 format!("the error is in channels {start}-{}: look at a kernel's last tile or a cut weight", end - 1),
             )
         })
-        .or_else(|| sample.partial_scale())
-        .or_else(|| cause("attention", attention).filter(|_| fault.finding.is("attention") || spares_first))
+        .or_else(|| cause("attention", attention).filter(|_| is_attention))
 }
 
 impl Sample {
@@ -69,7 +86,7 @@ impl Sample {
         let mut readers = Readers::new(alignment, pair);
         let mut sample = Self { width: fault.width.max(1), ..Self::default() };
         for cell in fault.cells.iter().take((MAX_VALUES / sample.width).max(1)) {
-            (readers.read(piece, cell.position).ok()? && readers.fit_widths(pair.role)).then_some(())?;
+            (readers.read(piece, cell.position).ok()? && readers.fit_widths()).then_some(())?;
             // The baseline shares more of the run's noise, if it is the closer.
             let is_closer = fault.finding.view == View::Direct
                 || cell.baseline.is_some_and(|(_, direct)| direct.error < cell.gap.error);
@@ -170,18 +187,22 @@ impl Sample {
     }
 
     fn skipped(&self) -> Option<Cause> {
-        let is_skipped = norm(&self.our_update) * 16.0 < norm(&self.update);
+        let is_skipped = norm(&self.our_update) < norm(&self.update) * NEARLY_ALL.powi(2);
         cause("skipped", "the layer passed its input on unchanged").filter(|_| is_skipped)
     }
 
-    /// The median row's gain, and the share of its error that the gain leaves.
+    /// The median row's gain, and the share of its error that the gain leaves, if most values have that gain.
     fn gain(&self, ours: &[f32], right: &[f32]) -> Option<(f32, f32)> {
         let rows = ours.chunks(self.width).zip(right.chunks(self.width));
         let gain = median(rows.clone().map(|(ours, right)| dot(ours, right) / dot(right, right)))?;
         let left = |(ours, right): (&[f32], &[f32])| {
-            share(distance(ours, &right.iter().map(|value| value * gain).collect::<Vec<_>>()), distance(ours, right))
+            let scaled: Vec<f32> = right.iter().map(|value| value * gain).collect();
+            // Unrelated values that are small also fit a small gain.
+            share(distance(ours, &scaled), distance(ours, right).min(norm(ours)))
         };
-        Some((gain, median(rows.map(left))?))
+        // A few massive values can make the fit by themselves.
+        let of_values = median(ours.iter().zip(right).map(|(ours, right)| ours / right))?;
+        Some((gain, median(rows.map(left))?)).filter(|_| (of_values - gain).abs() < (gain - 1.0).abs() * MOST)
     }
 
     fn scale(&self) -> Option<Cause> {
@@ -190,18 +211,8 @@ impl Sample {
             ("change that the layer makes is", self.gain(&self.our_update, &self.update)),
         ];
         let fits = fits.into_iter().filter_map(|(what, fit)| Some((what, fit?)));
-        let (what, (gain, left)) = fits.min_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
-        cause("scale", format!("a scale: the {what} {gain:.3} times the right size")).filter(|_| left < 1.0 / 2.0)
-    }
-
-    /// An unrelated update also has a gain below 1, but it is not shorter.
-    fn partial_scale(&self) -> Option<Cause> {
-        let rows = self.our_update.chunks(self.width).zip(self.update.chunks(self.width));
-        let stretch = median(rows.clone().map(|(ours, right)| (norm(ours) - norm(right)) / distance(ours, right)))?;
-        let (gain, left) = self.gain(&self.our_update, &self.update)?;
-        let is_scale = stretch.abs() > 0.5 / 2.0 && left * left < 1.0 - 0.5 * 0.5;
-        cause("scale", format!("a scale in part of the layer: its update is about {gain:.2} times the right size"))
-            .filter(|_| is_scale)
+        let (what, (gain, _)) = fits.filter(|(_, (_, left))| *left < MOST).min_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
+        cause("scale", format!("a scale: the {what} {gain:.3} times the right size"))
     }
 
     fn offset(&self) -> Option<Cause> {
@@ -217,7 +228,7 @@ impl Sample {
         let channel_sum = |channel: usize| errors.iter().skip(channel).step_by(self.width).sum::<f32>();
         let shared: f32 = (0..self.width).map(|channel| channel_sum(channel).powi(2) / rows as f32).sum();
         // Rows of very different sizes would let the largest stand for all.
-        let is_shared = rows >= FEW_TOKENS && shared > energy * (1.0 - 1.0 / 4.0);
+        let is_shared = rows >= FEW_TOKENS && shared > energy * (1.0 - NEARLY_ALL.powi(2));
         cause("offset", "an offset that is the same for every token, as from a wrong bias").filter(|_| is_shared)
     }
 }
@@ -248,7 +259,7 @@ fn misplaced(pair: &Pair<'_>, fault: &Fault) -> Option<Cause> {
         Some(values)
     };
     let (ours, right) = (read(pair.run)?, read(pair.reference)?);
-    let allowed = distance(&ours, &right) / 4.0;
+    let allowed = distance(&ours, &right) * NEARLY_ALL;
     // Each head by itself, where there are heads.
     let head_width = fault.width.clamp(1, width);
     let is_transposed = |rows: usize, columns: usize| {
@@ -266,7 +277,11 @@ fn misplaced(pair: &Pair<'_>, fault: &Fault) -> Option<Cause> {
         ("before", &ours[width..], &right[..rest], &right[width..]),
         ("after", &ours[..rest], &right[width..], &right[..rest]),
     ];
-    let (side, ..) =
-        shifts.into_iter().find(|(_, ours, shifted, right)| distance(ours, shifted) * 4.0 < distance(ours, right))?;
+    // Row by row, since one massive token would decide a sum.
+    let (side, ..) = shifts.into_iter().find(|(_, ours, shifted, right)| {
+        let rows = ours.chunks(width).zip(shifted.chunks(width)).zip(right.chunks(width));
+        median(rows.map(|((ours, shifted), right)| distance(ours, shifted) / distance(ours, right)))
+            .is_some_and(|left| left < NEARLY_ALL)
+    })?;
     cause("shift", format!("a shift: each position holds the values of the one {side} it"))
 }

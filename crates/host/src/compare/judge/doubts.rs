@@ -2,9 +2,9 @@
 
 use llmdump::Kind;
 
-use crate::compare::align::{Alignment, Role, Side};
-use crate::compare::limits::{COARSEST_NOISE, FLOOR};
-use crate::compare::measure::{View, Whole};
+use crate::compare::align::{Alignment, Role};
+use crate::compare::limits::{COARSEST_NOISE, FEW_TOKENS, FLOOR};
+use crate::compare::measure::{Flaw, View, Whole};
 use crate::compare::signs::{Assessment, Finding, Strength};
 use crate::verdict::{Code, Fork, Remark};
 use crate::words::percent;
@@ -46,24 +46,24 @@ pub fn reasons(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Vec<Remark>
         Some(Code::ShapeMismatch.with(format!("{}: {misfit}", found.pair.place(None))))
     });
     first(&|found| {
-        let whole = found.wholes.iter().find(|whole| whole.reference_has_nan).map(|whole| whole.step);
-        let place = found.pair.place(Some(found.reference_nan.or(whole)?));
-        Some(Code::ReferenceNan.with(format!("the reference itself holds NaN, first in {place}")))
+        let (step, flaw) = found.reference_flaw?;
+        let code = if flaw == Flaw::Nan { Code::ReferenceNan } else { Code::ReferenceBroken };
+        Some(code.with(format!(
+            "the reference itself holds {}, first in {}",
+            flaw.words(),
+            found.pair.place(Some(step))
+        )))
     });
     first(&|found| unjudged_whole(alignment, found));
     if alignment.tolerance.is_none() {
         first(&too_noisy);
     }
-
-    let compared = all.iter().any(|found| found.has_rows() || found.pair.is_activation() && found.was_compared());
-    let has_chunks = |side: &Side<'_>| side.series.keys().any(|key| key.kind.has_chunk());
-    let compared_chunks = all.iter().any(|found| found.pair.layers.is_some() && found.was_compared());
-    let advice = "see what went unmatched; --map renames tensors, and --describe gives raw files a type";
-    if !compared {
-        let text = format!("nothing was compared: the runs have no tensor in common at the same position ({advice})");
-        reasons.push(Code::NothingCompared.with(text));
-    } else if has_chunks(alignment.run) && has_chunks(alignment.reference) && !compared_chunks {
-        reasons.push(Code::NoLayerCompared.with(format!("no layer was compared ({advice})")));
+    let mut energies = all.iter().filter(|found| found.pair.is_activation()).flat_map(|found| &found.totals).peekable();
+    if all.iter().all(|found| found.reference_flaw.is_none())
+        && energies.peek().is_some()
+        && energies.all(|totals| totals.reference_energy == 0.0)
+    {
+        reasons.push(Code::ReferenceBroken.with("the reference itself holds nothing but zeros or infinity"));
     }
     reasons
 }
@@ -90,17 +90,33 @@ fn unjudged_whole(alignment: &Alignment<'_>, found: &Assessment<'_>) -> Option<R
     }
 }
 
-/// Copies of one token share their noise, so their median is no steadier than one token, which needs the squared margin.
-pub fn repeated_token(alignment: &Alignment<'_>, alarms: &[Finding]) -> Option<Remark> {
-    let first = alarms.first().filter(|_| alignment.run.timeline.is_repetitive(alignment.end))?;
-    let pair = &alignment.pairs[first.pair];
-    alarms.iter().all(|alarm| alarm.strength() < Strength::Clear).then(|| {
-        Code::RepeatedToken.with(format!(
-            "in {}, {}, but noise can do that where the same tokens repeat; try a prompt of ordinary text",
-            pair.place(None),
-            first.evidence(pair)
-        ))
-    })
+/// Why `alarms` prove nothing, where a few tokens have to stand for all. Copies of one token share their noise, and the
+/// first token of any text is unlike the rest.
+pub fn few_tokens(alignment: &Alignment<'_>, alarms: &[Finding]) -> Option<Remark> {
+    let (timeline, first) = (&alignment.run.timeline, alarms.first()?);
+    let are_few = (1..FEW_TOKENS).contains(&timeline.tokens.range(..alignment.end).count());
+    let has_other_prompt = are_few && fork(alignment).is_some_and(|fork| fork.in_prompt);
+    let is_proof = |alarm: &Finding| if has_other_prompt { alarm.is("non_finite") } else { alarm.is_beyond_doubt() };
+    let (code, when) = match timeline.is_repetitive(alignment.end) {
+        _ if alarms.iter().any(is_proof) => return None,
+        true => (Code::RepeatedToken, "where the same tokens repeat; try a prompt of ordinary text"),
+        false => (Code::Borderline, are_few.then_some("in so few tokens; try a longer prompt")?),
+    };
+    Some(code.with(format!("{}, but noise can do that {when}", seen(alignment, first))))
+}
+
+/// A finding that is over its limit, yet no proof.
+pub fn borderline(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Option<Remark> {
+    let counts = |it: &&Finding| all[it.pair].pair.role.is_stage() || it.is("carried");
+    let first =
+        all.iter().flat_map(|found| &found.findings).filter(counts).find(|it| it.strength() >= Strength::Shown)?;
+    let advice = "a --baseline or `llmdump diagnose` can tell";
+    Some(Code::Borderline.with(format!("{}, which noise can just about do; {advice}", seen(alignment, first))))
+}
+
+fn seen(alignment: &Alignment<'_>, finding: &Finding) -> String {
+    let pair = &alignment.pairs[finding.pair];
+    format!("in {}, {}", pair.place(None), finding.evidence(pair))
 }
 
 /// An error that crept up to this size is no match, even though no one layer is to blame.
@@ -110,7 +126,7 @@ fn too_noisy(found: &Assessment<'_>) -> Option<Remark> {
     let is_noisy = found.is_lost() || pair.is_early && error > 2.0 * COARSEST_NOISE.max(noise.update_error);
     let is_layer = matches!(pair.role, Role::Embeddings | Role::Layer);
     (is_layer && is_noisy).then(|| {
-        let advice = if noise.count == 0 { "; a --baseline would show how much is normal" } else { "" };
+        let advice = if noise.count == 0 { "; a --baseline or `llmdump diagnose` can tell" } else { "" };
         Code::TooNoisy.with(format!(
             "the error reaches {} in {}, more than 4-bit weights explain, but no layer stands out{advice}",
             percent(error),

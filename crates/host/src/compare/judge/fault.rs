@@ -12,6 +12,10 @@ pub struct Fault {
     pub finding: Finding,
     /// A later finding that made the fault certain, where this one only shows its start.
     pub confirmed_by: Option<Finding>,
+    /// The first and last layer in which it may lie.
+    pub layers: Option<(u64, u64)>,
+    /// The layer that made it, where that is the one before the tensor's own.
+    pub blames: Option<u64>,
     pub step: u64,
     /// Those of the step that are wrong, ascending.
     pub positions: Vec<u64>,
@@ -20,6 +24,7 @@ pub struct Fault {
     pub cells: Vec<Cell>,
     /// How many values a cell has.
     pub width: usize,
+    pub shift: Option<isize>,
     pub channels: Option<Range<usize>>,
     /// The dump, where it was compared as a whole.
     pub whole: Option<Whole>,
@@ -39,7 +44,20 @@ impl Fault {
         let positions = Vec::from_iter(BTreeSet::from_iter(cells.iter().map(|cell| cell.position)));
         let heads = Vec::from_iter(BTreeSet::from_iter(cells.iter().filter_map(|cell| cell.head)));
         let channels = channels::wrong(&measured, finding.view);
-        Self { finding, confirmed_by, step, positions, heads, cells, width: measured.width, channels, whole }
+        Self {
+            finding,
+            confirmed_by,
+            layers: measured.pair.layers,
+            blames: None,
+            shift: measured.shift,
+            step,
+            positions,
+            heads,
+            cells,
+            width: measured.width,
+            channels,
+            whole,
+        }
     }
 }
 

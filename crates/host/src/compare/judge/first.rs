@@ -28,7 +28,35 @@ pub fn faults(alignment: &Alignment<'_>, all: &[Assessment<'_>], warnings: &mut 
         let is_proof = finding.pair == start.pair || all[finding.pair].alarm().is_some();
         Fault::locate(alignment, finding, (start.pair != certain.pair || !is_proof).then_some(certain))
     };
-    within(alignment, all, start).into_iter().map(locate).collect()
+    let mut faults: Vec<Fault> = within(alignment, all, start).into_iter().map(locate).collect();
+    look_behind(all, &mut faults[0]);
+    faults
+}
+
+/// A tensor may only be the first to show the fault of a layer whose output was not compared. If all that its own layer
+/// makes of that output is wrong, such as both keys and values, the layer before is named.
+fn look_behind(all: &[Assessment<'_>], fault: &mut Fault) {
+    let own = &all[fault.finding.pair];
+    if !own.pair.is_blind {
+        return;
+    }
+    let before = all[..own.pair.index].iter().rev().filter_map(|found| found.pair.layers);
+    let Some((layer, _)) = own.pair.layers else {
+        let is_the_head = ["shifted", "unwritten", "permuted"].iter().any(|name| fault.finding.is(name));
+        fault.layers = before.map(|(_, last)| (last, last)).next().filter(|_| !is_the_head);
+        return;
+    };
+    let Some(previous) = layer.checked_sub(1) else { return };
+    let mut siblings = all.iter().filter(|found| found.pair.layers == own.pair.layers && found.has_rows());
+    let is_alike = |finding: &Finding| (finding.group == Group::Single) == (fault.finding.group == Group::Single);
+    let shows_it =
+        |found: &Assessment<'_>| found.findings.iter().any(|it| is_alike(it) && it.strength() >= Strength::Hint);
+    // Values that are moved or lost would not come through a projection like that.
+    let is_passed_on = fault.finding.strength() < Strength::Certain || fault.finding.is("non_finite");
+    if is_passed_on && siblings.all(shows_it) {
+        let seen = before.map(|(_, last)| last).find(|last| *last < layer);
+        (fault.layers, fault.blames) = (Some((seen.unwrap_or(0), layer)), Some(previous));
+    }
 }
 
 /// The lowest layer, since a fault never reaches down. A second, clear fault in an earlier step comes before it.

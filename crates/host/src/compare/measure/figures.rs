@@ -1,5 +1,6 @@
 //! What is measured of one pair.
 
+use super::alone::Flaw;
 use super::gap::{Gap, Meter};
 use super::logits::Choice;
 use super::whole::Whole;
@@ -104,6 +105,8 @@ pub struct Measured<'a> {
     pub width: usize,
     /// The worst cell, if it holds the right values in another order.
     pub permuted: Option<usize>,
+    /// By how many places its values are off, if they are.
+    pub shift: Option<isize>,
     pub totals: Vec<Totals>,
     /// For each token, if they are logits.
     pub choices: Vec<Choice>,
@@ -117,8 +120,8 @@ pub struct Measured<'a> {
     pub damage: Option<String>,
     /// Why the shapes do not fit.
     pub misfit: Option<String>,
-    /// The first step with NaN in the reference.
-    pub reference_nan: Option<u64>,
+    /// The first step in which the reference is wrong by itself.
+    pub reference_flaw: Option<(u64, Flaw)>,
     /// The first step with a value outside the tolerance.
     pub violation: Option<u64>,
     /// Rows of the run that the reference lacks.
@@ -139,6 +142,11 @@ impl Measured<'_> {
 
     pub fn meter(&self, view: View) -> &Meter {
         &self.meters[view as usize]
+    }
+
+    pub fn choice(&self, cell: &Cell) -> Option<&Choice> {
+        let at = self.choices.binary_search_by_key(&(cell.step, cell.position), |it| (it.step, it.position));
+        at.ok().map(|at| &self.choices[at])
     }
 
     pub fn has_rows(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What only matters in logits: their differences, and the choice of a token that follows from them.
 
-use crate::compare::math::share;
+use crate::compare::limits::{CHANNEL_BLOCK, FLOOR};
+use crate::compare::math::{norm, share};
 
 /// One token's logits against the right ones.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +13,10 @@ pub struct Choice {
     pub kl: f32,
     /// The relative error once each row's mean is taken off. The mean chooses nothing, but can be most of the length.
     pub error: f32,
+    /// How many logits are exactly zero, or in a block of equal ones.
+    pub flat_count: usize,
+    /// Their mean square error, in that of the others.
+    pub flat_excess: f32,
 }
 
 impl Choice {
@@ -30,7 +35,10 @@ impl Choice {
             error += (f64::from(*our_logit) - our_mean - centred).powi(2);
             spread += centred * centred;
         }
+        let (flat_count, flat_excess) = flat(ours, right);
         Self {
+            flat_count,
+            flat_excess,
             step,
             position,
             has_same_top: our_top == top,
@@ -38,6 +46,22 @@ impl Choice {
             error: share(error.sqrt() as f32, spread.sqrt() as f32),
         }
     }
+}
+
+fn flat(ours: &[f32], right: &[f32]) -> (usize, f32) {
+    // Of the errors of the others and of the flat ones: the count, the sum, and the sum of squares.
+    let (mut sums, mut right) = ([[0f64; 3]; 2], right.iter());
+    for equal in ours.chunk_by(|a, b| a == b) {
+        let [count, sum, squares] = &mut sums[usize::from(equal[0] == 0.0 || equal.len() >= CHANNEL_BLOCK)];
+        for error in equal.iter().zip(&mut right).map(|(ours, right)| f64::from(ours - right)) {
+            (*count, *sum, *squares) = (*count + 1.0, *sum + error, *squares + error * error);
+        }
+    }
+    // An error that all the others share changes no choice.
+    let offset = sums[0][1] / sums[0][0];
+    let [others, flat] = sums.map(|[count, sum, squares]| (squares - 2.0 * offset * sum) / count + offset * offset);
+    let floor = f64::from(norm(ours) * FLOOR).powi(2) / ours.len() as f64;
+    (sums[1][0] as usize, if flat > 0.0 { (flat / (others + floor)) as f32 } else { 0.0 })
 }
 
 #[cfg(test)]

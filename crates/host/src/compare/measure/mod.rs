@@ -1,5 +1,6 @@
 //! Reads one pair of series token by token, and says how far apart they are. It judges nothing.
 
+mod alone;
 mod changes;
 mod figures;
 mod gap;
@@ -9,6 +10,7 @@ mod readers;
 mod repeats;
 mod whole;
 
+pub use alone::Flaw;
 pub use figures::{Cell, Measured, Totals, View};
 pub use gap::Gap;
 pub use logits::Choice;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use llmdump::Kind;
 
+use super::alone::Flaw;
 use super::changes::Changes;
 use super::figures::{Cell, Measured, Totals, Typical, View};
 use super::gap::Meter;
@@ -13,7 +14,7 @@ use super::readers::Readers;
 use super::repeats::Repeats;
 use super::whole;
 use crate::compare::align::{Alignment, Content, Pair, Piece, Role, Track};
-use crate::compare::math::{are_same, is_permutation, is_tame, largest_difference, median, norm, share};
+use crate::compare::math::{are_same, is_permutation, is_tame, largest_difference, median, norm, share, shift};
 use crate::progress::Progress;
 
 /// Makes two rows fit for arithmetic. Returns whether `ours` has a NaN or an infinity that `right` lacks.
@@ -52,6 +53,7 @@ pub fn measure<'a>(alignment: &'a Alignment<'a>, pair: &'a Pair<'a>, progress: &
         cells: Vec::new(),
         width: 0,
         permuted: None,
+        shift: None,
         totals: Vec::new(),
         choices: Vec::new(),
         wholes: Vec::new(),
@@ -60,7 +62,7 @@ pub fn measure<'a>(alignment: &'a Alignment<'a>, pair: &'a Pair<'a>, progress: &
         apartness: 0.0,
         damage: run.series.damage.clone().or(reference.series.damage.clone()),
         misfit: None,
-        reference_nan: None,
+        reference_flaw: None,
         violation: None,
         missing_rows: 0,
         unused_rows: 0,
@@ -83,6 +85,7 @@ pub fn measure<'a>(alignment: &'a Alignment<'a>, pair: &'a Pair<'a>, progress: &
     }
     let (mut measured, (worst, _, ours, right)) = (pass.measured, pass.worst);
     measured.permuted = is_permutation(&ours, &right).then_some(worst);
+    measured.shift = shift(&ours, &right).filter(|_| pair.role.is_stage());
     measured.typical = [View::Run, View::Noise, View::Direct].map(|view| Typical::of(&measured.cells, view));
     measured.apartness = median(measured.cells.iter().map(Cell::apartness)).unwrap_or(0.0);
     measured.violation = measured.cells.iter().find(|cell| cell.violations > 0).map(|cell| cell.step);
@@ -119,7 +122,11 @@ impl<'a> Pass<'a> {
                 beside.filter(|beside| piece.content != Content::Opaque || !is_by_token || count(beside) == span.count);
             if !has_step || span.end() <= self.alignment.end {
                 match whole::compare(self.pair, piece, beside)? {
-                    Some(whole) => self.measured.wholes.push(whole),
+                    Some(whole) => {
+                        let flaw = whole.reference_flaw.map(|flaw| (whole.step, flaw));
+                        self.measured.reference_flaw = self.measured.reference_flaw.or(flaw);
+                        self.measured.wholes.push(whole);
+                    }
                     None => self.measured.missing_rows += u64::from(piece.count),
                 }
             }
@@ -140,11 +147,14 @@ impl<'a> Pass<'a> {
         for position in piece.first..end {
             if !self.readers.read(piece, position)? {
                 self.measured.missing_rows += 1;
-            } else if self.readers.fit_widths(self.pair.role) {
+            } else if self.readers.fit_widths() {
                 self.compare_row(piece, position, &mut totals)?;
             } else {
                 return self.note_misfit(piece, position);
             }
+        }
+        if totals.tokens > 0 && totals.reference_energy == 0.0 && matches!(self.pair.role, Role::Layer | Role::Logits) {
+            self.measured.reference_flaw.get_or_insert((totals.step, Flaw::Zeros));
         }
         self.measured.totals.extend((totals.tokens > 0).then_some(totals));
         Ok(())
@@ -156,7 +166,7 @@ impl<'a> Pass<'a> {
         for position in if self.repeats.is_full() { stale } else { vec![positions.clone()] }.into_iter().flatten() {
             let mut totals = Totals::default();
             match self.readers.read(piece, position) {
-                Ok(true) if self.readers.fit_widths(Role::Cache) => {
+                Ok(true) if self.readers.fit_widths() => {
                     unreadable = unreadable.and(self.compare_row(piece, position, &mut totals));
                 }
                 Ok(true) => {
@@ -205,8 +215,12 @@ impl<'a> Pass<'a> {
         };
         totals.differs |= may_differ && exact.as_ref().is_some_and(|(ours, right)| !are_same(ours, right));
         let is_wild = !is_tame(&run.row.values) || !is_tame(&reference.row.values);
-        if is_wild && reference.row.values.iter().any(|value| value.is_nan()) {
-            self.measured.reference_nan.get_or_insert(step);
+        if let Some(flaw) = is_wild
+            .then(|| Flaw::of_row(self.pair.role, &reference.row.values))
+            .flatten()
+            .filter(|flaw| *flaw != Flaw::Zeros)
+        {
+            self.measured.reference_flaw.get_or_insert((step, flaw));
             totals.error_energy = f64::NAN;
         }
         let baseline =

@@ -34,6 +34,8 @@ pub struct Readers<'a> {
     pub reference: Reader<'a>,
     pub baseline: Option<Reader<'a>>,
     baseline_end: u64,
+    /// Runtimes and models pad the vocabulary.
+    may_be_padded: bool,
 }
 
 impl<'a> Readers<'a> {
@@ -53,12 +55,13 @@ impl<'a> Readers<'a> {
             reference: reader(reference, input.map(|input| input.reference)),
             baseline: baseline.map(|baseline| reader(baseline, input.and_then(|input| input.baseline))),
             baseline_end: alignment.baseline_end,
+            may_be_padded: pair.role == Role::Logits && !alignment.tolerance.is_some_and(|it| it.is_exact()),
         }
     }
 
     /// Reads the run's `piece` at `position` and what lies beside it. Returns whether the reference has that row.
     pub fn read(&mut self, piece: &'a Piece<'a>, position: u64) -> Result<bool> {
-        let Self { run, reference, baseline, baseline_end } = self;
+        let Self { run, reference, baseline, baseline_end, .. } = self;
         if !reference.cursor.read_beside(piece, position, &mut reference.row)? {
             return Ok(false);
         }
@@ -78,17 +81,27 @@ impl<'a> Readers<'a> {
         Ok(true)
     }
 
-    /// Cuts the rows to one width, if they can be. Only logits may differ: runtimes pad the vocabulary.
-    pub fn fit_widths(&mut self, role: Role) -> bool {
-        let widths = [self.run.row.values.len(), self.reference.row.values.len()];
-        let (width, widest) = (widths[0].min(widths[1]), widths[0].max(widths[1]));
-        let fits = |other: usize| other == width || role == Role::Logits && other > width && other - width <= width / 8;
+    /// Cuts the rows to one width, if they can be.
+    pub fn fit_widths(&mut self) -> bool {
+        let width = self.run.row.values.len().min(self.reference.row.values.len());
+        let fits = |other: usize| other == width || self.may_be_padded && other > width && other - width <= width / 8;
+        let right = &self.reference.row.values;
+        let do_fit = fits(self.run.row.values.len()) && fits(right.len()) && is_padding(&right[width..], right);
         if let Some(baseline) = &mut self.baseline {
             baseline.has_row &= fits(baseline.row.values.len());
         }
         for reader in [&mut self.run, &mut self.reference].into_iter().chain(&mut self.baseline) {
             reader.row.values.truncate(width);
         }
-        fits(widest)
+        do_fit
     }
+}
+
+/// The logits of rows that were never trained are all alike. Any others are tokens that the run cannot choose.
+fn is_padding(tail: &[f32], all: &[f32]) -> bool {
+    let range = |values: &[f32]| {
+        let finite = values.iter().copied().filter(|value| value.is_finite());
+        finite.clone().fold(f32::MIN, f32::max) - finite.fold(f32::MAX, f32::min)
+    };
+    tail.is_empty() || tail.len() > 1 && range(tail) * 32.0 <= range(all)
 }

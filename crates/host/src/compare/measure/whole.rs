@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use llmdump::Summary;
 
+use super::alone::Flaw;
 use crate::compare::align::{Content, Pair, Piece, Track};
 use crate::compare::math::share;
 use crate::run::values::scaled_summary;
@@ -18,7 +19,7 @@ pub struct Whole {
     pub is_same_type: bool,
     pub more_nans: bool,
     pub more_infinities: bool,
-    pub reference_has_nan: bool,
+    pub reference_flaw: Option<Flaw>,
     /// `None` for text, ids and raw bytes.
     pub statistics: Option<[Statistics; 2]>,
 }
@@ -77,7 +78,7 @@ pub fn compare(pair: &Pair<'_>, piece: &Piece<'_>, beside: Option<&Piece<'_>>) -
         // A mask may hold any number of −∞.
         more_infinities: ours.positive_infinities > right.positive_infinities
             || ours.negative_infinities > 0 && right.negative_infinities == 0 && right.min > -1e4,
-        reference_has_nan: right.nans > 0,
+        reference_flaw: Flaw::of_summary(pair.role, &right, info.elements()),
         statistics: statistics.filter(|_| !is_opaque).map(Into::into),
     }))
 }

@@ -1,12 +1,12 @@
 //! Puts a fault into words.
 
-use crate::compare::align::{Alignment, Pair, Role, TOKENS, Track};
+use crate::compare::align::{Alignment, Pair, Role, Track};
 use crate::compare::cause;
-use crate::compare::judge::Fault;
+use crate::compare::judge::{Alone, Fault};
 use crate::compare::math::median;
 use crate::compare::measure::View;
 use crate::compare::signs::{Assessment, Strength};
-use crate::verdict::{self, Fork, Stage};
+use crate::verdict::{self, Stage};
 use crate::words::{counted, percent};
 
 pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault) -> verdict::Fault {
@@ -28,22 +28,42 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
         let later = &alignment.pairs[finding.pair];
         evidence.push(format!("{} confirms it: {}", later.place(None), finding.evidence(later)));
     }
+    let (chunk, layers) = (fault.blames.or(pair.run.chunk()), fault.layers);
+    if let Some((first, last)) = layers.filter(|_| layers != pair.layers) {
+        let layers = if first == last { format!("layer {first}") } else { format!("layers {first} to {last}") };
+        evidence.push(match fault.blames {
+            Some(before) => {
+                format!("all that layer {last} makes of its input is wrong, which points at layer {before}")
+            }
+            None => format!("the fault may also lie in {layers}, whose output was not compared"),
+        });
+    }
     verdict::Fault {
-        stage: pair.stage(),
-        layers: pair.layers,
+        stage: pair.run.stage(),
+        chunk,
+        layers,
         heads: fault.heads.clone(),
         cause: cause::find(alignment, pair, fault),
         ..at(pair.run, fault.step, &fault.positions, evidence)
     }
 }
 
-pub fn forked(alignment: &Alignment<'_>, fork: Fork) -> Option<verdict::Fault> {
-    let series = alignment.run.series.values().find(|series| series.key.name == TOKENS)?;
-    let evidence = vec![format!("the reference has token {} here", fork.reference_token_id)];
-    Some(verdict::Fault {
-        stage: Stage::Sampler,
-        ..at(Track::new(alignment.run, series), fork.step, &[fork.position], evidence)
-    })
+pub fn describe_alone(alignment: &Alignment<'_>, alone: &Alone<'_>) -> verdict::Fault {
+    let Alone { track, step, ref positions, flaw } = *alone;
+    let Some(flaw) = flaw else {
+        let token = alignment.reference.timeline.tokens[&alignment.end];
+        let evidence = vec![format!("the reference has token {token} here")];
+        return verdict::Fault { stage: Stage::Sampler, ..at(track, step, positions, evidence) };
+    };
+    let pair = alignment.pairs.iter().find(|pair| pair.run.series.key == track.series.key);
+    let evidence =
+        vec![format!("it holds {}, which is wrong though the reference has nothing to set beside it", flaw.words())];
+    verdict::Fault {
+        stage: track.stage(),
+        layers: pair.map_or(track.chunk().map(|chunk| (chunk, chunk)), |pair| pair.layers),
+        cause: Some(cause::of_flaw(flaw)),
+        ..at(track, step, positions, evidence)
+    }
 }
 
 fn at(track: Track<'_>, step: u64, positions: &[u64], evidence: Vec<String>) -> verdict::Fault {

@@ -15,14 +15,14 @@ use crate::verdict::{Answer, Cell, Columns, Verdict};
 pub fn verdict(
     alignment: &Alignment<'_>,
     all: &[Assessment<'_>],
-    judgement: Judgement,
+    judgement: Judgement<'_>,
     columns: Columns,
     spots: Vec<Vec<Cell>>,
 ) -> Verdict {
-    let Judgement { answer, faults, reasons, warnings } = judgement;
+    let Judgement { answer, faults, alone, reasons, warnings } = judgement;
     let (fork, tolerance) = (fork(alignment), alignment.tolerance);
     let mut wrong = faults.iter().map(|fault| fault::describe(alignment, &all[fault.finding.pair], fault));
-    let first = wrong.next().or_else(|| fault::forked(alignment, fork.filter(|_| answer == Answer::Diverged)?));
+    let first = wrong.next().or_else(|| Some(fault::describe_alone(alignment, &alone?)));
     Verdict {
         unchecked: totals::unchecked(alignment, all, first.as_ref().map(|first| first.stage)),
         logits: totals::logits(all),

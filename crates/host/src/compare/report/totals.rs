@@ -32,7 +32,7 @@ pub fn unchecked(alignment: &Alignment<'_>, all: &[Assessment<'_>], faulty: Opti
         match stage {
             Stage::Tokens => has_tokens,
             Stage::Sampler => has_tokens && alignment.sides().all(|side| side.timeline.spans.len() > 1),
-            _ => compared.any(|found| found.pair.stage() == stage),
+            _ => compared.any(|found| found.pair.run.stage() == stage),
         }
     };
     Stage::ALL.into_iter().filter(|stage| !is_checked(*stage) && Some(*stage) != faulty).collect()

@@ -61,7 +61,7 @@ pub fn of(
         let finding = fault.map(|fault| fault.finding).or_else(strongest).filter(|_| alignment.tolerance.is_none());
         let error = |view| found.error(view).map(|_| found.typical(view).update_error);
         Row {
-            stage: pair.stage(),
+            stage: pair.run.stage(),
             label: label(pair),
             chunk: pair.run.chunk(),
             layers: pair.layers,

@@ -7,7 +7,7 @@ use super::margin::Strength;
 use super::pattern;
 use super::sign::{Among, Finding, Sign};
 use crate::compare::align::Role;
-use crate::compare::limits::FEW_TOKENS;
+use crate::compare::limits::{COARSEST_NOISE, FEW_TOKENS, LOST};
 use crate::compare::math::{median, share};
 use crate::compare::measure::{Gap, Measured, View};
 
@@ -43,11 +43,22 @@ fn test(measured: &Measured<'_>, view: View, group: Group) -> Option<Finding> {
     Some(SIGN.finding(measured, group, value).at_least(for_alike.max(by_chance).max(explained.unwrap_or(0.0))))
 }
 
-/// A cosine is at most twice its limit, so a cache could never prove a fault. One with twice its input's error may.
 fn weigh(finding: Finding, among: &Among<'_, '_>) -> Finding {
-    let input = among.input().map_or(0.0, |input| input.typical(finding.view).relative_error);
-    let outgrows = among.own.pair.role == Role::Cache && among.own.typical(finding.view).relative_error > 2.0 * input;
-    Finding { needs: if outgrows { Some(Strength::Strong) } else { finding.needs }, ..finding }
+    let typical = among.own.typical(finding.view);
+    let needs_half_the_energy = match among.own.pair.role {
+        // A cosine is at most twice its limit, so a cache could never prove a fault. One with twice its input's error may.
+        Role::Cache => {
+            typical.relative_error > 2.0 * among.input().map_or(0.0, |it| it.typical(finding.view).relative_error)
+        }
+        // Rounding to 4 bits has a gain of its own, since it clips the values opposite each block's largest.
+        Role::Layer if among.own.error(View::Noise).is_none() => {
+            let others = if among.earlier.is_empty() { among.later } else { among.earlier };
+            let noise = median(others.iter().filter_map(|other| other.error(View::Run)));
+            noise > Some(COARSEST_NOISE / 2.0) && typical.update_error < LOST
+        }
+        _ => false,
+    };
+    Finding { needs: if needs_half_the_energy { Some(Strength::Strong) } else { finding.needs }, ..finding }
 }
 
 #[cfg(test)]

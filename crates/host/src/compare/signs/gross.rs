@@ -2,6 +2,7 @@
 
 use super::group::Group;
 use super::sign::{Finding, Sign, update_of};
+use crate::compare::align::{Pair, Role};
 use crate::compare::limits::{COARSEST_NOISE, FEW_TOKENS, LOST};
 use crate::compare::math::{median, share};
 use crate::compare::measure::{Gap, Measured, View};
@@ -20,7 +21,7 @@ pub static SIGN: Sign = Sign {
 
 fn test(measured: &Measured<'_>) -> Vec<Finding> {
     let (pair, gaps) = (measured.pair, measured.cells.iter().map(|cell| &cell.gap));
-    let Some(limit) = median(gaps.clone().map(limit)).filter(|_| pair.role.is_stage() && pair.is_early) else {
+    let Some(limit) = median(gaps.clone().map(limit)).filter(|_| is_first(pair)) else {
         return Vec::new();
     };
     let value = match gaps.len() < FEW_TOKENS {
@@ -29,6 +30,12 @@ fn test(measured: &Measured<'_>) -> Vec<Finding> {
     };
     let usual = measured.typical(View::Noise).update_error;
     vec![SIGN.finding(measured, Group::All, value).at_least(limit).allowing(Some(usual))]
+}
+
+/// Logits are mostly their mean, which may be anything, so `scrambled` judges them.
+fn is_first(pair: &Pair<'_>) -> bool {
+    pair.is_early && matches!(pair.role, Role::Embeddings | Role::Layer)
+        || pair.is_blind && pair.role == Role::Cache && pair.layers == Some((0, 0))
 }
 
 /// Higher where the input is already coarser than 4 bits make it, or the dump's own type is.

@@ -37,6 +37,11 @@ pub fn middle(figure: f32) -> f32 {
     figure.sqrt().min(4.0)
 }
 
+/// Whether `score` reaches what it `needs` even if noise were twice as large.
+pub fn is_beyond_doubt(score: f32, needs: Strength) -> bool {
+    Strength::of(score / 2.0) >= needs
+}
+
 /// How far a figure is from its limit. Each step doubles the error's energy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {

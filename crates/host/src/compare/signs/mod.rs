@@ -1,6 +1,7 @@
 //! The signs of a fault. Each is one file, with its reason, its limit and its test, and one entry in [`ALL`].
 
 mod attention;
+mod carried;
 pub mod channels;
 mod direction;
 #[cfg(test)]
@@ -16,12 +17,15 @@ pub mod outlier;
 mod pattern;
 mod permuted;
 mod sameness;
+mod scrambled;
+mod shifted;
 mod sign;
 pub mod spike;
 mod statistics;
 mod token;
 pub mod tolerance;
 mod unusual;
+mod unwritten;
 mod zeros;
 
 use std::collections::BTreeMap;
@@ -38,7 +42,10 @@ use super::measure::{Cell, Measured};
 static ALL: &[&Sign] = &[
     &non_finite::SIGN,
     &zeros::SIGN,
+    &shifted::SIGN,
     &permuted::SIGN,
+    &unwritten::SIGN,
+    &scrambled::SIGN,
     &level::SIGN,
     &growth::SIGN,
     &outlier::SIGN,
@@ -48,6 +55,7 @@ static ALL: &[&Sign] = &[
     &channels::SIGN,
     &attention::SIGN,
     &spike::SIGN,
+    &carried::SIGN,
     &unusual::SIGN,
     &hash::SIGN,
     &statistics::SIGN,

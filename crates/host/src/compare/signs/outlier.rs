@@ -1,6 +1,7 @@
 //! One token has more error than came in, and than the other tokens have. Noise spares none of them.
 
 use super::group::Group;
+use super::margin::Strength;
 use super::sign::{Finding, Sign};
 use super::{growth, token};
 use crate::compare::limits::FEW_TOKENS;
@@ -12,6 +13,11 @@ pub static SIGN: Sign = Sign {
     // That of `growth`, before the margin for a single token.
     limit: 2.0,
     test,
+    // The tail of single tokens is so heavy that one just over its limit is only a doubt, unless a baseline saw it too.
+    weigh: |findings, among| {
+        let least = if among.own.error(View::Noise).is_some() { Strength::Shown } else { Strength::Strong };
+        findings.into_iter().map(|it| Finding { needs: it.needs.map(|needs| needs.max(least)), ..it }).collect()
+    },
     marks: |finding, found, cell| {
         let view = if cell.baseline.is_some() { finding.view } else { View::Run };
         figure(found, cell, view).is_some_and(|value| finding.takes_in(value))

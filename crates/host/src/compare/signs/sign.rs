@@ -101,6 +101,11 @@ impl Finding {
         Strength::of(self.score())
     }
 
+    /// Whether it is proof where a few tokens have to stand for all.
+    pub fn is_beyond_doubt(&self) -> bool {
+        self.needs.is_some_and(|needs| margin::is_beyond_doubt(self.score(), needs))
+    }
+
     pub fn is(&self, name: &str) -> bool {
         self.sign.name == name
     }
