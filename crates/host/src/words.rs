@@ -29,17 +29,6 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn controls_are_spelled_out_and_other_text_is_kept() {
-        assert_eq!(Escaped("a\x1b[2J\n\u{9b}\u{202e}größe").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}größe");
-        assert_eq!(format!("{:4}|", Escaped("\t")), r"\t  |");
-    }
-}
-
 /// Two significant digits, or whole numbers above that.
 pub fn figure(value: f32) -> String {
     match value.abs() {
@@ -67,4 +56,15 @@ pub fn ranges(sorted: impl IntoIterator<Item = u64>) -> String {
         *beyond = format!("... ({} in all)", sorted.len());
     }
     shown.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelled_out_and_other_text_is_kept() {
+        assert_eq!(Escaped("a\x1b[2J\n\u{9b}\u{202e}größe").to_string(), r"a\u{1b}[2J\n\u{9b}\u{202e}größe");
+        assert_eq!(format!("{:4}|", Escaped("\t")), r"\t  |");
+    }
 }

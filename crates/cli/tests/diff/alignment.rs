@@ -100,7 +100,7 @@ fn nothing_after_a_fork_is_compared() {
     let desk = desk_with(&run);
     let report = diff(&desk, "run reference", "match");
     assert_eq!((&report["fork"]["step"], &report["compared"]["token_count"]), (&json!(2), &json!(9)));
-    desk.run("diff run reference").prints(&["position 9 (step 2), where the tokens fork"]);
+    desk.run("diff run reference").prints(&["at position 9 the run has token 1 and the reference 109"]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn zeros_in_a_cache_are_placed_by_head_and_position() {
     let found = &diff(&desk, "run reference", "diverged")["first"];
     assert_eq!((&found["heads"], &found["positions"]), (&json!([1]), &json!([0, 1])));
     assert_eq!(found["cause"]["code"], "zeros");
-    assert!(desk.run("diff run reference").stdout.contains("head 1, positions 0-1"));
+    assert!(desk.run("diff run reference").stdout.contains("attention head 1, token positions 0-1"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use llmdump::DType;
 
 use super::align::{Alignment, Cursor, Pair, Role, Row};
 use super::judge::Fault;
-use super::limits::FEW_TOKENS;
+use super::limits::{FEW_TOKENS, FLOOR};
 use super::math::{distance, dot, is_permutation, median, norm, share, subtract};
 use super::measure::{Flaw, Reader, Readers, View};
 use crate::verdict::Cause;
@@ -202,7 +202,8 @@ impl Sample {
         };
         // A few massive values can make the fit by themselves.
         let of_values = median(ours.iter().zip(right).map(|(ours, right)| ours / right))?;
-        Some((gain, median(rows.map(left))?)).filter(|_| (of_values - gain).abs() < (gain - 1.0).abs() * MOST)
+        Some((gain, median(rows.map(left))?))
+            .filter(|_| (of_values - gain).abs() < (gain - 1.0).abs() * MOST && (gain - 1.0).abs() > FLOOR)
     }
 
     fn scale(&self) -> Option<Cause> {

@@ -11,7 +11,7 @@ use crate::compare::signs::{Assessment, Finding, growth, level, outlier, spike};
 use crate::verdict::{self, Columns, Row, Test, Token};
 
 /// The signs whose figure is an error over its noise. A row shows another only where that one fails.
-const OVER_NOISE: [&str; 4] = ["growth", "level", "spike", "outlier"];
+const OVER_NOISE: [&str; 5] = ["growth", "carried", "level", "spike", "outlier"];
 
 pub fn columns(alignment: &Alignment<'_>) -> Columns {
     let pieces = alignment.pairs.iter().flat_map(|pair| &pair.run.series.pieces);

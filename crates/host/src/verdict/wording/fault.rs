@@ -12,7 +12,8 @@ pub fn sentence(fault: &Fault) -> String {
         (Stage::Weights, None) => format!("the device's model file is wrong in `{}`", fault.name),
         (Stage::Embeddings, _) => "the run first goes wrong in the embeddings, before any layer runs".into(),
         (Stage::Layer, _) => format!("the run first goes wrong in {}", place(fault)),
-        (Stage::Head, _) => "the run first goes wrong in the head, after the last layer".into(),
+        (Stage::Head, Some(last)) => format!("the run first goes wrong in {}, or in the head after it", layers(last)),
+        (Stage::Head, None) => "the run first goes wrong in the head, after the last layer".into(),
         (Stage::Sampler, _) => "the run first goes wrong in the sampler, which chooses the next token".into(),
     }
 }

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::stages::State;
 use crate::words::Escaped;
 
 #[derive(Serialize)]
@@ -20,6 +19,32 @@ pub struct Line {
     /// It is the user's own text, where a backtick marks no name.
     pub is_verbatim: bool,
     pub state: Option<State>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "&'static str")]
+pub enum State {
+    Passed,
+    Failed,
+    InDoubt,
+    Unchecked,
+}
+
+impl State {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::InDoubt => "cannot tell",
+            Self::Unchecked => "not checked",
+        }
+    }
+}
+
+impl From<State> for &'static str {
+    fn from(state: State) -> Self {
+        state.words()
+    }
 }
 
 impl Section {

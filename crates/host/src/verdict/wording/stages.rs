@@ -1,36 +1,8 @@
 //! What each stage is, and what became of it.
 
-use serde::Serialize;
-
-use super::section::{Line, Section, inert};
+use super::section::{Line, Section, State, inert};
 use crate::verdict::view::Command;
 use crate::verdict::{Answer, Stage, Verdict};
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(into = "&'static str")]
-pub enum State {
-    Passed,
-    Failed,
-    InDoubt,
-    Unchecked,
-}
-
-impl State {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::InDoubt => "cannot tell",
-            Self::Unchecked => "not checked",
-        }
-    }
-}
-
-impl From<State> for &'static str {
-    fn from(state: State) -> Self {
-        state.words()
-    }
-}
 
 impl Stage {
     pub fn name(self) -> &'static str {
