@@ -2,9 +2,13 @@
 
 import pytest
 import torch
+from conftest import tiny_model
 from tiny_runs import LAYERS, PROMPT, TOKENS, Bench, Dumps, codes, evidence, faults, note, scale_mlp, steps_of
 
-from llmdump_torch import Step
+import llmdump
+from llmdump_torch import Step, write_reference
+from llmdump_torch._diagnose import diagnose
+from llmdump_torch._hooks import find_layers
 from llmdump_torch._tree import TokenAxis
 
 
@@ -229,3 +233,15 @@ def test_a_context_shift_is_no_fault(bench):
     document = bench.diagnose(bench.run(steps=steps, before_step=shift))
     assert (faults(document), codes(document, "reasons")) == ([], {"context_shift"})
     assert faults(bench.diagnose(bench.run(scale_mlp(1.2), [3], steps=steps, before_step=shift))) == [("layer", 3)]
+
+
+@pytest.mark.parametrize("model_type", ["gpt2", "opt", "bloom", "mamba"])
+def test_older_and_other_architectures(model_type, tmp_path):
+    model = tiny_model(model_type, initializer_range=0.2)
+    model.save_pretrained(tmp_path / "model")
+    write_reference(model, steps := [Step(0, 0, (5, 6, 7, 8, 9)), Step(1, 5, (10,))], tmp_path / "healthy")
+    for weights in find_layers(model)[1].parameters():
+        weights.data *= 1.1
+    write_reference(model, steps, tmp_path / "faulty")
+    healthy, faulty = (diagnose(llmdump.open(tmp_path / run), tmp_path / "model") for run in ("healthy", "faulty"))
+    assert (healthy["verdict"], faults(faulty)) == ("match", [("layer", 1)])
