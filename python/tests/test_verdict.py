@@ -78,7 +78,7 @@ def test_open_runs_and_the_place_of_a_fault():
     verdict = llmdump.diff(run, llmdump.open("reference"))
     assert (verdict.first.chunk, verdict.first["step"]) == (1, 0)
     assert run[verdict.first.path].shape == (1, 12, 32)
-    assert "chunk 1" in repr(verdict)
+    assert "layer 1" in repr(verdict)
     with pytest.raises(TypeError, match="neither true nor false"):
         bool(verdict)
 
