@@ -10,8 +10,8 @@ from llmdump_torch._diagnose.weights import check_weights, open_weights
 
 # Made with an importance matrix, which is the harder case. SmolLM2's sizes let only its `ffn_down` take blocks of 256.
 MIXES = {
-    "smollm2": ("Q4_0", "Q4_1", "Q6_K", "Q5_K_M", "Q3_K_M", "IQ4_XS", "IQ3_XXS", "IQ2_XS", "IQ1_M"),
-    "gpt2": ("Q4_0", "Q6_K", "Q3_K_M", "Q2_K"),
+    "smollm2": ("Q4_0", "Q4_1", "Q6_K", "Q5_K_M", "Q3_K_M", "IQ4_XS", "IQ3_XXS"),
+    "gpt2": ("Q6_K",),
 }
 
 

@@ -18,23 +18,20 @@ def _decode(tokenizer: Any, ids: Sequence[int]) -> str:
     return str(tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
 
 
-def _encode(tokenizer: Any, text: str) -> list[int]:
-    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
-
-
 def _quoted(text: str) -> str:
     return repr(text[:_SHOWN_CHARACTERS]) + " and more" * (len(text) > _SHOWN_CHARACTERS)
 
 
 class _Prompt:
-    def __init__(self, tokenizer: Any, text: str | None, ids: list[int], path: str) -> None:
-        self.tokenizer, self.ids, self._path = tokenizer, ids, path
+    def __init__(self, original: Original, text: str | None, ids: list[int], path: str) -> None:
+        tokenizer = original.tokenizer
+        self._original, self.tokenizer, self.ids, self._path = original, tokenizer, ids, path
         self.bos: str = tokenizer.bos_token or ""
         self.bos_count, self.body = self._without_bos(ids)
         self.decoded = _decode(tokenizer, ids)
         self.has_text = text is not None
         self.text = self.decoded if text is None else self._as_tokenized(text)
-        self.text_bos_count, self.text_body = self._without_bos(_encode(tokenizer, self.text))
+        self.text_bos_count, self.text_body = self._encode(self.text)
         templates = tokenizer.chat_template or ""
         self.template: str = "".join(templates.values()) if isinstance(templates, dict) else templates
         self.added: dict[str, int] = tokenizer.get_added_vocab()
@@ -46,11 +43,20 @@ class _Prompt:
         count = len(list(takewhile(lambda token: token == self.tokenizer.bos_token_id, ids)))
         return count, ids[count:]
 
+    def _encode(self, text: str) -> tuple[int, list[int]]:
+        """Where Transformers and the model's own tokenizer.json disagree, a runtime may follow either."""
+        reading = self._without_bos(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        if reading[1] != self.body and (saved := self._original.saved_tokenizer):
+            other = self._without_bos(saved.encode(text, add_special_tokens=False).ids)
+            if other[1] == self.body:
+                return other
+        return reading
+
     def _as_tokenized(self, text: str) -> str:
         # A file that was saved by hand may have gained a byte order mark, carriage returns or a last line break.
         plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
         for reading in (text, plain, plain.removesuffix("\n")):
-            if self._without_bos(_encode(self.tokenizer, reading))[1] == self.body:
+            if self._encode(reading)[1] == self.body:
                 return reading
         # The text may be one message, which the runtime then put into a template or after earlier turns.
         before, found, after = _decode(self.tokenizer, self.body).partition(plain.strip() or "\0")
@@ -180,7 +186,7 @@ def check_tokens(original: Original, text: str | None, ids: Sequence[int], *, pa
     if not ids:
         return Outcome("tokens", False, "The run does not hold the prompt's first tokens.")
     # U+FFFD stands for bytes that were not text, which no longer say what was tokenized.
-    prompt = _Prompt(original.tokenizer, text if text and "\ufffd" not in text else None, list(ids), path)
+    prompt = _Prompt(original, text if text and "\ufffd" not in text else None, list(ids), path)
     outcome = Outcome("tokens", prompt.has_text, "")
     pieces = _check_pieces(prompt, outcome)
     # A start token that is split up is missing for that reason.

@@ -25,7 +25,7 @@ def model_with(adds_bos, template):
     fast = PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", chat_template=template
     )
-    return SimpleNamespace(tokenizer=fast)
+    return SimpleNamespace(tokenizer=fast, saved_tokenizer=tokenizer)
 
 
 CHAT_MODEL, BASE_MODEL = model_with(True, TEMPLATE), model_with(False, None)
@@ -86,6 +86,15 @@ FOREIGN = f"[INST] {PLAIN} [/INST]"
 def test_a_wrong_prompt_is_a_fault(model, text, tokens, code):
     (fault,) = check_tokens(model, text, tokens).faults
     assert (fault.stage, fault.chunk, fault.cause.code, fault.cause.confirmed) == ("tokens", None, code, True)
+
+
+def test_a_runtime_may_follow_the_saved_tokenizer_where_transformers_differs():
+    model, words = model_with(False, None), [*ids("the"), *ids(" "), *ids("cat")]
+    assert len(check_tokens(model, "the cat", words).faults) == 1
+    spaces = pre_tokenizers.Split(" ", "isolated")
+    model.saved_tokenizer.pre_tokenizer = pre_tokenizers.Sequence([spaces, model.saved_tokenizer.pre_tokenizer])
+    assert check_tokens(model, "the cat", words).faults == []
+    assert check_tokens(model, "the cat", ids("the cat")).faults == []
 
 
 def test_both_readings_are_shown_as_text():

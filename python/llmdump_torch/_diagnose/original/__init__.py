@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 from huggingface_hub import snapshot_download
@@ -111,6 +112,17 @@ class Original(Checkpoint):
             return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
         except Exception as error:  # The tokenizers library raises plain exceptions.
             raise LlmdumpError(f"cannot load the tokenizer of {self.name}: {_first_line(error)}") from error
+
+    @cached_property
+    def saved_tokenizer(self) -> Any:
+        """tokenizer.json as it stands, or None. Transformers 5 replaces some of its rules with those of a class."""
+        path = self.folder / "tokenizer.json"
+        if not path.is_file():
+            return None
+        tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
 
     @property
     def vocabulary_parameters(self) -> tuple[str, str]:

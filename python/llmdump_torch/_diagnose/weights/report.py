@@ -33,8 +33,10 @@ class Finding:
 
     @property
     def few_rows(self) -> list[int]:
-        """The wrong rows, if the others are right."""
-        return self.gap.wrong_rows.nonzero().flatten().tolist() if self.gap and self.gap.is_local else []
+        """The wrong rows, if most are right."""
+        if self.gap is None or not self.gap.is_local or self.gap.wrong_rows.float().mean() > 0.5:
+            return []
+        return self.gap.wrong_rows.nonzero().flatten().tolist()
 
 
 def _percent(share: float) -> str:
