@@ -1,6 +1,7 @@
 """Recent architectures on the simulated device, at 4 bits and at f16."""
 
 import pytest
+from conftest import tiny_model
 from recent_models import RECENT, recent_model
 
 import llmdump
@@ -11,6 +12,7 @@ from device import F16, Q4_0, Device
 STEPS = plant.split_into_steps([(7 * index) % 250 + 3 for index in range(14)])
 # In Gemma 3n and 4 this layer reads an earlier layer's keys and values.
 FAULTY_LAYER = 2
+GPT2 = {"hidden_size": 128, "vocab_size": 256, "initializer_range": 0.1}
 
 
 def sharpen_attention(site):
@@ -18,9 +20,10 @@ def sharpen_attention(site):
 
 
 @pytest.mark.parametrize("precision", [Q4_0, F16], ids=lambda precision: precision.name)
-@pytest.mark.parametrize("model_type", RECENT)
+@pytest.mark.parametrize("model_type", [*RECENT, "gpt2"])
 def test_a_healthy_run_matches_and_a_fault_is_placed(model_type, precision, tmp_path):
-    model = recent_model(model_type)
+    # GPT-2 keeps its matrices transposed, so their blocks run down the columns.
+    model = tiny_model("gpt2", **GPT2) if model_type == "gpt2" else recent_model(model_type)
     model.save_pretrained(tmp_path / "model")
     device = Device(model)
     device.set_precision(precision)

@@ -60,7 +60,10 @@ class Piece:
         for rows in ranges:
             whole = original.tensor(self.parameter) if rows == slice(None) else original.rows(self.parameter, rows)
             found = weights.stored(self.parameter, self.part, rows)
-            yield _as_matrix(found), _as_matrix(layout.store(whole)[self.part])
+            found, expected = _as_matrix(found), _as_matrix(layout.store(whole)[self.part])
+            # A quantizer's blocks run along the inputs, which in GPT-2's own layout are the columns.
+            is_turned = original.is_transposed(self.parameter) and not layout.is_transposed
+            yield (found.T.contiguous(), expected.T.contiguous()) if is_turned else (found, expected)
 
     def read(self) -> tuple[torch.Tensor, torch.Tensor]:
         found, expected = zip(*self.slabs(), strict=True)
