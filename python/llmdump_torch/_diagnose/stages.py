@@ -1,12 +1,14 @@
 """The stages from the embeddings to the logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from .agreement import Agreement, measure_agreement
-from .findings import Outcome, Remark
+from .causes.head import explain_head
+from .findings import Cause, Outcome, Remark
 from .fit.arithmetic import expected_arithmetic
 from .fit.chunks import find_chunks
 from .fit.device import Device, fit_device
@@ -53,7 +55,7 @@ def replay_run(
         layers = Layers(walk, device, embeddings.start(device.arithmetic))
         layer_outcome = layers.outcome()
         if explain and (trials := layers.trials):
-            layer_outcome.faults[0].cause = explain(trials)
+            _add_cause(layer_outcome, partial(explain, trials))
         rows += layers.rows
 
         head_outcome = Outcome("head", False, "The run has no logits that could be computed again.")
@@ -63,6 +65,8 @@ def replay_run(
             head = Head(walk, device, layers.end, usable, embeddings.weights)
             head_outcome, head_rows = head.outcome(replayed)
             rows += head_rows
+            if explain and head_outcome.faults and not replayed:
+                _add_cause(head_outcome, partial(explain_head, head, original))
             logits = head.logits if logits.lacks_scale else logits
             # A fault in the layers that were replayed with the head reaches the logits too.
             if replayed and any(
@@ -79,6 +83,15 @@ def replay_run(
         return Replay(embeddings_outcome, layer_outcome, head_outcome, rows, device, logits, agreement)
     finally:
         decoder.release()
+
+
+def _add_cause(outcome: Outcome, find: Callable[[], Cause | None]) -> None:
+    """The experiments reach into the model's own code. If that is not as they expect, the fault is still reported."""
+    try:
+        outcome.faults[0].cause = find()
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        text = f"no cause was looked for, as an experiment does not work with this model: {error!r}"
+        outcome.warnings.append(Remark("experiments_failed", text))
 
 
 def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *, is_inferred: bool) -> None:

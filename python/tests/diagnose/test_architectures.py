@@ -40,3 +40,5 @@ def test_a_healthy_run_matches_and_a_fault_is_placed(model_type, precision, tmp_
     assert not {"weights", "embeddings", "layer", "head"} & set(healthy.unchecked)
     assert faulty.verdict == "diverged"
     assert [(found.stage, found.chunk) for found in (faulty.first, *faulty.also)] == [("layer", FAULTY_LAYER)]
+    assert (faulty.first.cause.code, faulty.first.cause.confirmed) == ("scale", True), faulty.first.cause.text
+    assert faulty.first.cause.value == pytest.approx(1.5, rel=0.1)

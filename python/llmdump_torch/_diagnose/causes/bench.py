@@ -18,14 +18,12 @@ from ..replay.decoder import Call
 from ..replay.span import Change, Span, Start, Variant
 from ..trial import Trial
 from .experiment import Experiment, Live, first_tensor, with_first_tensor
-from .proof import Result, fitted_rows
+from .proof import BEYOND_DOUBT, Result, fitted_rows
 from .scene import Parts, Recording, Scene
 
 Catalogue = Sequence[Callable[[Scene], Iterable[Experiment]]]
 
 _DRAWS = 4
-# Further draws of the noise will not clear a token that is this far out.
-_BEYOND_DOUBT = 10
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,20 @@ class Mistake:
         return next(iter(self.layers.values()))
 
 
-class _Held:
-    """Reads each tensor once, as the layers of a span take turns to be loaded."""
+class _Held(Weights):
+    """Reads each tensor once, as the layers of a span take turns to be loaded. `Live` undoes its edits of them."""
 
     def __init__(self, weights: Weights) -> None:
-        self.name, self.type_of, self.rows = weights.name, weights.type_of, weights.rows
-        self.tensor = cache(weights.tensor)
+        self.name, self._weights, self._read = weights.name, weights, cache(weights.tensor)
+
+    def tensor(self, parameter: str) -> Tensor:
+        return self._read(parameter)
+
+    def type_of(self, parameter: str) -> str:
+        return self._weights.type_of(parameter)
+
+    def _row_range(self, parameter: str, rows: slice) -> Tensor:
+        return self._weights.rows(parameter, rows)
 
 
 def _on_rows(forward: Callable[..., Any], slots: Tensor, hidden: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -164,9 +170,9 @@ class Bench:
         (exact,) = span.run([Variant(change=_Planted(mistake, self._parts, needed), reads_cache=False)])
         return dumped.values[rows] - exact.stream.rows[slots]
 
-    def effect(self, index: int, experiment: Experiment, value: float) -> Tensor:
-        """What an experiment does to the output of its own layer, in the rows `fitted`."""
-        (span, right), slots = self._alone[index], self.before.judged.dumped.slots[self.fitted]
+    def effect(self, index: int, experiment: Experiment, value: float, rows: Tensor) -> Tensor:
+        """What an experiment does to the output of its own layer, in these rows of `before`."""
+        (span, right), slots = self._alone[index], self.before.judged.dumped.slots[rows]
         change = _Planted(Mistake({index: experiment}, value), self._parts, {index: slots})
         return span.run([Variant(change=change, reads_cache=False)])[0].stream.rows[slots] - right[slots]
 
@@ -177,7 +183,7 @@ class Bench:
         exact, rounded = span.run([variant, replace(variant, arithmetic=arithmetic)])
         rows = span.output.slots < self.timeline.first_shifted_slot
         judged = Judged(span.output, span.compare(exact, rounded), self.timeline, self._trial.margin).only(rows)
-        if mistake and judged.is_wrong and judged.comparison.excess.max() < _BEYOND_DOUBT:
+        if mistake and judged.is_wrong and judged.comparison.excess.max() < BEYOND_DOUBT:
             draws = span.run([replace(variant, arithmetic=arithmetic, seed=seed + 1) for seed in range(_DRAWS)], exact)
             noise = span.compare(exact, *draws).noise[rows].maximum(judged.comparison.noise)
             judged = replace(judged, comparison=judged.comparison.with_noise(noise))

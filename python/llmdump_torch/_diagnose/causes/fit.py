@@ -13,6 +13,9 @@ _STEPS = 10
 # A fit that cannot get under this share of the fault is given up.
 _HOPELESS = 0.7
 _NEAR = 0.2
+# A secant over a wider ratio than this may miss a dip, so a start that helps at all has its gaps halved first.
+_STRAIGHT = math.log(4)
+_LEADS_SOMEWHERE = 0.85
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ def fit(number: Number, target: Target, difference: Callable[[float], Tensor]) -
         point, hoped = min((_secant(left, best, other) for other in neighbours), key=lambda each: energy(each[1]))
         gain, share = 1 - energy(hoped) / max(energy(left[best]), 1e-30), target.share_left(hoped)
         if share > _HOPELESS or gain < (1e-4 if share < _NEAR else 0.05) or point in left or abs(point) > 100:
-            break
+            farthest = max(neighbours, key=lambda other: abs(other - best))
+            if not (number.is_ratio and abs(farthest - best) > _STRAIGHT and _NEAR < share < _LEADS_SOMEWHERE):
+                break
+            point = (best + farthest) / 2
         left[point] = target.weighed(difference(to_value(point)))
     best = min(left, key=lambda point: energy(left[point]))
     return to_value(best), target.share_left(left[best])

@@ -15,6 +15,8 @@ _NOTHING = "No known mistake reproduces the run."
 _NAMES: dict[Part, str] = {"attention": "the attention", "mlp": "the MLP"}
 # An experiment that leaves less than this share of the fault has found its part.
 _CLOSE = 0.25
+# The share of the error that has to lie along the parts' right outputs. Where one is replaced, half does.
+_LEANING = 0.25
 
 
 def locate(bench: Bench, screened: list[Screened]) -> Cause | None:
@@ -62,11 +64,12 @@ def _missing_part(scene: Scene) -> Cause | None:
     if len(added) < 2 or added[0].shape != scene.difference.shape:
         return None
     terms = torch.stack(added, 2)
-    terms, error = (
-        each / terms.square().sum(2).median(0).values.sqrt()[:, None].clamp_min(1e-12)
-        for each in (terms, scene.difference.double()[..., None])
-    )
-    attention, mlp = (1 + torch.linalg.lstsq(terms, error).solution[..., 0].median(0).values).tolist()
+    scale = terms.square().sum(2).median(0).values.sqrt()[:, None].clamp_min(1e-12)
+    terms, error = terms / scale, scene.difference.double()[..., None] / scale
+    gains = torch.linalg.lstsq(terms, error).solution
+    if ((terms @ gains).square().sum(1) / error.square().sum(1)).median() < _LEANING:
+        return None
+    attention, mlp = (1 + gains[..., 0].median(0).values).tolist()
     if abs(attention - 1) > max(0.25, abs(mlp - 1)):
         part: Part = "attention"
     elif abs(mlp - 1) > max(0.25, 4 * abs(attention - 1)):

@@ -8,6 +8,8 @@ from torch import Tensor
 from ..judge.limits import Judged
 from ..replay.comparison import length
 
+# No other draw of the noise would clear a token that is this many times over it.
+BEYOND_DOUBT = 10
 _MOST_FITTED = 8
 # With fewer wrong tokens than this, none can be kept from the fit.
 _ENOUGH_TO_SPLIT = 4
@@ -34,6 +36,10 @@ class Result:
     def weights(self) -> Tensor:
         """They make each wrong token count alike. One with massive activations would otherwise decide alone."""
         return 1 / self.judged.comparison.error.maximum(self.judged.comparison.noise)
+
+    @property
+    def is_plainly_wrong(self) -> bool:
+        return bool((self.judged.wrong & (self.judged.comparison.excess > BEYOND_DOUBT)).any())
 
 
 def fitted_rows(wrong: Tensor, *, prefers_early: bool = False) -> Tensor:
@@ -69,8 +75,9 @@ def reproduces(before: Result, after: Result, fitted: Tensor | None) -> bool:
     weights = before.weights[rows]
     noise = energy(after.rounding[rows] * weights) / (_FITTED_NOISE**2 if after.judged.margin > 1 else 1)
     was, remains = (energy(length(each.difference[rows]) * weights) for each in (before, after))
-    # A fit finds something in any error, so it has to remove more than it leaves.
-    if fitted is not None and was < 2 * remains:
+    # A fit finds something in any error, and can match any one value. Beyond that it has to remove more than it leaves.
+    largest = energy((before.difference[rows] * weights[:, None]).abs().max())
+    if fitted is not None and was - largest < 2 * remains:
         return False
     doubt = (_NOISE_DOUBT + 1 / int(rows.sum())) * noise
     allowed = min(max(doubt, _LEAST_LEFT * (was - noise)), _MOST_LEFT * (was - noise))

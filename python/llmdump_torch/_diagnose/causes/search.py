@@ -14,7 +14,7 @@ from .proof import Result, lead, reproduces
 
 # The share of the fault that an experiment may leave in the screening.
 _PROMISING = 0.25
-_SHORTLISTED = 24
+_SHORTLISTED = 16
 _FINALISTS = 8
 _MOST_REFITTED = 32
 # A rounder number is given if the run is this little further from it, in the units of `lead`: two deviations.
@@ -51,23 +51,27 @@ class Replayable(Protocol):
 def shortlist(bench: Bench, mistakes: list[Mistake]) -> list[Mistake]:
     """A layer's error travels on in the residual stream, so a mistake's effect on its own layer is a first guide to
     its effect on the span. That spares most mistakes the replay of the later layers."""
-    if len(bench.scenes) == 1:
+    if len(bench.scenes) == 1 or not mistakes:
         return mistakes
-    target, effects = Target(bench.before, bench.fitted), dict[tuple[str, int], Tensor]()
+    # The first wrong token is the only one whose error did not also come through the other tokens' keys and values.
+    rows = torch.cat([bench.before.judged.wrong.nonzero()[:1, 0], bench.fitted])
+    effects: dict[tuple[str, int], Tensor] = {}
 
     def effect(index: int, experiment: Experiment) -> Tensor:
         if (key := (experiment.text, index)) not in effects:
             starts = experiment.number.starts if experiment.number else (0,)
-            effects[key] = torch.stack([target.weighed(bench.effect(index, experiment, start)) for start in starts])
+            effects[key] = torch.stack([bench.effect(index, experiment, start, rows) for start in starts])
         return effects[key]
 
-    def likeness(mistake: Mistake) -> float:
+    def likeness(mistake: Mistake) -> Tensor:
+        """In the first wrong token, and in the others."""
         summed = torch.stack([effect(index, experiment) for index, experiment in mistake.layers.items()]).sum(0)
-        cosines = cosine(summed, target.error[None])
-        return float((cosines.abs() if mistake.experiment.number else cosines).max())
+        cosines = cosine(summed.mT, bench.before.difference[rows].T[None])
+        both = torch.stack([cosines[:, 0], cosines[:, 1:].mean(1)], 1)
+        return (both.abs() if mistake.experiment.number else both).amax(0)
 
-    best = torch.tensor([likeness(each) for each in mistakes]).argsort(descending=True, stable=True)[:_SHORTLISTED]
-    return [mistakes[index] for index in sorted(best.tolist())]
+    best = torch.stack([likeness(each) for each in mistakes]).argsort(dim=0, descending=True, stable=True)
+    return [mistakes[index] for index in best[:_SHORTLISTED].unique().tolist()]
 
 
 def _fit(bench: Replayable, mistake: Mistake, target: Target, starts: tuple[float, ...] = ()) -> Screened:
@@ -121,9 +125,14 @@ def equals(tested: list[Tested]) -> list[Tested]:
     if not (reproducing := [each for each in tested if each.is_reproduced]):
         return []
     best = min(reproducing, key=lambda each: lead(reproducing[0].result, each.result.difference))
-    families: dict[object, Tested] = {}
+    found: list[Tested] = []
     for each in sorted(tested, key=lambda each: not each.is_reproduced):
-        if lead(best.result, each.result.difference) < 1:
-            experiment = each.mistake.experiment
-            families.setdefault(experiment.family or experiment.text, each)
-    return list(families.values())
+        is_new = not any(_are_one(each.mistake, other.mistake) for other in found)
+        if is_new and not each.result.is_plainly_wrong and lead(best.result, each.result.difference) < 1:
+            found.append(each)
+    return found
+
+
+def _are_one(first: Mistake, second: Mistake) -> bool:
+    families = {each.experiment.family or each.experiment.text for each in (first, second)}
+    return len(families) == 1 and not first.layers.keys().isdisjoint(second.layers)

@@ -1,6 +1,7 @@
 """The stage `head`: the logits against the last layer's output."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -29,8 +30,11 @@ _ONE_LOGIT = 12
 _MARGIN = 1.5
 _LISTED = 5
 
+# From rows of the run's logits, and whether to round as the device does, to their replay.
+Compute = Callable[[Tensor, bool], Tensor]
 
-def _centred(rows: Tensor) -> Tensor:
+
+def centred(rows: Tensor) -> Tensor:
     """A constant changes no probability, and some runtimes subtract one."""
     return rows - rows.nan_to_num(0, 0, 0)[:, :: max(rows.shape[1] // 1024, 1)].median(1, keepdim=True).values
 
@@ -39,7 +43,7 @@ class Head:
     def __init__(self, walk: Walk, device: Device, end: Start, logits: Dumped, table: Weights | None) -> None:
         """`table` holds the embeddings, which most small models use as their head too."""
         self._walk, self._end = walk, end
-        self._weights = device.weights
+        self.weights = device.weights
         # The noise of unknown weights in the layers says nothing about the head's.
         level = min(device.arithmetic.level, MOST_FROM_ARITHMETIC)
         self._arithmetic = replace(as_for_one_row(device.arithmetic), level=level)
@@ -49,21 +53,36 @@ class Head:
             self._guess([each for each in (table, device.weights) if each])
         # How many rows each token's logit is wrong in.
         self._wrong_logits = torch.zeros(logits.width, dtype=torch.long)
-        parts = [self._compare(*batch) for batch in progress(self._replay(self._weights), "Replaying the head")]
+        parts = [self._compare(*batch) for batch in progress(self._replay(self.weights), "Replaying the head")]
         found = Comparison(*(torch.cat(column) for column in zip(*parts, strict=True)))
         self.judged = Judged(self.logits, found, walk.timeline, _MARGIN * (FITTED_MARGIN if self._is_fitted else 1))
+        # Those that are wrong in at least half as many rows as any.
+        self.wrong_tokens: list[int] = (2 * self._wrong_logits > self._wrong_logits.max()).nonzero()[:, 0].tolist()
+
+    @contextmanager
+    def loaded(self, weights: Weights | None = None) -> Iterator[Compute]:
+        timeline = self._walk.timeline
+
+        def compute(rows: Tensor, is_rounded: bool) -> Tensor:
+            slots = self.logits.slots[rows]
+            # A batch has one arithmetic: that of its last token.
+            phase = next(phase for phase, its_slots in timeline.phases.items() if its_slots[slots[-1]])
+            arithmetic: Arithmetic = replace(self._arithmetic, products={phase: self._arithmetic.products[phase]})
+            stream, its_arithmetic = (self._end.rounded, arithmetic) if is_rounded else (self._end.exact, None)
+            return head(stream.hidden[..., slots, :], Computation(its_arithmetic, timeline))[:, : self.logits.width]
+
+        with self._walk.decoder.head(weights or self.weights) as head:
+            yield compute
+
+    def judge(self, rows: Tensor, exact: Tensor, rounded: Tensor) -> Judged:
+        """Some of the run's rows against other logits."""
+        dumped = self.logits.only(rows)
+        return replace(self.judged, dumped=dumped, comparison=Comparison(*self._compare(dumped, exact, rounded)))
 
     def _replay(self, weights: Weights) -> Generator[tuple[Dumped, Tensor, Tensor], None, None]:
-        timeline = self._walk.timeline
-        with self._walk.decoder.head(weights) as head:
+        with self.loaded(weights) as compute:
             for rows in torch.arange(len(self.logits.slots)).split(BATCH):
-                slots = self.logits.slots[rows]
-                # A batch has one arithmetic: that of its last token.
-                phase = next(phase for phase, its_slots in timeline.phases.items() if its_slots[slots[-1]])
-                arithmetic: Arithmetic = replace(self._arithmetic, products={phase: self._arithmetic.products[phase]})
-                exact = head(self._end.exact.hidden[..., slots, :], Computation(None, timeline))
-                rounded = head(self._end.rounded.hidden[..., slots, :], Computation(arithmetic, timeline))
-                exact, rounded = exact[:, : self.logits.width], rounded[:, : self.logits.width]
+                exact, rounded = compute(rows, False), compute(rows, True)
                 if self.logits.lacks_scale:
                     self.logits = self.logits.scaled(fitted_scale(self.logits.only(rows), exact))
                 yield self.logits.only(rows), exact, rounded
@@ -75,22 +94,22 @@ class Head:
             batches = self._replay(weights)
             dumped, exact, rounded = next(batches)
             batches.close()
-            noise = compare(dumped, exact, length(_centred(rounded - exact)), length(_centred(exact))).noise
+            noise = compare(dumped, exact, length(centred(rounded - exact)), length(centred(exact))).noise
             # By the median logit, as some may be the fault.
-            error = _centred(dumped.values - exact).abs().median(1).values / 0.6745 * dumped.width**0.5
+            error = centred(dumped.values - exact).abs().median(1).values / 0.6745 * dumped.width**0.5
             if (error / noise).median() <= 1.1:
-                self._weights = weights
+                self.weights = weights
                 return
-        self._weights, self._is_fitted = original, True
+        self.weights, self._is_fitted = original, True
         self._arithmetic = replace(self._arithmetic, level=1)
 
     def _compare(self, dumped: Dumped, exact: Tensor, rounded: Tensor) -> tuple[Tensor, ...]:
         # A runtime may rule a few tokens out.
         is_masked = dumped.values < -1e4
         is_masked &= is_masked.float().mean(1, keepdim=True) < 0.5
-        difference = _centred(torch.where(is_masked, 0, dumped.values - exact)).masked_fill_(is_masked, 0)
+        difference = centred(torch.where(is_masked, 0, dumped.values - exact)).masked_fill_(is_masked, 0)
         shifted = replace(dumped, values=exact + difference)
-        found = compare(shifted, exact, length(_centred(rounded - exact)), length(_centred(exact)))
+        found = compare(shifted, exact, length(centred(rounded - exact)), length(centred(exact)))
         deviation = found.noise[:, None] / dumped.width**0.5
         stored = exact.abs() * (
             dumped.relative_rounding[:, None] + (2**-9 if self._arithmetic.activations == "bf16" else 0)
@@ -122,8 +141,7 @@ class Head:
 
     def _fault(self, replayed: range) -> Fault:
         evidence = describe(self.judged, "the row of logits")
-        # Those that are wrong in at least half as many rows as any.
-        tokens = (2 * self._wrong_logits > self._wrong_logits.max()).nonzero()[:, 0].tolist()
+        tokens = self.wrong_tokens
         if tokens and len(tokens) < self.logits.width / 4:
             evidence = [f"the wrong logits are those of {self._name(tokens)}", *evidence[2:]]
         elif tokens:

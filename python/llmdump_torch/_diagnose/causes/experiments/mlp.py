@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..experiment import Experiment, Live, Number
-from ..scene import Parts, Scene
+from ..scene import Parts, Scene, child
 
 _experiment = partial(Experiment, part="mlp")
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -40,6 +40,9 @@ def experiments(scene: Scene) -> Iterator[Experiment]:
             lambda live: live.output(parts.gate, lambda gate: gate * live.value),
             number=Number((0.5, 2), 1, is_rival=lambda factor: factor > 0.02),
         )
+    if shared := child(parts.mlp, "shared_expert", "shared_experts") or child(parts.layer, "shared_mlp"):
+        text, look_at = "the shared expert is left out", "whether the graph adds the expert that every token takes"
+        yield _experiment("zeros", text, look_at, lambda live: live.output(shared, torch.zeros_like))
     if parts.router:
         yield from _routers(parts)
 

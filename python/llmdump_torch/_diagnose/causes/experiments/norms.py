@@ -1,6 +1,7 @@
 """Mistakes in a layer's norms, those of Q and K among them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,8 +18,21 @@ def experiments(scene: Scene) -> Iterator[Experiment]:
         yield from of_norms(parts.norms, "every norm", None)
     if len(of_heads) > 1:
         yield from of_norms(of_heads, "each norm inside the attention", "attention")
+        text, look_at = "the norms of Q and K work across all heads at once", "the axis that these norms average over"
+        yield Experiment("norm_kind", text, look_at, partial(_across_heads, of_heads, len(scene.timeline)), "attention")
     for norm in parts.norms:
         yield from of_norms([norm], parts.name(norm), parts.part_of(norm))
+
+
+def _across_heads(norms: list[Any], slot_count: int, live: Live) -> None:
+    def change(given: Tensor, output: Tensor) -> Tensor:
+        squares = given.square().mean(-1, keepdim=True).clamp_min(1e-30)
+        if given.ndim < 4:
+            return output
+        return output * (squares / squares.mean(2 if given.shape[1] == slot_count else 1, keepdim=True)).sqrt()
+
+    for norm in norms:
+        live.instead(norm, change)
 
 
 def _epsilon_name(norm: nn.Module) -> str | None:

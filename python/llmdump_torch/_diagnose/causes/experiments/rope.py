@@ -63,18 +63,19 @@ class _Rope:
     def moved(self, positions: Tensor) -> Plant:
         return self.angles(lambda _, frequencies, __: positions[:, None] * frequencies)
 
-    def turned(self, frequencies: Tensor, order: Callable[[Tensor], Tensor] = torch.clone) -> Plant:
+    def turned(self, frequencies: Tensor, order: Callable[[Tensor], Tensor] = torch.clone, key_turns: int = 1) -> Plant:
         """Switches the model's RoPE off, and turns each channel with the one half of the turned width after it."""
-        angles, width = self.positions[:, None] * frequencies, 2 * len(frequencies)
+        width = 2 * len(frequencies)
 
-        def turn(heads: Tensor) -> Tensor:
+        def turn(times: int, heads: Tensor) -> Tensor:
+            angles = times * self.positions[:, None] * frequencies
             first, second = order(heads[..., :width]).chunk(2, -1)
             cos, sin = angles.cos(), angles.sin()
             return torch.cat([first * cos - second * sin, second * cos + first * sin, heads[..., width:]], -1)
 
         def plant(live: Live) -> None:
             self.moved(0 * self.positions)(live)
-            live.attention(query=turn, key=turn)
+            live.attention(query=partial(turn, 1), key=partial(turn, key_turns))
 
         return plant
 
@@ -113,6 +114,9 @@ def experiments(scene: Scene) -> Iterator[Experiment]:
     yield _experiment(
         "rope_direction", "RoPE turns the wrong way", "the sign of RoPE's sine", rope.moved(-rope.positions)
     )
+    for turns, text in ((0, "the keys are cached without RoPE"), (2, "RoPE is applied to the keys twice")):
+        look_at = "whether RoPE is applied before the cache is written, or inside the attention kernel"
+        yield _experiment("position", text, look_at, rope.turned(rope.frequencies, key_turns=turns))
     for name, dtype in (("f16", torch.float16), ("bf16", torch.bfloat16)):
         yield from _precision(rope, name, dtype)
     yield from _positions(scene, rope)
@@ -129,7 +133,7 @@ def _frequencies(rope: _Rope, base: float) -> Iterator[Experiment]:
     )
     look_at = "how the config's RoPE scaling is read, and which layers it is applied to"
     scaled = rope.angles(lambda positions, own, value: positions * value * own)
-    number = Number((1 / 8, 1 / 4, 1 / 2, 2, 4, 8), 1)
+    number = Number((1 / 8, 1 / 4, 1 / 2, 2, 4, 8), 1, is_rival=lambda factor: factor > 1e-3)
     if not torch.allclose(rope.frequencies, rope.plain(base), rtol=1e-3, atol=0):
         ignored = rope.angles(lambda positions, _, __: positions * rope.plain(base))
         yield _experiment("rope_scaling", "the config's RoPE scaling is left out", look_at, ignored, family="scaling")
