@@ -53,6 +53,11 @@ impl Placed {
         })
     }
 
+    /// As JSON.
+    fn soundness(&self, py: Python<'_>) -> PyResult<String> {
+        host(py, || Ok(serde_json::to_string(&self.0.with_dependent(|_, placed| compare::soundness(placed)))?))
+    }
+
     #[getter]
     fn steps(&self) -> Vec<(u64, u64, usize)> {
         self.0.with_dependent(|_, placed| placed.steps())

@@ -18,6 +18,7 @@ from .inputs import require_same_model, require_tokens, torch_device, weights_fr
 from .original import Original
 from .progress import progress
 from .replay.dumps import Dumps
+from .soundness import add_soundness
 from .stages import replay_run
 from .text import prompt_length, sampler_stage, tokens_stage
 from .weights import check_weights, open_weights
@@ -55,9 +56,7 @@ def run_stages(
     outcomes = [tokens, stored, replay.embeddings, replay.layer, replay.head, sampler]
     if path and not weights:
         replay.layer.notes.append(Remark("weights_found", f"the weights are those that the run names: {path}"))
-    if run.drops:
-        text = f"the run lost {sum(run.drops.values())} dumps, which were not checked; see `llmdump verify`"
-        replay.layer.warnings.append(Remark("drops", text))
+    add_soundness(placed, outcomes)
     document = make_document(run, dumps, original, outcomes, replay, str(path) if path else None)
     if advise:
         ids = [token for slot in dumps.timeline.final if (token := dumps.timeline.tokens[slot]) is not None]

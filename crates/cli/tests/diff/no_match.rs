@@ -98,6 +98,9 @@ fn missing_logits_are_no_match_unless_they_are_padding() {
     }
     diff(&desk, "padded reference --atol 1", "match");
     diff(&desk, "reference padded", "match");
+    // Untrained rows are all alike, so they share one error.
+    Port { change_logits: |logits| logits.resize(544, 0.0), ..WHOLE }.save(&desk, "coarse", &healthy(FOUR_BITS));
+    diff(&desk, "coarse padded", "match");
 }
 
 #[test]

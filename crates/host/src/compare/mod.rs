@@ -21,6 +21,7 @@ use crate::run::Run;
 use crate::verdict::{Tolerance, Verdict};
 use align::{Alignment, Side};
 pub use align::{LayersPerChunk, Mapping, Placed, Rows};
+pub use report::soundness;
 use signs::Assessment;
 
 /// Each thread holds the figures of one series, so this bounds the heap. More would only wait for memory.

@@ -74,6 +74,10 @@ impl<'a> Placed<'a> {
         run.require_unchanged().map(|()| Self(side))
     }
 
+    pub(in crate::compare) fn side(&self) -> &Side<'a> {
+        &self.0
+    }
+
     /// Each step with its first position and its number of tokens. A later one may go back over an earlier one.
     pub fn steps(&self) -> Vec<(u64, u64, usize)> {
         self.0.timeline.spans.iter().map(|(step, span)| (*step, span.start, span.count)).collect()

@@ -35,10 +35,15 @@ pub fn flaw<'a>(alignment: &Alignment<'a>, all: &[Assessment<'a>]) -> Option<Alo
     let partial = all.iter().filter(is_partial).filter(|found| found.pair.is_activation()).map(|found| found.pair.run);
     // A tensor that is known by its name alone may be scratch space.
     let is_known = |track: &Track<'_>| track.side.label == "run" && track.series.key.role() != Role::Inner;
-    let first = |track: Track<'a>| {
-        let (step, positions, flaw) = Flaw::first_in(track)?;
-        Some(Alone { track, step, positions, flaw: Some(flaw) })
-    };
-    let found = partial.chain(alignment.unmatched.iter().copied().filter(is_known)).filter_map(first);
-    found.min_by_key(|found| (found.step, std::ptr::from_ref(found.track.dump_at(found.step))))
+    Alone::first_flaw(partial.chain(alignment.unmatched.iter().copied().filter(is_known)))
+}
+
+impl<'a> Alone<'a> {
+    /// By step, and then in the order made.
+    pub fn first_flaw(tracks: impl Iterator<Item = Track<'a>>) -> Option<Self> {
+        let first = |track| {
+            Flaw::first_in(track).map(|(step, positions, flaw)| Self { track, step, positions, flaw: Some(flaw) })
+        };
+        tracks.filter_map(first).min_by_key(|found| (found.step, std::ptr::from_ref(found.track.dump_at(found.step))))
+    }
 }

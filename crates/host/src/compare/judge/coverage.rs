@@ -1,13 +1,11 @@
 //! A match vouches for the whole model, so a run that leaves part of it unseen is none.
 
-use llmdump::Kind;
-
-use crate::compare::align::{Alignment, Role, Series, Side};
+use super::single;
+use crate::compare::align::{Alignment, Role, Side};
 use crate::compare::limits::{COARSEST_NOISE, MAX_LAYERS};
 use crate::compare::math::median;
 use crate::compare::measure::View;
 use crate::compare::signs::Assessment;
-use crate::run::Ending;
 use crate::verdict::{Code, Remark};
 use crate::words::percent;
 
@@ -19,11 +17,10 @@ const ADVICE: &str = "see what went unmatched; --map renames tensors, and --desc
 
 pub fn reasons(alignment: &Alignment<'_>, all: &[Assessment<'_>], warnings: &mut Vec<Remark>) -> Vec<Remark> {
     let mut reasons = Vec::from_iter(unseen_layers(alignment, all, warnings));
+    let must_reach = alignment.tolerance.and_then(|_| alignment.sides().filter_map(single::end).max());
     for side in [alignment.run, alignment.reference] {
-        reasons.extend(stops_early(alignment, side));
-        let unread = &side.run.catalog().unread;
-        if unread.count > 0 {
-            let remark = Code::UnreadFiles.with(format!("the {} has files that were not read: {unread}", side.label));
+        reasons.extend(single::stops_early(side, must_reach));
+        if let Some(remark) = single::unread(side) {
             // They matter if they could be what is missing.
             let is_missed = !reasons.is_empty() || alignment.unmatched.iter().any(|it| it.series.key.role().is_stage());
             if is_missed || side.chunks().is_empty() { &mut reasons } else { &mut *warnings }.push(remark);
@@ -66,7 +63,7 @@ fn unseen_layers(alignment: &Alignment<'_>, all: &[Assessment<'_>], warnings: &m
             let shorter = if lasts[0] < lasts[1] { alignment.run } else { alignment.reference };
             // A run that went on without them, to a clean end, left them out by choice.
             let went_on = shorter.timeline.spans.len() > 1 || alignment.sides().all(|it| it.timeline.spans.len() == 1);
-            if lasts[0] == lasts[1] || !is_complete(shorter) || !went_on {
+            if lasts[0] == lasts[1] || !single::is_complete(shorter) || !went_on {
                 return Some(remark);
             }
             warnings.push(remark);
@@ -85,44 +82,5 @@ fn too_far(alignment: &Alignment<'_>, found: &Assessment<'_>, unseen: &str, limi
             found.pair.place(None),
             percent(error)
         ))
-    })
-}
-
-fn is_complete(side: &Side<'_>) -> bool {
-    side.run.catalog().ending == Ending::Clean && !has_lost_dumps(side)
-}
-
-/// A tree also counts the files that a later prompt replaced.
-fn has_lost_dumps(side: &Side<'_>) -> bool {
-    side.run.catalog().drops.iter().any(|(cause, count)| *count > 0 && cause != llmdump::Cause::Replaced.name())
-}
-
-/// Whether it ends in the middle of a step or, under a tolerance, may have died before the other's last.
-fn stops_early(alignment: &Alignment<'_>, side: &Side<'_>) -> Option<Remark> {
-    let last_dumps = |side: &Side<'_>| -> Vec<_> {
-        let series = side.series.values().filter(|it| it.key.role().is_stage() || it.key.kind.has_chunk());
-        let last = |it: &Series<'_>| {
-            let depth = if it.key.kind == Kind::Response {
-                u64::MAX
-            } else {
-                it.key.chunk.saturating_add(it.key.kind.has_chunk().into())
-            };
-            it.pieces.last().map(|piece| (piece.dump.step, depth, side.run.address(piece.dump)))
-        };
-        series.filter_map(last).collect()
-    };
-    let own = last_dumps(side);
-    let (step, depth, path) = own.iter().max()?;
-    let is_cut = own.iter().any(|(_, other, _)| depth < other && *other < u64::MAX) && side.timeline.spans.len() > 1;
-    let stopped = match alignment.tolerance {
-        // A budget ends a run anywhere, and its whole steps still count.
-        None => is_cut && !has_lost_dumps(side),
-        Some(_) => {
-            let end_of = |side: &Side<'_>| Some(side.timeline.span(last_dumps(side).iter().max()?.0).end());
-            is_cut || !is_complete(side) && end_of(side) < alignment.sides().map(end_of).max().flatten()
-        }
-    };
-    stopped.then(|| {
-        Code::StopsEarly.with(format!("the {} stops early, in step {step}: its last tensor is {path}", side.label))
     })
 }

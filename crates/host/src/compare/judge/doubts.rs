@@ -2,6 +2,7 @@
 
 use llmdump::Kind;
 
+use super::single;
 use crate::compare::align::{Alignment, Role};
 use crate::compare::limits::{COARSEST_NOISE, FEW_TOKENS, FLOOR};
 use crate::compare::measure::{Flaw, View, Whole};
@@ -29,12 +30,8 @@ pub fn reasons(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Vec<Remark>
         reasons.push(Code::DifferentPrompts.with(text));
     }
     for side in [alignment.run, alignment.reference] {
-        let problems = &side.run.catalog().problems;
         reasons.extend(side.series.is_empty().then(|| Code::Empty.with(format!("the {} is empty", side.label))));
-        let torn = problems.listed.first();
-        reasons.extend(torn.map(|first| {
-            Code::Damaged.with(format!("the {} is torn or damaged: {}: {}", side.label, first.place, first.what))
-        }));
+        reasons.extend(single::torn(side));
     }
     let mut first = |reason: &dyn Fn(&Assessment<'_>) -> Option<Remark>| {
         reasons.extend(all.iter().find_map(reason));

@@ -5,6 +5,7 @@ mod coverage;
 mod doubts;
 mod fault;
 mod first;
+pub mod single;
 
 pub use alone::Alone;
 pub use doubts::fork;

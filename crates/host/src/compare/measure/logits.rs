@@ -13,7 +13,7 @@ pub struct Choice {
     pub kl: f32,
     /// The relative error once each row's mean is taken off. The mean chooses nothing, but can be most of the length.
     pub error: f32,
-    /// How many logits are exactly zero, or in a block of equal ones.
+    /// How many logits are exactly zero, or in a block of equal ones, where the right ones are not.
     pub flat_count: usize,
     /// Their mean square error, in that of the others.
     pub flat_excess: f32,
@@ -50,10 +50,15 @@ impl Choice {
 
 fn flat(ours: &[f32], right: &[f32]) -> (usize, f32) {
     // Of the errors of the others and of the flat ones: the count, the sum, and the sum of squares.
-    let (mut sums, mut right) = ([[0f64; 3]; 2], right.iter());
+    let (mut sums, mut rest) = ([[0f64; 3]; 2], right);
     for equal in ours.chunk_by(|a, b| a == b) {
-        let [count, sum, squares] = &mut sums[usize::from(equal[0] == 0.0 || equal.len() >= CHANNEL_BLOCK)];
-        for error in equal.iter().zip(&mut right).map(|(ours, right)| f64::from(ours - right)) {
+        let beside = rest.split_off(..equal.len()).unwrap_or_default();
+        let is_flat = match equal.len() < CHANNEL_BLOCK {
+            true => equal[0] == 0.0 && beside != equal,
+            false => !is_padding(beside, right),
+        };
+        let [count, sum, squares] = &mut sums[usize::from(is_flat)];
+        for error in equal.iter().zip(beside).map(|(ours, right)| f64::from(ours - right)) {
             (*count, *sum, *squares) = (*count + 1.0, *sum + error, *squares + error * error);
         }
     }
@@ -62,6 +67,15 @@ fn flat(ours: &[f32], right: &[f32]) -> (usize, f32) {
     let [others, flat] = sums.map(|[count, sum, squares]| (squares - 2.0 * offset * sum) / count + offset * offset);
     let floor = f64::from(norm(ours) * FLOOR).powi(2) / ours.len() as f64;
     (sums[1][0] as usize, if flat > 0.0 { (flat / (others + floor)) as f32 } else { 0.0 })
+}
+
+/// The logits of rows that were never trained are all alike. Any others are tokens that the run cannot choose.
+pub fn is_padding(tail: &[f32], all: &[f32]) -> bool {
+    let range = |values: &[f32]| {
+        let finite = values.iter().copied().filter(|value| value.is_finite());
+        finite.clone().fold(f32::MIN, f32::max) - finite.fold(f32::MAX, f32::min)
+    };
+    tail.is_empty() || tail.len() > 1 && range(tail) * 32.0 <= range(all)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::gap::Values;
+use super::logits::is_padding;
 use crate::compare::align::{Alignment, Cursor, Pair, Piece, Role, Row};
 use crate::compare::math::is_tame;
 
@@ -95,13 +96,4 @@ impl<'a> Readers<'a> {
         }
         do_fit
     }
-}
-
-/// The logits of rows that were never trained are all alike. Any others are tokens that the run cannot choose.
-fn is_padding(tail: &[f32], all: &[f32]) -> bool {
-    let range = |values: &[f32]| {
-        let finite = values.iter().copied().filter(|value| value.is_finite());
-        finite.clone().fold(f32::MIN, f32::max) - finite.fold(f32::MAX, f32::min)
-    };
-    tail.is_empty() || tail.len() > 1 && range(tail) * 32.0 <= range(all)
 }

@@ -49,20 +49,24 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
 }
 
 pub fn describe_alone(alignment: &Alignment<'_>, alone: &Alone<'_>) -> verdict::Fault {
-    let Alone { track, step, ref positions, flaw } = *alone;
-    let Some(flaw) = flaw else {
-        let token = alignment.reference.timeline.tokens[&alignment.end];
-        let evidence = vec![format!("the reference has token {token} here")];
-        return verdict::Fault { stage: Stage::Sampler, ..at(track, step, positions, evidence) };
-    };
-    let pair = alignment.pairs.iter().find(|pair| pair.run.series.key == track.series.key);
+    if alone.flaw.is_none() {
+        let evidence =
+            vec![format!("the reference has token {} here", alignment.reference.timeline.tokens[&alignment.end])];
+        return verdict::Fault { stage: Stage::Sampler, ..at(alone.track, alone.step, &alone.positions, evidence) };
+    }
+    let pair = alignment.pairs.iter().find(|pair| pair.run.series.key == alone.track.series.key);
+    let fault = of_flaw(alone);
+    verdict::Fault { layers: pair.map_or(fault.layers, |pair| pair.layers), ..fault }
+}
+
+pub fn of_flaw(alone: &Alone<'_>) -> verdict::Fault {
     let evidence =
-        vec![format!("it holds {}, which is wrong though the reference has nothing to set beside it", flaw.words())];
+        alone.flaw.map(|flaw| format!("it holds {}, which is wrong whatever it is compared with", flaw.words()));
     verdict::Fault {
-        stage: track.stage(),
-        layers: pair.map_or(track.chunk().map(|chunk| (chunk, chunk)), |pair| pair.layers),
-        cause: Some(cause::of_flaw(flaw)),
-        ..at(track, step, positions, evidence)
+        stage: alone.track.stage(),
+        layers: alone.track.chunk().map(|chunk| (chunk, chunk)),
+        cause: alone.flaw.map(cause::of_flaw),
+        ..at(alone.track, alone.step, &alone.positions, Vec::from_iter(evidence))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Fills in the verdict from what was judged.
 
 mod fault;
+mod soundness;
 mod totals;
 mod view;
 mod warnings;
 
+pub use soundness::soundness;
 pub use view::{columns, spots};
 
 use super::align::Alignment;

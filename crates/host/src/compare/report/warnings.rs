@@ -41,7 +41,7 @@ fn different_models(run: &Side<'_>, reference: &Side<'_>) -> Option<Remark> {
     )))
 }
 
-fn of_side(side: &Side<'_>) -> Vec<Remark> {
+pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
     let (label, catalog, mut warnings) = (side.label, side.run.catalog(), Vec::new());
     if catalog.ending == Ending::Unclosed {
         let last = side.run.dumps().last().map(|dump| format!("; its last dump is {}", side.run.address(dump)));
