@@ -36,7 +36,7 @@ def test_a_torn_index(bench, healthy):
     with (folder / "meta/index.jsonl").open("ab") as index:
         index.write(b'{"dump":"out')
     document = diagnose(llmdump.open(folder), bench.model, weights=bench.weights)
-    assert (document["verdict"], codes(document, "reasons")) == ("inconclusive", ["damaged"])
+    assert (document["verdict"], codes(document, "reasons")) == ("inconclusive", {"damaged"})
 
 
 def test_nan_in_a_cache_that_is_not_replayed(bench, healthy):
