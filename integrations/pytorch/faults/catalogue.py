@@ -48,7 +48,8 @@ class Site:
 
         def on_call(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
             count, width = kwargs["position_embeddings"][0].shape[-2:]
-            base = self.layer.attention.config.rope_parameters["rope_theta"]
+            config = self.layer.attention.config
+            base = getattr(config, "rope_parameters", vars(config))["rope_theta"]
             positions = torch.arange(count) + self.run.position
             angles = change(positions[:, None] * base ** -(torch.arange(0, width, 2) / width)).repeat(1, 1, 2)
             return args, {**kwargs, "position_embeddings": (angles.cos(), angles.sin())}

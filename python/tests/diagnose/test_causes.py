@@ -1,5 +1,7 @@
 """Faults are planted in a tiny model at 4 bits, by other code than the experiments', and have to be named."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 from tiny_runs import PROMPT, Bench, codes, scale_mlp
@@ -141,6 +143,9 @@ def test_an_experiment_that_breaks_does_not_lose_the_fault(bench, monkeypatch):
 
 
 def keep_shares(site):
+    if isinstance(site.layer.router, torch.nn.Linear):
+        pytest.skip("this Transformers chooses the experts outside the router")
+
     def hook(_, __, routed):
         return routed[0], routed[0].softmax(-1).gather(-1, routed[2]), routed[2]
 
@@ -157,8 +162,22 @@ def norm_across_heads(site):
         site.change_output(norm, lambda x, _, norm=norm: torch.nn.functional.rms_norm(x, x.shape[-2:]) * norm.weight)
 
 
+def turn_whole_heads(site):
+    def widen(_, args, kwargs):
+        positions = torch.arange(kwargs["position_embeddings"][0].shape[1]) + site.run.position
+        angles = (positions[:, None] * 10_000 ** -(torch.arange(16) / 16)).repeat(1, 1, 2)
+        return args, kwargs | {"position_embeddings": (angles.cos(), angles.sin())}
+
+    site.undo.enter_context(patch.object(site.layer.attention, "rotary_ndims", 32))
+    site.undo.enter_context(site.layer.attention.register_forward_pre_hook(widen, with_kwargs=True))
+
+
+def unscaled_angles(site):
+    site.change_angles(lambda plain: plain)
+
+
 def output_in_f16(site):
-    site.change_output(site.layer.block, lambda _, output: output.half().float())
+    site.change_output(site.layer.block, lambda _, y: (y[0].half().float(),) if type(y) is tuple else y.half().float())
 
 
 @pytest.mark.parametrize(
@@ -167,6 +186,7 @@ def output_in_f16(site):
         ("mixtral", {"num_local_experts": 4}, keep_shares, "router"),
         ("qwen3", {"initializer_range": 0.15}, skip_head_norms, "missing_norm"),
         ("qwen3", {}, norm_across_heads, "norm_kind"),
+        ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}, unscaled_angles, "rope_scaling"),
         # The simulated device has no soft cap.
         ("gemma2", {"attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 32}, lambda _: None, "soft_cap"),
         ("granite", {"embedding_multiplier": 3e5}, output_in_f16, "overflow"),
@@ -174,6 +194,11 @@ def output_in_f16(site):
 )
 def test_the_mistakes_of_other_models(tmp_path, model_type, settings, fault, code):
     assert_confirmed(cause_of(Bench(tmp_path, model_type, **SMALL | settings), fault), code)
+
+
+def test_the_share_of_a_head_that_is_turned(tmp_path):
+    bench = Bench(tmp_path, "phi", partial_rotary_factor=0.5, **SMALL)
+    assert_confirmed(cause_of(bench, turn_whole_heads), "rope_share", 1)
 
 
 @pytest.mark.parametrize(
