@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import median_low
 from typing import Any
 
 import torch
@@ -41,7 +42,7 @@ def make_document(
         "unchecked": [outcome.stage for outcome in outcomes if not outcome.is_checked],
         "logits": agreement
         and {key: _number(getattr(agreement, key)) for key in ("top1_agreement", "kl_mean", "kl_max")},
-        "noise_floor": _noise_floor(layer_rows),
+        "noise_floor": _noise_floor(replay.floors),
         "compared": {
             "dump_count": len(dumps.read_paths),
             "layer_count": sum(len(row.layers or ()) for row in layer_rows),
@@ -77,12 +78,11 @@ def _fault(fault: Fault, run: llmdump.Run, dumps: Dumps) -> Document:
     }
 
 
-def _noise_floor(rows: list[Row]) -> Document | None:
-    if not rows:
+def _noise_floor(floors: list[tuple[float, int]]) -> Document | None:
+    if not floors:
         return None
-    smallest = torch.tensor([row.judged.smallest_fault for row in rows])
-    worst = rows[int(smallest.argmax())]
-    return {"typical": _number(smallest.median()), "worst": _number(smallest.max()), "worst_chunk": worst.chunk}
+    worst, chunk = max(floors)
+    return {"typical": _number(median_low(floors)[0]), "worst": _number(worst), "worst_chunk": chunk}
 
 
 def _row(row: Row) -> Document:
@@ -97,7 +97,7 @@ def _row(row: Row) -> Document:
         "noise": _number((found.noise / found.size).median()),
         "excess": _number(found.excess.median()),
         "limit": _number(row.judged.limit),
-        "smallest_fault": _number(row.judged.smallest_fault),
+        "smallest_fault": _number(row.smallest_fault),
         "cells": [
             {
                 "position": timeline.positions[slot],

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from .._errors import LlmdumpError
 from .agreement import Agreement, measure_agreement
 from .causes.head import explain_head
 from .findings import Cause, Outcome, Remark
@@ -25,6 +26,9 @@ from .replay.reference import Reference
 from .replay.walk import Walk
 from .trial import Explain
 
+# Layers that show only in the logits count as seen if a fault of this share of what one adds would be.
+_THROUGH_HEAD = 0.25
+
 
 @dataclass
 class Replay:
@@ -32,6 +36,8 @@ class Replay:
     layer: Outcome
     head: Outcome
     rows: list[Row]
+    # The smallest fault that would have been seen, with its chunk.
+    floors: list[tuple[float, int]]
     device: Device
     # With their real values, also where the run had only integers.
     logits: Dumped | None
@@ -57,6 +63,9 @@ def replay_run(
         if explain and (trials := layers.trials):
             _add_cause(layer_outcome, partial(explain, trials))
         rows += layers.rows
+        if layers_per_chunk is None and len(dumps.chunks) != len(original.layers):
+            _refuse_unrelated(rows, original)
+        floors = [(row.smallest_fault, row.chunk or 0) for row in layers.rows]
 
         head_outcome = Outcome("head", False, "The run has no logits that could be computed again.")
         replayed = walk.parts[-1].layers if walk.parts[-1].chunk is None else range(0)
@@ -65,6 +74,14 @@ def replay_run(
             head = Head(walk, device, layers.end, usable, embeddings.weights)
             head_outcome, head_rows = head.outcome(replayed)
             rows += head_rows
+            if replayed and floors:
+                floors.append((head.judged.smallest_fault * layers.dilution, walk.chunk_of(replayed[-1]) or 0))
+                if floors[-1][0] > _THROUGH_HEAD:
+                    text = (
+                        f"the run has no output of {spanned('layer', replayed)}, where a fault of "
+                        f"{percent(floors[-1][0])} of what a layer adds would not show; dump each `output`"
+                    )
+                    layer_outcome.reasons.append(Remark("unseen_layers", text))
             if explain and head_outcome.faults and not replayed:
                 _add_cause(head_outcome, partial(explain_head, head, original))
             logits = head.logits if logits.lacks_scale else logits
@@ -80,9 +97,19 @@ def replay_run(
             layer_outcome.reasons.append(Remark("layers_missing", text))
         _add_remarks(layer_outcome, walk, device, layers, is_inferred=layers_per_chunk is None)
         agreement = measure_agreement(logits, reference, decoder) if logits and not logits.lacks_scale else None
-        return Replay(embeddings_outcome, layer_outcome, head_outcome, rows, device, logits, agreement)
+        return Replay(embeddings_outcome, layer_outcome, head_outcome, rows, floors, device, logits, agreement)
     finally:
         decoder.release()
+
+
+def _refuse_unrelated(rows: list[Row], original: Original) -> None:
+    """Two unrelated vectors of one length are 1.4 times that length apart."""
+    errors = [(row.judged.comparison.error / row.judged.comparison.size).median() for row in rows]
+    if len(rows) > 1 and rows[0].stage == "embeddings" and all(0.9 < error < torch.inf for error in errors):
+        raise LlmdumpError(
+            f"the run has another number of layers than {original.name}, and neither its embeddings nor any layer is "
+            "like that model's; give the model that the run was made with"
+        )
 
 
 def _add_cause(outcome: Outcome, find: Callable[[], Cause | None]) -> None:
@@ -111,10 +138,7 @@ def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *
     elif not outcome.is_checked:
         text = "the run has no values of any layer; dump each chunk's `output`, and not as a summary"
         outcome.reasons.append(Remark("no_layer_compared", text))
-    if (
-        outcome.is_checked
-        and (smallest := torch.tensor([row.judged.smallest_fault for row in layers.rows]).median()) > BLIND
-    ):
+    if outcome.is_checked and (smallest := torch.tensor([row.smallest_fault for row in layers.rows]).median()) > BLIND:
         text = f"the run's noise would hide a fault of {percent(smallest)} of what a layer adds; dump a finer type"
         outcome.reasons.append(Remark("too_noisy", text))
     if is_inferred and (sizes := [len(layers) for layers in walk.chunks.values()]) and max(sizes) > 1:

@@ -132,3 +132,7 @@ def test_a_tie_in_a_router_is_no_fault_and_a_wrong_choice_is(tmp_path):
         site.change_output(site.layer.router, lambda _, output: (*output[:2], 15 - output[2]))
 
     assert faults(bench.diagnose(bench.run(reverse_choice, [2], steps=steps))) == [("layer", 2)]
+
+
+def test_without_weights_a_fault_in_every_layer_is_not_taken_for_another_scheme(q4_0):
+    assert q4_0.diagnose(q4_0.run(scale_mlp(1.1), EVERY_LAYER), weights=None)["verdict"] != "match"

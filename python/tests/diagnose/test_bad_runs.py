@@ -72,3 +72,9 @@ def test_the_command_prints_the_document_or_one_line(bench, healthy, monkeypatch
     assert main() == 2
     printed = capsys.readouterr()
     assert (printed.out, printed.err) == ("", "error: the model folder ./no\\x1b[2Jmodel does not exist\n")
+
+
+def test_a_deeper_model_of_the_same_width(bench, healthy, tmp_path):
+    deeper = Bench(tmp_path, num_hidden_layers=12)
+    with pytest.raises(LlmdumpError, match="another number of layers"):
+        deeper.diagnose(healthy)

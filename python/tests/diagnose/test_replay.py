@@ -245,3 +245,22 @@ def test_older_and_other_architectures(model_type, tmp_path):
     write_reference(model, steps, tmp_path / "faulty")
     healthy, faulty = (diagnose(llmdump.open(tmp_path / run), tmp_path / "model") for run in ("healthy", "faulty"))
     assert (healthy["verdict"], faults(faulty)) == ("match", [("layer", 1)])
+
+
+def test_a_likeliest_token_that_is_ruled_out_is_no_match(bench, healthy):
+    def ban_likeliest(logits):
+        return logits.scatter(-1, logits.argmax(-1, keepdim=True), -65504)
+
+    assert codes(bench.diagnose(healthy.edited(("response", 0, "logits"), ban_likeliest)), "reasons") == {
+        "masked_logits"
+    }
+
+
+def test_layers_that_show_only_in_the_logits(bench):
+    def first_layer_only(dumps):
+        return dumps.without(lambda kind, chunk, *_: kind == "chunk_output" and chunk > 0)
+
+    faulty = first_layer_only(bench.run(scale_mlp(1.5), [4]))
+    first = bench.diagnose(faulty)["first"]
+    assert (first["stage"], first["chunk"], first["layers"]) == ("layer", None, [1, 5])
+    assert bench.diagnose(faulty, weights=None)["verdict"] != "match"

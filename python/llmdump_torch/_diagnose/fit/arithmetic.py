@@ -98,13 +98,15 @@ class Search:
         # A 4-bit cache hides the products' noise, except in a token that hardly reads it. Only BLAS shows through.
         if {self.arithmetic.keys, self.arithmetic.values} - {"F16", "Q8_0"}:
             found = self.arithmetic.products
-            hidden = {phase: BY_TYPE for phase in found if phase != "prefill" and found[phase] in ("f32", "f16")}
+            hidden: dict[Phase, str] = {
+                phase: BY_TYPE for phase in found if phase != "prefill" and found[phase] in ("f32", "f16")
+            }
             experts = BY_TYPE if self.arithmetic.experts in ("f32", "f16") else self.arithmetic.experts
             self.arithmetic = replace(self.arithmetic, products={**found, **hidden}, experts=experts)
         # A phase that the run does not show, such as the prefill before a late start, may be as coarse as any.
         products = self.arithmetic.products
         if coarse := [products[phase] for phase in self.rows if products[phase] not in ("f32", "f16")]:
-            unseen = {phase: coarse[0] for phase in products if phase not in self.rows}
+            unseen: dict[Phase, str] = {phase: coarse[0] for phase in products if phase not in self.rows}
             self.arithmetic = replace(self.arithmetic, products={**products, **unseen})
 
     def fits(self, phase: Phase) -> bool:
@@ -173,6 +175,11 @@ class Search:
         return True
 
     def _gain(self, option: Arithmetic, phase: Phase | None, evidence: Evidence) -> float:
+        # The cost of int16 shows only in layers with massive activations, which the sample may lack.
+        if any(
+            kind == INT16 and option.products[each] in ("f32", "f16") for each, kind in self.arithmetic.products.items()
+        ):
+            return 0
         if phase is None and option.experts in ("f32", "f16") and option.experts != self.arithmetic.experts:
             # One phase's gain must not take the other's noise away.
             return min(self._gain(option, each, evidence) for each in self.rows)
@@ -184,11 +191,7 @@ class Search:
         if is_finer or option.activations == INT16 != self.arithmetic.activations:
             return max(gain, 1e-3) if fits else 0
         likeness = float(evidence.likeness[rows].mean())
-        if (option.keys, option.values, option.layout) == (
-            self.arithmetic.keys,
-            self.arithmetic.values,
-            self.arithmetic.layout,
-        ):
+        if replace(option, products=self.arithmetic.products, experts=self.arithmetic.experts) == self.arithmetic:
             # Over several layers two runs of one arithmetic drift apart, so the size must be right as well.
             did_not_fit = self.evidence.excess[rows].median() > FITS
             if did_not_fit and fits and evidence.excess[rows].median() > 1 / _SAME_SIZE and likeness >= _ALIKE / 2:

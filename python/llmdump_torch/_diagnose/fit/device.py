@@ -87,6 +87,9 @@ def _guess_weights(device: Device, walk: Walk, start: Start, plain: Sample) -> N
     # A scheme that only some matrices have leaves an error that differs too much from layer to layer.
     if scheme and sample.relative_error > plain.relative_error / 2.5:
         device.weights, device.has_scheme, sample = plain_weights, False, plain
+        if plain.evidence([Variant(weights=scheme)])[0].share.median() > 0.95:
+            text = f"the run shows all the rounding of {scheme.name}, and more error in every layer; give --weights"
+            device.reasons.append(Remark("too_noisy", text))
     # The error of other weights can pass for coarse products.
     device.arithmetic = replace(device.arithmetic, products=expected.products, experts=expected.experts)
     (base,) = sample.evidence([Variant(device.arithmetic)])
@@ -151,9 +154,8 @@ def _find_scheme(sample: Sample, original: Original, expected: Arithmetic) -> We
         weights = Requantized(original, scheme)
         # At 8 bits the activations' rounding is the larger part, so it is tried with that too.
         alone, with_rounding = sample.evidence([Variant(weights=weights), Variant(expected, weights=weights)])
-        share = (alone.likeness * alone.error / alone.rounding).nan_to_num(0, 0, 0)
         for rows in groups:
-            is_all_there = abs(share[rows].median() - 1) < 0.1 and alone.likeness[rows].median() > 0.2
+            is_all_there = abs(alone.share[rows].median() - 1) < 0.1 and alone.likeness[rows].median() > 0.2
             if is_all_there or (scheme == "Q8_0" and with_rounding.likeness[rows].median() > 0.7):
                 return weights
     return None

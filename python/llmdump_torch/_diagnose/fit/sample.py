@@ -16,7 +16,9 @@ from ..replay.walk import Walk
 # Enough that one faulty layer is outvoted.
 _LAYERS = 4
 _SPANS = 2
+# Times the median span's error, and the best one's, as most of the sample may be faulty.
 _OUTLIER = 4
+_OUTLIER_OF_BEST = 12
 # An error this many times the update.
 _GARBAGE = 100
 
@@ -37,6 +39,11 @@ class Evidence:
     @property
     def excess(self) -> Tensor:
         return self.error / self.noise
+
+    @property
+    def share(self) -> Tensor:
+        """How much of the predicted error is in the run: 1 for all of it."""
+        return (self.likeness * self.error / self.rounding).nan_to_num(0, 0, 0)
 
     @property
     def residue(self) -> Tensor:
@@ -68,7 +75,7 @@ class Sample:
         errors = [max(float((each.error / each.size).median()), FLOOR) for each in found]
         # The median token's error over what the span adds, in the median span.
         self.relative_error = median_low(errors or [0])
-        most = min(_OUTLIER * self.relative_error, _GARBAGE)
+        most = min(_OUTLIER * self.relative_error, _OUTLIER_OF_BEST * min(errors, default=0), _GARBAGE)
         kept = [number for number, error in enumerate(errors) if error < most]
         self.spans, self._first = [self.spans[number] for number in kept], [self._first[number] for number in kept]
 

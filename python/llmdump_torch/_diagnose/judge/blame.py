@@ -5,13 +5,13 @@ from itertools import groupby
 
 from torch import Tensor
 
-from ..findings import Fault
+from ..findings import Fault, Remark
 from ..replay.walk import Part, Walk
 from ..trial import Trial
 from .caches import Written
 from .evidence import counted, describe, spanned
 from .inner import first_wrong_operation
-from .limits import Judged
+from .limits import Judged, median_limit
 
 # The fewest tokens whose quarters have steady medians.
 _TREND_TOKENS = 64
@@ -56,6 +56,19 @@ def trace_back(checked: list[Checked]) -> None:
             return
         slots = each.output.comparison.slots
         each.output = replace(each.output, suspects=each.output.timeline.mask(slots.tensor_split(4)[-1]))
+
+
+def doubts_of(checked: list[Checked]) -> list[Remark]:
+    """A fault that touches few tokens may start a layer earlier than it can be shown."""
+    first = next((index for index, each in enumerate(checked) if each.is_wrong), 0)
+    before = checked[first - 1].output if first else None
+    if before is None or (worst := float(before.comparison.excess.max())) < before.margin * median_limit(4):
+        return []
+    text = (
+        f"in {spanned('layer', checked[first - 1].part.layers)} one token has {worst:.1f} times its noise; that is "
+        "within the limit, but the fault may start there"
+    )
+    return [Remark("doubtful_token", text)]
 
 
 def faults_of(checked: list[Checked], walk: Walk) -> list[Fault]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..findings import Fault, Outcome
+from ..findings import Fault, Outcome, Remark
 from ..fit.device import MOST_FROM_ARITHMETIC, Device
 from ..original import Original, Weights
 from ..progress import progress
@@ -48,6 +48,9 @@ class Head:
         level = min(device.arithmetic.level, MOST_FROM_ARITHMETIC)
         self._arithmetic = replace(as_for_one_row(device.arithmetic), level=level)
         self._is_fitted = False
+        # By slot, how many tokens the run rules out, and whether the likeliest is among them.
+        self._masked = torch.zeros(len(walk.timeline), dtype=torch.long)
+        self._masks_likeliest = torch.zeros(len(walk.timeline), dtype=torch.bool)
         self.logits = logits
         if device.is_guess:
             self._guess([each for each in (table, device.weights) if each])
@@ -107,6 +110,8 @@ class Head:
         # A runtime may rule a few tokens out.
         is_masked = dumped.values < -1e4
         is_masked &= is_masked.float().mean(1, keepdim=True) < 0.5
+        self._masked[dumped.slots] = is_masked.sum(1)
+        self._masks_likeliest[dumped.slots] = is_masked.gather(1, exact.argmax(1, keepdim=True))[:, 0]
         difference = centred(torch.where(is_masked, 0, dumped.values - exact)).masked_fill_(is_masked, 0)
         shifted = replace(dumped, values=exact + difference)
         found = compare(shifted, exact, length(centred(rounded - exact)), length(centred(exact)))
@@ -137,19 +142,25 @@ class Head:
             outcome.faults.append(self._fault(replayed))
         elif self.judged.smallest_fault > BLIND:
             outcome = Outcome("head", False, "The noise in the head's input would hide any fault of the head.")
+        if count := int(self._masked.max()):
+            text = f"the run rules out up to {counted(count, 'token')} with very low logits, which were not checked"
+            if self._masks_likeliest.any():
+                text += "; the likeliest token is among them, so dump the logits before a grammar or a ban is applied"
+            (outcome.reasons if self._masks_likeliest.any() else outcome.warnings).append(Remark("masked_logits", text))
         return outcome, [Row("head", "head", self.judged)]
 
     def _fault(self, replayed: range) -> Fault:
         evidence = describe(self.judged, "the row of logits")
         tokens = self.wrong_tokens
-        if tokens and len(tokens) < self.logits.width / 4:
+        if tokens and not replayed and len(tokens) < self.logits.width / 4:
             evidence = [f"the wrong logits are those of {self._name(tokens)}", *evidence[2:]]
-        elif tokens:
+        elif tokens and not replayed:
             evidence.append("the logits are wrong throughout the vocabulary")
         fault = self.judged.fault("head", evidence)
         if replayed:
             fault.stage, fault.layers = "layer", (replayed.start, replayed[-1])
-            fault.chunk = self._walk.chunk_of(replayed[-1])
+            chunks = {self._walk.chunk_of(layer) for layer in replayed}
+            fault.chunk = chunks.pop() if len(chunks) == 1 else None
             evidence.append(
                 f"the run has no output of {spanned('layer', replayed)}, so the fault is there or in the head"
             )

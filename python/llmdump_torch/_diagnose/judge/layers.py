@@ -14,7 +14,7 @@ from ..replay.rounding import BY_TYPE
 from ..replay.span import Replayed, Span, Start, Variant
 from ..replay.walk import Part, Walk
 from ..trial import Trial
-from .blame import Checked, drifts, faults_of, trace_back
+from .blame import Checked, doubts_of, drifts, faults_of, trace_back
 from .caches import judge_caches
 from .evidence import counted, percent, spanned
 from .limits import FITTED_MARGIN, MEDIAN_LIMIT, Judged, Row
@@ -36,11 +36,13 @@ def as_for_one_row(arithmetic: Arithmetic) -> Arithmetic:
 class Layers:
     def __init__(self, walk: Walk, device: Device, start: Start) -> None:
         self._walk, self._device = walk, device
-        self._margin = FITTED_MARGIN if device.arithmetic.level else 1
+        self._margin = FITTED_MARGIN if device.arithmetic.level and device.phases else 1
         last = None if walk.parts[-1].chunk is None else walk.dumps.output(walk.parts[-1].chunk)
         has_all_rows = last and len(last.slots) == (walk.timeline.batches > 0).sum()
         self._last_arithmetic = device.arithmetic if has_all_rows else as_for_one_row(device.arithmetic)
         self._ties = 0
+        # For the layers after the run's last output: how many times smaller what one adds is than what it hands on.
+        self.dilution = 1.0
         # Whether some dumped token could not be replayed.
         self.lacks_context = False
         self._other_types: list[int] = []
@@ -83,6 +85,9 @@ class Layers:
         if not may_be_wrong or sum(each.is_wrong for each in self._checked) >= _TRIALS:
             checked.trial = checked.difference = None
         self._checked.append(checked)
+        if part.chunk is None:
+            added = length(exact.stream.rows - start.exact.rows) / len(part.layers) ** 0.5
+            self.dilution = float((length(exact.stream.rows) / added).nan_to_num(1, 1, 1).median().clamp_min(1))
         return span.end(exact, rounded)
 
     def _judge(self, part: Part, span: Span, exact: Replayed, rounded: list[Replayed]) -> Checked:
@@ -93,7 +98,7 @@ class Layers:
         # One matrix makes the keys, and its type may differ from the fitted one by more than a whole layer's does.
         written = [
             replace(each, judged=each.judged.only(rows), exact=each.exact[rows])
-            for each in judge_caches(span, exact, rounded, self._margin**2)
+            for each in judge_caches(span, exact, rounded, self._margin ** (1 + self._device.is_guess))
             if (rows := each.judged.comparison.slots < self.slot_limit).any()
         ]
         return Checked(part, output, written, Trial(span, self._arithmetic(part), self._margin), difference)
@@ -157,7 +162,16 @@ class Layers:
                     (one.judged for one in written),
                     key=lambda one: (one.is_wrong, float(one.comparison.excess.median())),
                 )
-                rows.append(Row("layer", f"cache {layer}", worst, self._walk.chunk_of(layer), range(layer, layer + 1)))
+                rows.append(
+                    Row(
+                        "layer",
+                        f"cache {layer}",
+                        worst,
+                        self._walk.chunk_of(layer),
+                        range(layer, layer + 1),
+                        self.dilution,
+                    )
+                )
         return rows
 
     @property
@@ -184,6 +198,7 @@ class Layers:
                 "context shift; it and the later steps could not be replayed"
             )
             outcome.reasons.append(Remark("context_shift", text))
+        outcome.warnings += doubts_of(self._checked)
         if self._ties:
             text = (
                 f"{counted(self._ties, 'tie')} between two experts went the other way on the device, which is no fault"
@@ -195,7 +210,7 @@ class Layers:
             )
             outcome.warnings.append(Remark("mixed_weights", text))
         if self._device.arithmetic.level and self._device.is_guess:
-            smallest = torch.tensor([row.judged.smallest_fault for row in rows]).median()
+            smallest = torch.tensor([row.smallest_fault for row in rows]).median()
             text = (
                 "no common scheme gives the device's weights, so one level of noise was fitted to all layers. A fault "
                 f"under {percent(smallest)} of what a layer adds would not be seen; with --weights it is about 2%"

@@ -105,3 +105,9 @@ class Row:
     judged: Judged
     chunk: int | None = None
     layers: range | None = None
+    # Where the tensor only stands for a layer's output, what turns its errors into shares of what that layer adds.
+    dilution: float = 1
+
+    @property
+    def smallest_fault(self) -> float:
+        return self.judged.smallest_fault * self.dilution
