@@ -129,7 +129,7 @@ def test_a_tie_in_a_router_is_no_fault_and_a_wrong_choice_is(tmp_path):
     assert "router_ties" in codes(document, "notes")
 
     def reverse_choice(site):
-        site.change_output(site.layer.router, lambda _, output: (*output[:2], 15 - output[2]))
+        site.editable(site.layer.router.weight.data).neg_()
 
     assert faults(bench.diagnose(bench.run(reverse_choice, [2], steps=steps))) == [("layer", 2)]
 
