@@ -59,7 +59,8 @@ fn tokens_read_as_a_list_however_they_were_printed_and_other_text_stays_text() {
             let shown = desk.json(&format!("show run {name}"));
             assert_eq!([&shown["form"], &shown["values"]], [&json!("list"), &json!([1, 3])], "{text:?}");
         }
-        assert_eq!(desk.json("show run text")["text"], text);
+        // Numbers in braces are how the library writes any list.
+        assert_eq!(desk.json("show run text")["text"], json!(Some(text).filter(|text| !text.starts_with('{'))));
         assert!(desk.run("diff run reference").stdout.contains("prompts"), "{text:?}");
     }
     desk.write("run/prompt/tokens.txt", "Hello world");
