@@ -17,6 +17,6 @@ def add_soundness(placed: llmdump._native.Placed, outcomes: Sequence[Outcome]) -
     if (flaw := found["flaw"]) and not any(outcome.faults for outcome in outcomes):
         # Which layers its chunk holds is for replay to say, and replay did not get there.
         layers = flaw["layers"] if placed.layers_per_chunk is None else None
-        known = {field.name: flaw[field.name] for field in fields(Fault) if field.name in flaw}
-        fault = Fault(**known | {"layers": layers and tuple(layers), "cause": Cause(**flaw["cause"])})
+        fault = Fault(**{field.name: flaw[field.name] for field in fields(Fault) if field.name in flaw})
+        fault.layers, fault.cause = layers and tuple(layers), Cause(**flaw["cause"])
         stages[fault.stage].faults.append(fault)

@@ -18,7 +18,7 @@ from .blame import Checked, doubts_of, drifts, faults_of, trace_back
 from .caches import judge_caches
 from .evidence import counted, percent, spanned
 from .limits import FITTED_MARGIN, MEDIAN_LIMIT, Judged, Row
-from .ties import settle_ties
+from .ties import settle_ties, unsettled
 
 _DRAWS = 6
 # No draw of the noise is this many times another.
@@ -41,6 +41,7 @@ class Layers:
         has_all_rows = last and len(last.slots) == (walk.timeline.batches > 0).sum()
         self._last_arithmetic = device.arithmetic if has_all_rows else as_for_one_row(device.arithmetic)
         self._ties = 0
+        self._unsettled: list[int] = []
         # For the layers after the run's last output: how many times smaller what one adds is than what it hands on.
         self.dilution = 1.0
         # Whether some dumped token could not be replayed.
@@ -81,6 +82,10 @@ class Layers:
         if checked.output and span.output:
             residue = length(span.output.values - span.rows(rounded))[span.output.slots < self.slot_limit]
             checked.drifts = drifts(checked.output, residue)
+        if checked.output and exact.routes and (rows := unsettled(checked.output, exact, rounded)) is not None:
+            self._unsettled += span.layers
+            checked.output = checked.output.only(~rows) if not rows.all() else None
+            checked.difference = None if checked.difference is None else checked.difference[~rows]
         may_be_wrong = checked.is_wrong or arithmetic.level or checked.drifts
         if not may_be_wrong or sum(each.is_wrong for each in self._checked) >= _TRIALS:
             checked.trial = checked.difference = None
@@ -198,6 +203,12 @@ class Layers:
                 "context shift; it and the later steps could not be replayed"
             )
             outcome.reasons.append(Remark("context_shift", text))
+        if self._unsettled:
+            text = (
+                f"a stray token in layer {self._unsettled[0]} is a little over its limit, and its router has a tie "
+                "that may have gone another way on the device; try another prompt"
+            )
+            outcome.reasons.append(Remark("router_ties", text))
         outcome.warnings += doubts_of(self._checked)
         if self._ties:
             text = (

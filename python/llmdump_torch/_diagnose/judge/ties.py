@@ -6,12 +6,15 @@ from torch import Tensor
 from ..replay.comparison import FLOOR, Comparison
 from ..replay.routing import Route, Site, Swaps
 from ..replay.span import Replayed, Span, Variant
+from .limits import Judged
 
 # The gap between two scores that rounding can close, in standard deviations of that gap's noise.
 _TIE = 5
 # How many experts on each side of the line may cross it.
 _NEAR = 3
 _TRIES = 6
+# The share of the tokens whose ties may stay unsettled.
+_STRAY = 0.01
 
 # The gap, where it is, the expert that leaves, and the one that enters.
 Tie = tuple[float, Site, int, int]
@@ -65,3 +68,12 @@ def settle_ties(span: Span, exact: Replayed, rounded: Replayed, found: Compariso
         error[is_closer] = other_error[is_closer]
         count += int(is_closer.sum())
     return count
+
+
+def unsettled(judged: Judged, exact: Replayed, rounded: Replayed) -> Tensor | None:
+    """The rows of a layer that is wrong only in a stray token or so, each with a tie and not far over its limit.
+    The search tries one exchange at a time, and can miss two that the device made at once."""
+    rows, found = judged.wrong, judged.comparison
+    if not 0 < rows.sum() <= max(1, _STRAY * len(rows)) or (found.excess > 2 * judged.limits).any():
+        return None
+    return rows if all(_ties(slot, exact.routes, rounded.routes) for slot in found.slots[rows].tolist()) else None
