@@ -75,7 +75,8 @@ def main() -> None:
     def weighed(precision: str, token_count: int) -> list[Tensor]:
         weights = open_weights(llama.gguf("smollm2", precision), original)
         costs = measure_costs(original, weights, tokens[:token_count], torch.device("cpu"))
-        return stored_tensors(original, weights, costs)
+        tensors: list[Tensor] = stored_tensors(original, weights, costs)
+        return tensors
 
     tensors, mixed = weighed("q4_0", 256), weighed("q4_k_m", 256)
     budget, draws = usual_budget(tensors), random.Random(arguments.seed)
