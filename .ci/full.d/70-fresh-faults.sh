@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 faults=integrations/pytorch/faults
 failed=0
-# The hits of 33 that docs/diagnosis.md reports for each seed, less one for another processor's rounding.
+# The hits of 33 that docs/diagnosis.md reports for each seed. With a baseline, one less, for another processor's rounding.
 with_baseline=(31 26)
 without_baseline=(23 18)
 for seed in 0 1; do

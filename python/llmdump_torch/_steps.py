@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from llmdump import LlmdumpError, _native
 from llmdump import open as open_run
@@ -49,6 +50,8 @@ def read_steps(
     `earlier_tokens` are those before the run's first dump. `describe` is the TOML file for its raw dumps.
     `llmdump` has no effect: the package reads every kind of run itself.
     """
+    if not Path(run).exists():
+        raise LlmdumpError(f"{run} does not exist")
     opened = open_run(run, sequence=sequence, describe=describe or None)
     found, continued_step = _native.token_dumps(opened._handle)
     dumps = _without_counted_positions([TokenDump(**fields) for fields in found])

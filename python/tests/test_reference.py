@@ -173,7 +173,7 @@ def test_any_failure_exits_2_and_cannot_steer_the_terminal(llama_folder, tmp_pat
     def fail(*_, **__):
         raise RuntimeError("out of \x1b[2Jmemory")
 
-    monkeypatch.setattr("llmdump_torch._cli.write_reference", fail)
+    monkeypatch.setattr("llmdump_torch._reference.write_reference", fail)
     for run in [tmp_path / "\x1b[2Jmemory", plain_tree(tmp_path / "run", {0: "{1}"})]:
         assert main([str(llama_folder), str(run), "--out", str(tmp_path / "out")]) == 2
         assert r"\x1b[2Jmemory" in capsys.readouterr().err

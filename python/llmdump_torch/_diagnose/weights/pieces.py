@@ -14,6 +14,11 @@ def _as_matrix(values: torch.Tensor) -> torch.Tensor:
     return values.reshape(-1, values.shape[-1]) if values.ndim else values.view(1, 1)
 
 
+def _repeats(matrix: torch.Tensor) -> float:
+    """The share of values that stand twice in their row. Those that share a scale often do."""
+    return float((matrix[:64].sort().values.diff() == 0).float().mean())
+
+
 @dataclass(frozen=True)
 class Piece:
     """A tensor of the file, or one expert of a stack of them. A vector is one row."""
@@ -61,8 +66,9 @@ class Piece:
             whole = original.tensor(self.parameter) if rows == slice(None) else original.rows(self.parameter, rows)
             found = weights.stored(self.parameter, self.part, rows)
             found, expected = _as_matrix(found), _as_matrix(layout.store(whole)[self.part])
-            # A quantizer's blocks run along the inputs, which in GPT-2's own layout are the columns.
-            is_turned = original.is_transposed(self.parameter) and not layout.is_transposed
+            # In GPT-2's own layout the inputs run down the columns. A quantizer's blocks follow them or the rows.
+            is_columnar = original.is_transposed(self.parameter) and not layout.is_transposed
+            is_turned = is_columnar and _repeats(found.T) >= _repeats(found)
             yield (found.T.contiguous(), expected.T.contiguous()) if is_turned else (found, expected)
 
     def read(self) -> tuple[torch.Tensor, torch.Tensor]:
