@@ -9,5 +9,7 @@ score healthy --weights clean --require 0 0 0
 run_llama faulty.py faulty --precisions q4_0 --faults rope-base down-1.1 zero-head
 score faulty --weights clean --require 3 3 0
 score faulty --weights faulty --require 1 1 0 --only '*zero-head'
+# Otherwise the run's facts would lead to its file.
+rm "$scratch"/faulty/*.gguf
 score faulty --weights none --require 1 0 0 --only '*down-1.1'
 exit "$failed"

@@ -60,8 +60,8 @@ def replay_run(
         embeddings_outcome, rows = embeddings.check(device.arithmetic)
         layers = Layers(walk, device, embeddings.start(device.arithmetic))
         layer_outcome = layers.outcome()
-        if explain and (trials := layers.trials):
-            _add_cause(layer_outcome, partial(explain, trials))
+        if explain and layers.trials:
+            _add_cause(layer_outcome, partial(layers.cause, explain, layer_outcome))
         rows += layers.rows
         if layers_per_chunk is None and len(dumps.chunks) != len(original.layers):
             _refuse_unrelated(rows, original)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import torch
 from torch import Tensor
 
 from ..findings import Fault, Remark
@@ -31,6 +32,14 @@ class Checked:
     def is_wrong(self) -> bool:
         return bool(self.output and self.output.is_wrong) or any(each.judged.is_wrong for each in self.written)
 
+    @property
+    def high_slots(self) -> Tensor:
+        """Whether each slot has an error that would be a fault if a few tokens shared it."""
+        if self.output is None:
+            return torch.zeros(0, dtype=torch.bool)
+        found = self.output.comparison
+        return self.output.timeline.mask(found.slots[found.excess >= self.output.margin * median_limit(4)])
+
 
 def _count(rows: Tensor) -> int:
     return int(rows.sum())
@@ -58,15 +67,18 @@ def trace_back(checked: list[Checked]) -> None:
         each.output = replace(each.output, suspects=each.output.timeline.mask(slots.tensor_split(4)[-1]))
 
 
-def doubts_of(checked: list[Checked]) -> list[Remark]:
+def doubtful(checked: list[Checked]) -> Checked | None:
     """A fault that touches few tokens may start a layer earlier than it can be shown."""
     first = next((index for index, each in enumerate(checked) if each.is_wrong), 0)
-    before = checked[first - 1].output if first else None
-    if before is None or (worst := float(before.comparison.excess.max())) < before.margin * median_limit(4):
+    return checked[first - 1] if first and checked[first - 1].high_slots.any() else None
+
+
+def doubts_of(checked: list[Checked]) -> list[Remark]:
+    if (before := doubtful(checked)) is None or before.output is None:
         return []
     text = (
-        f"in {spanned('layer', checked[first - 1].part.layers)} one token has {worst:.1f} times its noise; that is "
-        "within the limit, but the fault may start there"
+        f"in {spanned('layer', before.part.layers)} one token has {before.output.comparison.excess.max():.1f} times "
+        "its noise; that is within the limit, but the fault may start there"
     )
     return [Remark("doubtful_token", text)]
 
@@ -102,7 +114,9 @@ def _fault(checked: Checked, walk: Walk) -> Fault:
         assert checked.output
         whole = "what the layer adds" if len(layers) == 1 else "what the layers add"
         fault = checked.output.fault("layer", describe(checked.output, whole, checked.difference))
-        if checked.output.suspects is not None:
+        if checked.output.suspects is not None and not checked.drifts:
+            fault.evidence.append("that alone proves nothing, but the next layer's confirmed cause is at work here too")
+        elif checked.output.suspects is not None:
             fault.evidence = [
                 "the error grows with the position: the later a token, the less of it is the device's rounding",
                 "here it is still within the limits, and in later layers the same growth takes it over them",

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import torch
 
-from ..findings import Outcome, Remark
+from ..findings import Cause, Outcome, Remark
 from ..fit.device import Device
 from ..progress import progress
 from ..replay.arithmetic import Arithmetic
@@ -13,8 +13,8 @@ from ..replay.comparison import cosine, length
 from ..replay.rounding import BY_TYPE
 from ..replay.span import Replayed, Span, Start, Variant
 from ..replay.walk import Part, Walk
-from ..trial import Trial
-from .blame import Checked, doubts_of, drifts, faults_of, trace_back
+from ..trial import Explain, Trial
+from .blame import Checked, doubtful, doubts_of, drifts, faults_of, trace_back
 from .caches import judge_caches
 from .evidence import counted, percent, spanned
 from .limits import FITTED_MARGIN, MEDIAN_LIMIT, Judged, Row
@@ -86,7 +86,7 @@ class Layers:
             self._unsettled += span.layers
             checked.output = checked.output.only(~rows) if not rows.all() else None
             checked.difference = None if checked.difference is None else checked.difference[~rows]
-        may_be_wrong = checked.is_wrong or arithmetic.level or checked.drifts
+        may_be_wrong = checked.is_wrong or arithmetic.level or checked.drifts or checked.high_slots.any()
         if not may_be_wrong or sum(each.is_wrong for each in self._checked) >= _TRIALS:
             checked.trial = checked.difference = None
         self._checked.append(checked)
@@ -186,6 +186,18 @@ class Layers:
         if not wrong or not wrong[0].output:
             return []
         return [each.trial for each in wrong if each.trial and each.output][:_TRIALS]
+
+    def cause(self, explain: Explain, outcome: Outcome) -> Cause | None:
+        """A doubtful layer before the first faulty one is blamed too, if the same confirmed cause is at work in it."""
+        trials, before = self.trials, doubtful(self._checked)
+        if before and before.trial and before.output:
+            cause = explain([before.trial, *trials])
+            if cause and cause.confirmed:
+                before.output = replace(before.output, suspects=before.high_slots)
+                outcome.faults = faults_of(self._checked, self._walk)
+                outcome.warnings = [each for each in outcome.warnings if each.code != "doubtful_token"]
+                return cause
+        return explain(trials)
 
     def outcome(self) -> Outcome:
         rows, count = self.rows, len(self._walk.decoder.original.layers)
