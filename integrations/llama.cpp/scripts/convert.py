@@ -11,7 +11,8 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
 from safetensors import safe_open
 
@@ -31,8 +32,16 @@ Named = Iterator[tuple[str, Weights]]
 def fetch(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model)
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
-    return Path(snapshot_download(model, allow_patterns=files))
+    # By name, since not every mirror of the hub can list a model's files.
+    folder = Path(hf_hub_download(model, "config.json")).parent
+    try:
+        index = read_json(Path(hf_hub_download(model, "model.safetensors.index.json", revision=folder.name)))
+        weights = sorted(set(index["weight_map"].values()))
+    except EntryNotFoundError:
+        weights = ["model.safetensors"]
+    for file in ["tokenizer.json", "tokenizer_config.json", *weights]:
+        hf_hub_download(model, file, revision=folder.name)
+    return folder
 
 
 def read_json(path: Path) -> Json:

@@ -11,31 +11,16 @@ from typing import Any
 import tokenizers
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from huggingface_hub.utils.tqdm import tqdm
 from torch import nn
 
 from ..._errors import LlmdumpError
 from .checkpoint import Checkpoint
+from .download import VOCABULARY_FILES, download
 from .skeleton import build_skeleton, find_decoder
 from .source import Weights, f32_copy, f32_empty
 
 __all__ = ["Checkpoint", "Original", "Weights", "f32_copy", "f32_empty"]
-
-_VOCABULARY_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
-_FILES = [
-    *_VOCABULARY_FILES,
-    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json"),
-    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "chat_template.jinja"),
-]
-
-
-class _LateProgress(tqdm):
-    """Shows nothing for files that are here already."""
-
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings | {"delay": 2})  # type: ignore[no-untyped-call]
 
 
 def _first_line(error: Exception) -> str:
@@ -53,7 +38,7 @@ def _find_folder(name: str) -> Path:
     if name.startswith((".", "/")):
         raise LlmdumpError(f"the model folder {name} does not exist")
     try:
-        return Path(snapshot_download(name, allow_patterns=_FILES, tqdm_class=_LateProgress))
+        return download(name)
     except LocalEntryNotFoundError as error:
         raise LlmdumpError(
             f"{name} is not on this machine, and Hugging Face cannot be reached; "
@@ -106,7 +91,7 @@ class Original(Checkpoint):
     @cached_property
     def tokenizer(self) -> Any:
         """None if the model comes without one."""
-        if not any((self.folder / name).is_file() for name in _VOCABULARY_FILES):
+        if not any((self.folder / name).is_file() for name in VOCABULARY_FILES):
             return None
         try:
             return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
