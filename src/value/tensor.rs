@@ -1,3 +1,5 @@
+use core::ops::Range;
+
 use super::dtype::bytes_of;
 use super::info::bad_tensor;
 use super::scalar::packed;
@@ -20,6 +22,8 @@ pub struct Tensor<'a> {
     strides: Option<[isize; MAX_RANK]>,
     /// The element of `data` at index 0 of every axis; not 0 only with negative strides.
     first: usize,
+    /// The start and end of the indices that [`with_written`](Self::with_written) gave.
+    written: Option<(usize, usize)>,
 }
 
 impl<'a> Tensor<'a> {
@@ -38,7 +42,7 @@ impl<'a> Tensor<'a> {
         match info.byte_len() {
             Some(needed) if needed > data.len() => Err(bad_tensor("the shape needs more bytes than the buffer has")),
             Some(needed) if needed < data.len() => Err(bad_tensor("the buffer has more bytes than the shape covers")),
-            _ => Ok(Self { info, data, strides: None, first: 0 }),
+            _ => Ok(Self { info, data, strides: None, first: 0, written: None }),
         }
     }
 
@@ -76,7 +80,7 @@ impl<'a> Tensor<'a> {
         let blocks = (last.unsigned_abs() / per_block) as u64 + 1;
         let needed = usize::try_from(blocks.saturating_mul(bits as u64).div_ceil(8)).map_err(|_| OUTSIDE)?;
         let data = data.get(..needed).ok_or(OUTSIDE)?;
-        Ok(Self { info, data, strides: (!dense).then_some(kept), first })
+        Ok(Self { info, data, strides: (!dense).then_some(kept), first, written: None })
     }
 
     pub(crate) fn flat<T: Element>(elements: &'a [T]) -> Self {
@@ -84,7 +88,7 @@ impl<'a> Tensor<'a> {
     }
 
     pub(super) const fn flat_bytes(dtype: DType, elements: usize, data: &'a [u8]) -> Self {
-        Self { info: TensorInfo::flat(dtype, elements, data.len()), data, strides: None, first: 0 }
+        Self { info: TensorInfo::flat(dtype, elements, data.len()), data, strides: None, first: 0, written: None }
     }
 
     /// Adds a scale and zero point.
@@ -96,7 +100,35 @@ impl<'a> Tensor<'a> {
     /// Marks the token axis.
     pub fn with_tokens(mut self, tokens: TokenAxis) -> Result<Self, Error> {
         self.info.set_tokens(tokens)?;
+        self.written = None;
         Ok(self)
+    }
+
+    /// Says that this step wrote a cache only at these indices of its token axis, which must be marked first.
+    ///
+    /// A recording then reads those and a rotating share of the rest, instead of the whole cache. It still stores any
+    /// other write, but up to 64 steps late. It reads everything unless it has the cache's dump of the step before.
+    ///
+    /// ```
+    /// use llmdump::{Kind, Tensor, TokenAxis};
+    ///
+    /// let (keys, position) = ([0.0f32; 512 * 64], 7);
+    /// let cache = Tensor::new(&keys, &[512, 64])?.with_tokens(TokenAxis::new(0, 0))?;
+    /// llmdump::dump!(Kind::Cache, "k", cache.with_written(position..position + 1)?);
+    /// # Ok::<(), llmdump::Error>(())
+    /// ```
+    pub fn with_written(mut self, indices: Range<usize>) -> Result<Self, Error> {
+        let tokens =
+            self.info.tokens().ok_or(bad_tensor("only a tensor with a token axis can say what was written"))?;
+        if indices.start > indices.end || indices.end > self.info.shape()[tokens.axis] {
+            return Err(bad_tensor("what was written is not a range within the token axis"));
+        }
+        self.written = Some((indices.start, indices.end));
+        Ok(self)
+    }
+
+    pub(crate) fn written(&self) -> Option<Range<usize>> {
+        self.written.map(|(start, end)| start..end)
     }
 
     /// The dtype, shape, quantization and token axis.

@@ -4,6 +4,7 @@
 
 #[path = "../allocations/mod.rs"]
 mod allocations;
+mod cache_hints;
 mod caches;
 mod crashes;
 mod damage;

@@ -160,6 +160,11 @@ typedef struct llmdump_tensor {
     size_t padding_before;
     // How many indices at its end hold no token.
     size_t padding_after;
+    // Says that this step wrote a cache only at `written_count` indices of the token axis, from this one on. A
+    // recording then reads those and a rotating share of the rest, and stores any other write up to 64 steps late.
+    size_t written_first;
+    // 0: anything may have changed.
+    size_t written_count;
 } llmdump_tensor;
 
 // How a value is meant, which decides the file that it becomes in a tree: one of `LLMDUMP_FORM_*`.

@@ -155,6 +155,13 @@ class Tensor {
         copy.raw_.padding_after = padding_after;
         return copy;
     }
+    // See `llmdump_tensor::written_first`.
+    LLMDUMP_PRIVATE_MUST_USE Tensor with_written(std::size_t first, std::size_t count) const {
+        Tensor copy = *this;
+        copy.raw_.written_first = first;
+        copy.raw_.written_count = count;
+        return copy;
+    }
 
     // The C struct, which points into this object.
     llmdump_tensor raw() const {

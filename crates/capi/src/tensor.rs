@@ -76,6 +76,11 @@ pub struct llmdump_tensor {
     pub padding_before: usize,
     /// How many indices at its end hold no token.
     pub padding_after: usize,
+    /// Says that this step wrote a cache only at `written_count` indices of the token axis, from this one on. A
+    /// recording then reads those and a rotating share of the rest, and stores any other write up to 64 steps late.
+    pub written_first: usize,
+    /// 0: anything may have changed.
+    pub written_count: usize,
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
@@ -130,6 +135,9 @@ pub(crate) unsafe fn view<'a>(tensor: *const llmdump_tensor) -> Result<Tensor<'a
     if tensor.has_token_axis != 0 {
         let tokens = TokenAxis::new(tensor.token_axis as usize, tensor.first_position);
         view = view.with_tokens(tokens.padded(tensor.padding_before, tensor.padding_after))?;
+    }
+    if tensor.written_count != 0 {
+        view = view.with_written(tensor.written_first..tensor.written_first.saturating_add(tensor.written_count))?;
     }
     Ok(view)
 }

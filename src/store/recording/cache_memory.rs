@@ -44,9 +44,12 @@ pub(super) struct History {
     pub last_offset: u64,
     /// How many of its dumps were stored.
     pub dumps: u64,
+    /// The sequence and step of the last.
+    pub sequence: u32,
+    pub step: u64,
 }
 
-const HISTORY_BYTES: usize = 40;
+const HISTORY_BYTES: usize = 56;
 
 impl History {
     fn load(bytes: &[u8]) -> Self {
@@ -57,11 +60,14 @@ impl History {
             positions: word(2) as usize,
             last_offset: word(3),
             dumps: word(4),
+            sequence: word(5) as u32,
+            step: word(6),
         }
     }
 
     pub fn store(&self, bytes: &mut [u8]) {
-        let words = [self.key, self.capacity as u64, self.positions as u64, self.last_offset, self.dumps];
+        let Self { key, capacity, positions, last_offset, dumps, sequence, step } = *self;
+        let words = [key, capacity as u64, positions as u64, last_offset, dumps, sequence.into(), step];
         bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_ne_bytes());
     }
 

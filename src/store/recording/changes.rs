@@ -1,15 +1,20 @@
 //! Finds what is new in a cache since its last dump.
 //!
 //! Nothing is assumed about how the runtime moves positions. Every byte is hashed, and a position
-//! is stored unless the last dump had one with the same hash, wherever that was.
+//! is stored unless the last dump had one with the same hash, wherever that was. A [`hint`] narrows
+//! that to a window, outside which every position is what it was.
+
+use core::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache_memory::{CacheMemory, Remembered, Slot, SlotBytes};
+use super::hashes::hash_positions;
+use super::hint::{self, Hint};
 use super::layout::{Geometry, MAX_CHAIN, Place, Span};
 use crate::settings::RawCacheLayout;
 use crate::store::{Entry, Put};
-use crate::value::{Error, Tensor};
+use crate::value::{Error, Position, Tensor};
 
 const NEW: u32 = u32::MAX;
 /// New too, but equal to the position before it, as most of a cache is while it is still empty.
@@ -32,9 +37,13 @@ pub(super) fn geometry(tensor: &Tensor<'_>, raw: Option<RawCacheLayout>) -> Opti
 /// A cache, compared with its last dump.
 pub(super) struct Changes<'a> {
     pub geometry: Geometry,
+    /// A position changed that the hint left out.
+    pub has_stray_write: bool,
     past: Remembered<'a>,
+    window: Range<usize>,
+    /// For each position of the window.
     hashes: &'a [[u8; 8]],
-    /// For each position, its equal in the last dump, or [`NEW`] or [`AGAIN`].
+    /// For each of those, its equal in the last dump, counted from the window's start; or [`NEW`] or [`AGAIN`].
     sources: &'a [[u8; 4]],
     /// In turn the lookup table, the bounds of the runs of new positions, and the next slots.
     work: &'a mut [u8],
@@ -57,54 +66,78 @@ impl<'a> Changes<'a> {
                 xxh3_64(&(u128::from(key) << 64 | u128::from(part)).to_le_bytes())
             });
         let mut past = memory.get(key, positions, positions * (8 + 4 + size_of::<SlotBytes>()))?;
-        let (hashes, rest) = core::mem::take(&mut past.work).split_at_mut(positions * 8);
-        let (sources, rest) = rest.split_at_mut(positions * 4);
+        let hint = hint::check(&past, entry.position, tensor, geometry, scratch);
+        let (window, old) = match &hint {
+            Hint::Holds(window) => (window.clone(), window.start..window.end.min(past.history.positions)),
+            Hint::None | Hint::Broken => (0..positions, 0..past.history.positions),
+        };
+        let (hashes, rest) = core::mem::take(&mut past.work).split_at_mut(window.len() * 8);
+        let (sources, rest) = rest.split_at_mut(window.len() * 4);
         let (hashes, sources) = (hashes.as_chunks_mut().0, sources.as_chunks_mut().0);
-        hash_positions(tensor, geometry, scratch, hashes);
-        match_positions(&past.slots[..past.history.positions], hashes, sources, rest.as_chunks_mut().0);
-        let bounds = list_new_runs(sources, rest.as_chunks_mut().0);
-        Some(Self { geometry, past, hashes, sources, work: rest, bounds })
+        let work = &mut rest[..window.len() * size_of::<SlotBytes>()];
+        hash_positions(tensor, geometry, window.start, scratch, hashes);
+        match_positions(&past.slots[old], hashes, sources, work.as_chunks_mut().0);
+        let bounds = list_new_runs(sources, work.as_chunks_mut().0);
+        let has_stray_write = matches!(hint, Hint::Broken);
+        Some(Self { geometry, has_stray_write, past, window, hashes, sources, work, bounds })
+    }
+
+    /// The position's equal in the last dump, or [`NEW`] or [`AGAIN`].
+    fn mark(&self, position: usize) -> u32 {
+        match self.sources.get(position.wrapping_sub(self.window.start)).map(|&mark| u32::from_ne_bytes(mark)) {
+            None => position as u32,
+            Some(mark @ (NEW | AGAIN)) => mark,
+            Some(source) => source + self.window.start as u32,
+        }
     }
 
     fn source(&self, position: usize) -> Option<u32> {
-        Some(u32::from_ne_bytes(self.sources[position])).filter(|&source| source < AGAIN)
-    }
-
-    fn is(&self, position: usize, mark: u32) -> bool {
-        self.sources[position] == mark.to_ne_bytes()
+        Some(self.mark(position)).filter(|&source| source < AGAIN)
     }
 
     /// A dump usually points into the one before it, which takes few spans. Before that chain gets
     /// too long, one points straight at the records that hold the bytes.
+    fn is_chained(&self) -> bool {
+        !self.past.history.dumps.is_multiple_of(MAX_CHAIN)
+    }
+
     fn reference(&self, position: usize) -> Option<Place> {
-        self.source(position).map(|source| match self.past.history.dumps % MAX_CHAIN {
-            0 => Slot::load(&self.past.slots[source as usize]).place,
-            _ => Place { offset: self.past.history.last_offset, position: source },
+        self.source(position).map(|source| match self.is_chained() {
+            true => Place { offset: self.past.history.last_offset, position: source },
+            false => Slot::load(&self.past.slots[source as usize]).place,
         })
+    }
+
+    fn span_at(&self, start: usize) -> Span {
+        let (from, positions) = (self.reference(start), self.geometry.positions);
+        if self.is_chained() && !self.window.contains(&start) {
+            let end = if start < self.window.start { self.window.start } else { positions };
+            return Span { count: (end - start) as u32, from, repeats: false };
+        }
+        let rest = start + 1..if self.is_chained() { self.window.end } else { positions };
+        let repeats =
+            from.map_or(self.mark(start) == AGAIN, |_| !rest.is_empty() && self.reference(rest.start) == from);
+        let continues = |&position: &usize| match from {
+            None => self.mark(position) == self.mark(start),
+            Some(from) => {
+                let step = if repeats { 0 } else { (position - start) as u32 };
+                self.reference(position) == Some(Place { position: from.position + step, ..from })
+            }
+        };
+        Span { count: 1 + rest.take_while(continues).count() as u32, from, repeats }
     }
 
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         let mut start = 0;
         core::iter::from_fn(move || {
-            let rest = start + 1..self.geometry.positions;
-            let from = (start < rest.end).then(|| self.reference(start))?;
-            let repeats =
-                from.map_or(self.is(start, AGAIN), |_| !rest.is_empty() && self.reference(rest.start) == from);
-            let continues = |&position: &usize| match from {
-                None => self.sources[position] == self.sources[start],
-                Some(from) => {
-                    let step = if repeats { 0 } else { (position - start) as u32 };
-                    self.reference(position) == Some(Place { position: from.position + step, ..from })
-                }
-            };
-            let count = 1 + rest.take_while(continues).count();
-            start += count;
-            Some(Span { count: count as u32, from, repeats })
+            let span = (start < self.geometry.positions).then(|| self.span_at(start))?;
+            start += span.count as usize;
+            Some(span)
         })
     }
 
     pub fn new_bytes(&self) -> usize {
-        (0..self.geometry.positions).filter(|&position| self.is(position, NEW)).count() * self.geometry.position_bytes()
+        self.sources.iter().filter(|&&mark| mark == NEW.to_ne_bytes()).count() * self.geometry.position_bytes()
     }
 
     /// Hands `put` the new positions, as `[outer, new positions, row_bytes]`.
@@ -112,8 +145,8 @@ impl<'a> Changes<'a> {
         let Geometry { outer, positions, row_bytes } = self.geometry;
         for plane in 0..outer {
             for run in self.work.as_chunks::<4>().0[..self.bounds].as_chunks::<2>().0 {
-                let [mut start, end] =
-                    run.map(|bound| (plane * positions + u32::from_ne_bytes(bound) as usize) * row_bytes);
+                let first = plane * positions + self.window.start;
+                let [mut start, end] = run.map(|bound| (first + u32::from_ne_bytes(bound) as usize) * row_bytes);
                 while start < end {
                     let piece = tensor.dense_piece(start, end - start, scratch);
                     start += piece.len();
@@ -126,53 +159,19 @@ impl<'a> Changes<'a> {
 
     /// Remembers the cache as the record at `offset` holds it. Called only once that record is
     /// whole, so that no later one can point at rows that are missing.
-    pub fn commit(mut self, offset: u64) {
-        let positions = self.geometry.positions;
-        for position in 0..positions {
+    pub fn commit(mut self, offset: u64, at: Position) {
+        for (index, position) in self.window.clone().enumerate() {
             let place = match self.source(position) {
                 Some(source) => Slot::load(&self.past.slots[source as usize]).place,
                 None => Place { offset, position: position as u32 },
             };
-            Slot { hash: u64::from_ne_bytes(self.hashes[position]), place }
-                .store(&mut self.work.as_chunks_mut().0[position]);
+            Slot { hash: u64::from_ne_bytes(self.hashes[index]), place }.store(&mut self.work.as_chunks_mut().0[index]);
         }
-        self.past.slots[..positions].copy_from_slice(self.work.as_chunks().0);
+        self.past.slots[self.window].copy_from_slice(self.work.as_chunks().0);
         let history = &mut self.past.history;
-        (history.positions, history.last_offset, history.dumps) = (positions, offset, history.dumps + 1);
+        (history.positions, history.last_offset, history.dumps) = (self.geometry.positions, offset, history.dumps + 1);
+        (history.sequence, history.step) = (at.sequence, at.step);
         history.store(self.past.history_bytes);
-    }
-}
-
-/// One-to-one in each argument, so a change to a single row's hash always changes the position's.
-fn absorb(hash: &mut [u8; 8], row: u64) {
-    let product = (u64::from_ne_bytes(*hash) ^ row).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    *hash = (product ^ product >> 32).to_ne_bytes();
-}
-
-fn hash_positions(tensor: &Tensor<'_>, geometry: Geometry, scratch: &mut [u8], hashes: &mut [[u8; 8]]) {
-    let Geometry { outer, positions, row_bytes } = geometry;
-    hashes.fill(*b"position");
-    let reach = if tensor.dense_bytes().is_some() { usize::MAX } else { scratch.len() };
-    for plane in 0..outer {
-        let mut position = 0;
-        while position < positions {
-            let start = (plane * positions + position) * row_bytes;
-            let rows = (reach / row_bytes).min(positions - position);
-            let hashes = &mut hashes[position..];
-            if rows == 0 {
-                for done in (0..row_bytes).step_by(reach) {
-                    absorb(&mut hashes[0], xxh3_64(tensor.dense_piece(start + done, row_bytes - done, scratch)));
-                }
-            } else if row_bytes == 2 {
-                // A transposed 16-bit cache: too little in a row to be worth hashing first.
-                let values = tensor.dense_piece(start, rows * 2, scratch).as_chunks().0;
-                values.iter().zip(hashes).for_each(|(&value, hash)| absorb(hash, u16::from_ne_bytes(value).into()));
-            } else {
-                let piece = tensor.dense_piece(start, rows * row_bytes, scratch);
-                piece.chunks_exact(row_bytes).zip(hashes).for_each(|(row, hash)| absorb(hash, xxh3_64(row)));
-            }
-            position += rows.max(1);
-        }
     }
 }
 

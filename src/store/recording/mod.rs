@@ -6,7 +6,9 @@ mod changes;
 mod damage;
 #[cfg(feature = "std")]
 mod frames;
+mod hashes;
 mod head;
+mod hint;
 #[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
 mod layout;
 mod output;

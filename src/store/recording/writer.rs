@@ -1,10 +1,13 @@
 //! Turns dumps into records.
 
+use core::fmt::Write;
+
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::cache_memory::CacheMemory;
 use super::changes::{self, Changes};
 use super::head::{self, Storage};
+use super::hint::{CHECKED_WITHIN_FACT, STRAY_WRITE_FACT};
 use super::layout::{Frame, record_type};
 use super::output::{Output, Stream};
 use super::staged_file::StagedFile;
@@ -40,11 +43,20 @@ pub(crate) struct Recording {
     reported: Drops,
     /// Counts that are newer than any record that will stay.
     unreported: Option<Drops>,
+    has_taken_hints: bool,
+    has_met_stray_write: bool,
 }
 
 impl Recording {
     fn new(output: Output, cache_memory: Option<&'static mut [u8]>) -> Self {
-        Self { output, caches: CacheMemory::new(cache_memory), reported: Drops::new(), unreported: None }
+        Self {
+            output,
+            caches: CacheMemory::new(cache_memory),
+            reported: Drops::new(),
+            unreported: None,
+            has_taken_hints: false,
+            has_met_stray_write: false,
+        }
     }
 
     pub fn create_in(folder: Dir, run: &RunInfo<'_>, room: &mut Room, scratch: &mut [u8]) -> Result<Self, Error> {
@@ -72,6 +84,14 @@ impl Recording {
         write_record(&mut self.output, record_type, head, Data::Slice(&[]), keep, &mut [0; 256])
     }
 
+    #[cold]
+    #[inline(never)] // Keeps its buffer off the stack of every other dump.
+    fn note_stray_write(&mut self, found_in: &Entry<'_>, room: &mut Room) {
+        let mut path = heapless::String::<336>::new();
+        let _ = write!(path, "{}", found_in.path());
+        self.has_met_stray_write = self.fact(STRAY_WRITE_FACT, &path, room).is_ok();
+    }
+
     /// Writes the newest counts for good. If that fails, a file shows them until its next record.
     fn report_drops(&mut self, keep: Keep<'_>) -> Result<(), Error> {
         let Some(drops) = self.unreported else { return Ok(()) };
@@ -89,6 +109,10 @@ impl Store for Recording {
         let Resources { room, scratch, raw_caches } = with;
         if self.unreported.is_some() {
             self.report_drops(Keep::Within(room))?;
+        }
+        if !self.has_taken_hints && entry.kind == Kind::Cache && data.and_then(Tensor::written).is_some() {
+            self.fact(CHECKED_WITHIN_FACT.0, CHECKED_WITHIN_FACT.1, room)?;
+            self.has_taken_hints = true;
         }
         let (head_buffer, scratch) = scratch.split_at_mut(HEAD_BUFFER);
         let offset = self.output.len();
@@ -109,7 +133,11 @@ impl Store for Recording {
                     head::encode_dump(out, entry, Storage::Changes(changes.geometry, &mut changes.spans()), offset);
                 };
                 write(&head, Data::Pieces(changes.new_bytes(), &mut |put| changes.put_new(tensor, scratch, put)))?;
-                changes.commit(offset);
+                let is_first_stray = changes.has_stray_write && !self.has_met_stray_write;
+                changes.commit(offset, entry.position);
+                if is_first_stray {
+                    self.note_stray_write(entry, room);
+                }
                 return Ok(stored);
             }
             if tensor.byte_len() > 0 && (raw_caches.is_some() || entry.info.tokens().is_some()) {

@@ -40,6 +40,8 @@ void tensors() {
     // A copy outlives the temporary that it was made from.
     const Tensor kept = Tensor(six, {rows, 3}).with_quantization(0.5F, 3).with_tokens(1, 10, 0, 1);
     CHECK_OK(llmdump::dump(Kind::Inputs, "quantized", kept));
+    CHECK_OK(llmdump::dump(Kind::Inputs, "written", kept.with_written(1, 2)));
+    CHECK(llmdump::dump(Kind::Inputs, "written past the end", kept.with_written(2, 2)) == LLMDUMP_BAD_TENSOR);
     LLMDUMP(Kind::Inputs, "transposed",
             Tensor(six, {3, 2}).with_strides({1, 3}).with_quantization(0, scales, nullptr, 3));
     LLMDUMP(Kind::Inputs, "half",

@@ -75,7 +75,9 @@ FIELD(llmdump_tensor, token_axis, 92, 52, 52, uint32_t);
 FIELD(llmdump_tensor, first_position, 96, 56, 56, uint64_t);
 FIELD(llmdump_tensor, padding_before, 104, 64, 64, size_t);
 FIELD(llmdump_tensor, padding_after, 112, 68, 68, size_t);
-LAST_FIELD(llmdump_tensor, padding_after);
+FIELD(llmdump_tensor, written_first, 120, 72, 72, size_t);
+FIELD(llmdump_tensor, written_count, 128, 76, 76, size_t);
+LAST_FIELD(llmdump_tensor, written_count);
 
 GROWABLE(llmdump_status, 40, 32, 32);
 FIELD(llmdump_status, struct_size, 0, 0, 0, size_t);
