@@ -2,7 +2,7 @@
 
 use core::sync::atomic::AtomicU8;
 
-pub use crate::platform::thread_id;
+pub use crate::platform::{Holder, Uncancellable, at_unload, thread_id};
 pub use crate::settings::filter::{Names, Ranges};
 pub use crate::settings::properties_file::read_properties;
 pub use crate::store::tree::{Tree, npy_header};

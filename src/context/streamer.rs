@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use super::document::{Format, Record, Writer};
 use super::table::Table;
 use super::{Context, Info};
-use crate::platform::{self, File, Guard, Lock, fork_generation};
+use crate::platform::{self, File, Guard, Holder, Lock, fork_generation};
 use crate::value::{Cause, Error, Sink};
 
 const CLOSED: usize = 0;
@@ -121,9 +121,7 @@ impl<'a> Streamer<'a> {
     fn lock(&self) -> Result<Guard<'_, Option<Stream<'a>>>, Error> {
         let mut slot = self.stream.lock(|| None).ok_or(REENTERED)?;
         if !self.is_open() {
-            // It can only be a parent's, whose descriptor this child may have reused by now.
-            #[allow(clippy::forget_non_drop)] // Bare metal has nothing to close.
-            core::mem::forget(slot.take());
+            *slot = None; // It can only be a parent's, and dropping it writes nothing.
         }
         Ok(slot)
     }
@@ -178,6 +176,7 @@ fn close_global_at_exit() {
 
     if !REGISTERED.swap(true, Relaxed) {
         platform::at_exit(close);
+        platform::at_unload(Holder::Streamer, close);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::fmt::Write;
 
-use crate::platform::{self, Dir, MAX_PATH};
+use crate::platform::{self, Anchor, Dir, MAX_PATH};
 use crate::template;
 use crate::text::Warn;
 use crate::text::json::Quoted;
@@ -20,6 +20,7 @@ pub(super) struct Destination<'a> {
     pub template: &'a str,
     /// Whether the run must stay in the app's cache folder, because a property asked for it.
     pub confined: bool,
+    pub anchor: &'a Anchor,
 }
 
 impl Destination<'_> {
@@ -35,14 +36,18 @@ impl Destination<'_> {
             template::expand_dump_dir(self.template, path, warn)?;
         } else {
             let _ = path.push_str(platform::DEFAULT_DUMP_DIR);
-            let default = Dir::create_all(path).ok().filter(Dir::is_writable);
+            let default = self.create(path).ok().filter(Dir::is_writable);
             match (default, cache) {
                 (Some(dir), _) => return Ok(dir),
                 (None, Some(cache)) => confine("", &cache, path, warn)?,
                 (None, None) => {}
             }
         }
-        Dir::create_all(path)
+        self.create(path)
+    }
+
+    fn create(&self, path: &str) -> Result<Dir, Error> {
+        Dir::create_all(self.anchor.resolve(path, &mut [0; MAX_PATH]))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the program has said about itself, kept for each run that opens later.
 
-use crate::platform::MAX_PATH;
+use crate::platform::{Anchor, MAX_PATH};
 use crate::value::{Cause, Error};
 
 type Describe = fn(&str, &mut [u8], &mut dyn FnMut(&str, &str)) -> Result<(), Error>;
@@ -10,13 +10,19 @@ pub(super) struct Facts {
     pairs: heapless::String<1024>,
     /// The model is only looked at when a run opens, so that naming it is free when off.
     pub model: heapless::String<MAX_PATH>,
+    pub model_anchor: Anchor,
     /// Set with the model, so that a program which names none does not link the code that reads one.
     pub describe_model: Option<Describe>,
 }
 
 impl Facts {
     pub const fn new() -> Self {
-        Self { pairs: heapless::String::new(), model: heapless::String::new(), describe_model: None }
+        Self {
+            pairs: heapless::String::new(),
+            model: heapless::String::new(),
+            model_anchor: Anchor::new(),
+            describe_model: None,
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

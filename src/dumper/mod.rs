@@ -3,6 +3,7 @@
 mod destination;
 mod echo;
 mod facts;
+mod home;
 mod nan_window;
 mod notes;
 mod process;
@@ -20,6 +21,7 @@ use shared::{COMPILED_IN, Shared};
 pub use site::Site;
 use state::{Echo, State};
 
+use crate::platform::MAX_PATH;
 use crate::settings::{Key, Source};
 use crate::store::{Drops, Entry};
 use crate::value::{Cause, Error, IntoValue, Kind, Level, Position, Sink, Value};
@@ -160,7 +162,14 @@ impl Dumper {
 
     /// Fixes a setting at once, whatever the environment and the properties say.
     pub fn pin(&self, key: Key, value: &str) -> Result<(), Error> {
-        self.configure(|state| state.live.pin(key, value).map(|()| state.apply_settings()))
+        self.configure(|state| {
+            state.live.pin(key, value)?;
+            if key == Key::Dir {
+                state.session.home.note_pinned();
+            }
+            state.apply_settings();
+            Ok(())
+        })
     }
 
     /// Lets the environment and the properties decide a setting again.
@@ -208,6 +217,8 @@ impl Dumper {
     /// not read until one opens.
     pub fn set_model(&self, path: &str) -> Result<(), Error> {
         self.configure(|state| {
+            state.session.facts.model_anchor.clear();
+            state.session.facts.model_anchor.fix();
             if state.session.facts.model != path {
                 let too_long = Error::new(Cause::TooLong, "the model's path is longer than 1024 bytes");
                 state.session.facts.model = path.try_into().map_err(|_| too_long)?;
@@ -232,7 +243,8 @@ impl Dumper {
     pub fn folder<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b str> {
         let copy = |state: &mut State| {
             state.session.run().filter(|run| !run.is_on_sink())?;
-            let path = state.session.path.as_bytes();
+            let mut resolved = [0; MAX_PATH];
+            let path = state.session.home.anchor().resolve(&state.session.path, &mut resolved).as_bytes();
             buffer.get_mut(..path.len())?.copy_from_slice(path);
             Some(path.len())
         };
@@ -242,7 +254,10 @@ impl Dumper {
 
     /// Ends the run. A later dump starts another, or on a sink continues this one.
     pub fn close(&self) -> Result<(), Error> {
-        self.configure(|state| state.session.close())
+        self.configure(|state| {
+            state.session.home.note_closed();
+            state.session.close()
+        })
     }
 
     pub(crate) fn mirror_gate(&self, mirror: &'static AtomicU8) {

@@ -1,10 +1,11 @@
-//! The one dumper that is never dropped, and so has its run ended when the process exits.
+//! The one dumper that is never dropped, and so has its run ended when the process exits or the
+//! library is unloaded.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Dumper;
-use crate::platform;
+use crate::platform::{self, Holder};
 
 pub(crate) static PROCESS_DUMPER: Dumper = Dumper::new();
 
@@ -16,9 +17,14 @@ pub(super) fn arrange_exit(dumper: &Dumper) {
         let _ = PROCESS_DUMPER.shared.with(|state| state.session.exit());
     }
 
+    extern "C" fn close_run() {
+        let _ = PROCESS_DUMPER.shared.with(|state| state.session.unload());
+    }
+
     // Bare metal has no exit, and should not pay for this dumper unless it uses it.
     if cfg!(feature = "os") && core::ptr::eq(dumper, &PROCESS_DUMPER) && !IS_ARRANGED.load(Relaxed) {
         IS_ARRANGED.store(true, Relaxed);
         platform::at_exit(end_run);
+        platform::at_unload(Holder::Dumper, close_run);
     }
 }

@@ -7,7 +7,7 @@ use super::nan_window::NanWindow;
 use crate::platform::{self, Dir};
 use crate::settings::{Format, Settings};
 use crate::store::recording::Recording;
-use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder, release_folder};
+use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder, holds_run, release_folder};
 use crate::text::Warn;
 use crate::value::{Cause, Error, Sink};
 
@@ -21,6 +21,8 @@ enum AnyStore {
 
 pub(super) struct Run {
     store: AnyStore,
+    /// `None` on a sink.
+    id: Option<RunId>,
     pub room: Room,
     pub nan_window: NanWindow,
     /// Whether nothing has been written since it was last marked as ended.
@@ -36,7 +38,7 @@ fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
 
 impl Run {
     fn new(store: AnyStore, room: Room) -> Self {
-        Self { store, room, nan_window: NanWindow::Waiting, has_ended: false }
+        Self { store, id: None, room, nan_window: NanWindow::Waiting, has_ended: false }
     }
 
     /// `path` is left naming the run's folder, or the one that failed.
@@ -71,7 +73,31 @@ impl Run {
             Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
             Format::Recording => AnyStore::Recording(Recording::create_in(root, info, &mut room, scratch)?),
         };
-        Ok(Self::new(store, room))
+        Ok(Self { id: Some(RunId::new(info.started_ms, info.pid)), ..Self::new(store, room) })
+    }
+
+    /// Whether the host has closed the folder's descriptor, and so most likely the others.
+    pub fn is_cut_off(&mut self) -> bool {
+        self.room.folder().is_some_and(|folder| folder.is_closed())
+    }
+
+    /// Goes on in the folder at `path`, with new descriptors.
+    pub fn reopen(&mut self, path: &str, scratch: &mut [u8]) -> Result<(), Error> {
+        let (Some(folder), Some(id)) = (self.room.folder(), &self.id) else { return Ok(()) };
+        if folder.is_closed() {
+            let mut found = Dir::open(path)?;
+            // No other run would take a folder that is named after this one, and some volumes have no locks.
+            let is_ours = found.try_lock() || path.contains(id.as_str());
+            if !is_ours || !holds_run(&found, id, scratch) {
+                return Err(Error::new(Cause::BadFolder, "another run has taken its folder"));
+            }
+            *folder = found;
+        }
+        let root = folder.reopen()?;
+        match &mut self.store {
+            AnyStore::Tree(tree) => tree.reopen(root),
+            AnyStore::Recording(recording) | AnyStore::Stream(recording, _) => recording.reopen(root),
+        }
     }
 
     /// Writes nothing until [`start`](Self::start).

@@ -6,9 +6,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::destination::{Destination, Path};
 use super::facts::Facts;
+use super::home::Home;
 use super::nan_window::NanWindow;
 use super::notes::Notes;
 use super::run::Run;
+use crate::platform::{self, MAX_PATH};
 use crate::settings::{Data, Format, Settings};
 use crate::store::{Drops, Entry, Resources, Stored};
 use crate::text::json::Quoted;
@@ -45,6 +47,7 @@ impl Slot {
 pub(super) struct Session {
     run: Slot,
     pub path: Path,
+    pub home: Home,
     pub facts: Facts,
     pub notes: Notes,
     /// What the settings ask for, and what the run or the failure to open one was for.
@@ -58,6 +61,8 @@ pub(super) struct Session {
     has_sink: bool,
     /// The process is exiting and nothing will close the run, so each dump ends it again.
     is_exiting: bool,
+    /// The library is being unloaded, so nothing would close another run.
+    is_unloaded: bool,
     /// Since the dumper was made.
     pub dumps: u64,
     pub drops: Drops,
@@ -74,6 +79,7 @@ impl Session {
         Self {
             run: Slot::Empty,
             path: Path::new(),
+            home: Home::new(),
             facts: Facts::new(),
             notes: Notes::new(),
             wanted: NO_TARGET,
@@ -83,6 +89,7 @@ impl Session {
             is_new_step: false,
             has_sink: false,
             is_exiting: false,
+            is_unloaded: false,
             dumps: 0,
             drops: Drops::new(),
             run_drops: Drops::new(),
@@ -95,15 +102,14 @@ impl Session {
         if let Slot::Open(run) = &self.run { Some(run) } else { None }
     }
 
-    /// In a forked child, lets go of the parent's run. Its descriptors stay open: by now the child
-    /// may have closed them, and have files of its own under their numbers.
+    /// Lets go of the run without writing to it or unlocking it, as a forked child does with its parent's.
     pub fn disown_run(&mut self) {
-        core::mem::forget(core::mem::replace(&mut self.run, Slot::Empty));
-        self.run_drops = Drops::new();
+        (self.run, self.run_drops) = (Slot::Empty, Drops::new());
     }
 
     /// After a fork that caught another thread in the middle of a call.
     pub fn abandon(&mut self) {
+        core::mem::forget(core::mem::replace(&mut self.run, Slot::Empty));
         self.disown_run();
         self.notes = Notes::new();
         self.path.clear();
@@ -134,6 +140,9 @@ impl Session {
     /// Makes sure that there is a run to write to.
     pub fn open(&mut self, settings: &Settings) -> Result<(), Error> {
         let (is_new_step, is_moved) = (core::mem::take(&mut self.is_new_step), self.opened != self.wanted);
+        if is_new_step {
+            self.reopen_if_cut_off();
+        }
         if self.run().is_some_and(|run| !run.is_on_sink() && (is_moved || is_new_step && run.is_deleted())) {
             let _ = self.close();
         }
@@ -151,6 +160,36 @@ impl Session {
         Ok(())
     }
 
+    fn reopen_if_cut_off(&mut self) {
+        if self.run.as_mut().is_some_and(Run::is_cut_off) {
+            self.reopen();
+        }
+    }
+
+    /// After the host has closed descriptors of the run. If it cannot go on, the next dump starts another.
+    #[cold]
+    #[inline(never)]
+    fn reopen(&mut self) {
+        let Some(run) = self.run.as_mut() else { return };
+        if let Err(error) = run.reopen(self.home.anchor().resolve(&self.path, &mut [0; MAX_PATH]), &mut self.scratch) {
+            let path = &self.path;
+            self.notes
+                .warn(format_args!("the program closed the files of the run in {path}, which ends there: {error}"));
+            self.disown_run();
+        }
+    }
+
+    /// Does `write`, and once more if it finds that the host has closed a descriptor.
+    pub fn retrying(&mut self, write: &mut dyn FnMut(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+        match write(self) {
+            Err(error) if platform::is_closed(&error) && self.run().is_some_and(|run| !run.is_on_sink()) => {
+                self.reopen();
+                write(self)
+            }
+            result => result,
+        }
+    }
+
     #[cold]
     fn begin(&mut self, settings: &Settings) -> Result<(), Error> {
         if let Some(on_sink) = self.run.as_mut() {
@@ -158,9 +197,11 @@ impl Session {
             on_sink.start()?;
         } else if self.has_sink {
             return Err(Error::new(Cause::Unsupported, "the sink is the parent process's"));
+        } else if self.is_unloaded {
+            return Err(Error::new(Cause::Unsupported, "the library is being unloaded"));
         } else {
-            let destination = Destination { template: &settings.dir, confined: self.wanted.confined };
-            let may_warn = self.first_time(ODD_FOLDER);
+            let (may_warn, anchor) = (self.first_time(ODD_FOLDER), self.home.for_new_run());
+            let destination = Destination { template: &settings.dir, confined: self.wanted.confined, anchor };
             let mut warn = |message: fmt::Arguments<'_>| {
                 if may_warn {
                     self.notes.warn(message);
@@ -168,7 +209,8 @@ impl Session {
             };
             self.run =
                 Slot::Open(Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn)?);
-            self.notes.info(format_args!("dumping to {}", self.path));
+            self.home.note_opened();
+            self.notes.info(format_args!("dumping to {}", self.home.anchor().resolve(&self.path, &mut self.scratch)));
         }
         if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
             let stored = self.facts.iter().try_for_each(|(key, value)| store.fact(key, value, room));
@@ -189,16 +231,21 @@ impl Session {
 
     /// Adds a fact to the run, if one is open.
     pub fn write_fact(&mut self, key: &str, value: &str) -> Result<(), Error> {
-        self.run.as_mut().and_then(Run::writer).map_or(Ok(()), |(store, room)| store.fact(key, value, room))
+        self.retrying(&mut |this| {
+            this.run.as_mut().and_then(Run::writer).map_or(Ok(()), |(store, room)| store.fact(key, value, room))
+        })
     }
 
     /// Adds the model's facts to the run, if one is open.
     pub fn write_model(&mut self) {
         let Some(describe) = self.facts.describe_model else { return };
+        self.reopen_if_cut_off();
         let Some((store, room)) = self.run.as_mut().and_then(Run::writer) else { return };
         let mut stored = Ok(());
         let mut fact = |key: &str, value: &str| stored = stored.and_then(|()| store.fact(key, value, room));
-        if let Err(error) = describe(&self.facts.model, &mut self.scratch, &mut fact) {
+        let mut buffer = [0; MAX_PATH];
+        let model = self.facts.model_anchor.resolve(&self.facts.model, &mut buffer);
+        if let Err(error) = describe(model, &mut self.scratch, &mut fact) {
             self.notes.warn(format_args!("cannot describe the model {}: {error}", Quoted(&self.facts.model)));
         }
         self.report_facts(stored);
@@ -245,6 +292,7 @@ impl Session {
 
     #[cold]
     pub fn count_drops(&mut self, name: &str, error: Error, count: u64) {
+        self.reopen_if_cut_off();
         self.drops.add(error.cause(), count);
         self.run_drops.add(error.cause(), count);
         if let Some((store, room)) = self.run.as_mut().and_then(Run::writer) {
@@ -273,10 +321,18 @@ impl Session {
         self.end_if_exiting();
     }
 
+    /// Gives back the run's descriptors, lock and memory, for good.
+    pub fn unload(&mut self) {
+        let _ = self.close();
+        self.is_unloaded = true;
+    }
+
     fn end(&mut self) -> Result<(), Error> {
-        let Some(run) = self.run.as_mut().filter(|run| !run.is_deleted()) else { return Ok(()) };
-        run.end(&self.run_drops)
-            .inspect_err(|error| self.notes.warn(format_args!("cannot end the run in {}: {error}", self.path)))
+        self.reopen_if_cut_off();
+        self.retrying(&mut |this| {
+            this.run.as_mut().filter(|run| !run.is_deleted()).map_or(Ok(()), |run| run.end(&this.run_drops))
+        })
+        .inspect_err(|error| self.notes.warn(format_args!("cannot end the run in {}: {error}", self.path)))
     }
 
     /// Ends the run. A sink holds only one recording, so that one stays open for more.

@@ -142,7 +142,11 @@ impl Shared {
         if self.deferred_step.load(Relaxed) != 0 {
             (state.position.step, is_boundary) = (self.deferred_step.swap(0, Relaxed).wrapping_sub(1) as u64, true);
         }
-        if is_boundary || !self.was_used() {
+        if !self.was_used() {
+            state.session.home.note_environment();
+            is_boundary = true;
+        }
+        if is_boundary {
             state.refresh();
         }
         match self.chunk.load(Relaxed) {

@@ -122,14 +122,15 @@ impl State {
         let _section = TraceSection::begin(c"llmdump");
         self.has_stepped |= site.kind.has_step() && position.sequence == self.position.sequence;
 
-        let opened = self.session.open(settings);
         let value = check_name(name).and(value.as_ref().map_err(|&error| error));
-        let result = value.and_then(|value| {
+        let result = self.session.retrying(&mut |session| {
+            let opened = session.open(settings);
+            let value = value?;
             opened?;
             let tensor = value.tensor();
             let mut entry = Entry::new(site.kind, position, name, value.form(), *tensor.info());
             entry.origin = site.origin;
-            self.session.store(&mut entry, &tensor, settings)
+            session.store(&mut entry, &tensor, settings)
         });
         if let Err(error) = result {
             self.session.count_drops(name, error, 1);

@@ -28,6 +28,12 @@ impl Dir {
     pub fn open_file(&self, _name: &str) -> Result<Option<File>, Error> {
         match *self {}
     }
+    pub fn reopen_file(&self, _name: &str) -> Result<File, Error> {
+        match *self {}
+    }
+    pub fn is_closed(&self) -> bool {
+        match *self {}
+    }
     pub fn look_up(&self, _name: &str) -> Result<Named, Error> {
         match *self {}
     }

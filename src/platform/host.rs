@@ -35,5 +35,6 @@ pub(crate) fn app_cache_dir() -> Option<heapless::String<320>> {
 }
 
 pub(crate) fn log(level: log::Level, message: &str) {
+    let _uncancellable = super::Uncancellable::begin();
     log::log!(target: "llmdump", level, "{message}");
 }

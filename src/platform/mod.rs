@@ -3,8 +3,11 @@
 //! Each backend has the same items. Where there are no files, [`Dir`] and [`File`] cannot be made,
 //! so the code that uses them compiles away.
 
+mod anchor;
+mod cancel;
 pub(crate) mod facts;
 mod lock;
+mod unload;
 
 cfg_if::cfg_if! {
     if #[cfg(all(unix, feature = "os"))] {
@@ -29,12 +32,18 @@ cfg_if::cfg_if! {
     }
 }
 
+pub(crate) use anchor::Anchor;
 pub use backend::thread_id;
-pub(crate) use backend::{Dir, File, Memory, at_exit, env, fork_generation, now_ms, process_id, process_name};
+pub(crate) use backend::{Dir, File, Memory, env, fork_generation, now_ms, process_id, process_name};
+pub use cancel::Uncancellable;
 pub(crate) use device::{
     DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, log,
 };
 pub(crate) use lock::{Guard, Lock};
+pub(crate) use unload::at_exit;
+pub use unload::{Holder, at_unload};
+
+use crate::value::Error;
 
 /// The longest path, in bytes.
 pub(crate) const MAX_PATH: usize = 1024;
@@ -47,6 +56,12 @@ pub(crate) const LIBRARY_SUFFIX: &str = if cfg!(windows) {
 } else {
     ".so"
 };
+
+/// Whether a call failed because the host has closed the descriptor of its [`Dir`] or [`File`].
+pub(crate) fn is_closed(error: &Error) -> bool {
+    const EBADF: i32 = 9;
+    cfg!(all(unix, feature = "os")) && error.os_code() == Some(EBADF)
+}
 
 /// Who may open a new folder.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -77,6 +77,14 @@ impl Dir {
         Ok(unless(ErrorKind::NotFound, fs::File::open(self.entry(name)?))?.map(File))
     }
 
+    pub fn reopen_file(&self, name: &str) -> Result<File, Error> {
+        fs::File::options().read(true).write(true).open(self.entry(name)?).map(File).map_err(os_error)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        false
+    }
+
     pub fn look_up(&self, name: &str) -> Result<Named, Error> {
         let found = unless(ErrorKind::NotFound, fs::symlink_metadata(self.entry(name)?))?;
         Ok(found.map_or(Named::Nothing, |found| if found.is_dir() { Named::Folder } else { Named::Other }))

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Key;
 use super::key::KEY_COUNT;
 use super::properties_file::read_lines;
-use crate::platform::{self, File, MAX_PATH};
+use crate::platform::{self, Anchor, File, MAX_PATH};
 use crate::text::Warn;
 use crate::text::json::Quoted;
 use crate::value::{Cause, Error};
@@ -20,6 +20,7 @@ type Offer<'a> = &'a mut dyn FnMut(Key, &[u8], Warn<'_>);
 
 pub(super) struct WatchedFile {
     path: heapless::String<MAX_PATH>,
+    anchor: Anchor,
     /// What was last complained of, so that it is logged once.
     error: Option<Error>,
     misspelling_hash: Option<u64>,
@@ -27,7 +28,7 @@ pub(super) struct WatchedFile {
 
 impl WatchedFile {
     pub const fn new() -> Self {
-        Self { path: heapless::String::new(), error: None, misspelling_hash: None }
+        Self { path: heapless::String::new(), anchor: Anchor::new(), error: None, misspelling_hash: None }
     }
 
     /// Takes the path from the environment.
@@ -37,6 +38,9 @@ impl WatchedFile {
         let keep = |path: &[u8]| str::from_utf8(path).is_ok_and(|path| self.path.push_str(path).is_ok());
         if platform::env(variable, keep) == Some(false) {
             warn(format_args!("{variable} is ignored: it is not UTF-8, or is longer than {MAX_PATH} bytes"));
+        }
+        if self.is_named() {
+            self.anchor.fix();
         }
     }
 
@@ -62,7 +66,7 @@ impl WatchedFile {
     }
 
     fn read(&mut self, warn: Warn<'_>, offer: Offer<'_>) -> Result<(), Error> {
-        let file = File::open(&self.path)?;
+        let file = File::open(self.anchor.resolve(&self.path, &mut [0; MAX_PATH]))?;
         // The last line for a key wins. The first pass finds it, and the second applies it.
         let (mut last_line, mut misspelling_hash) = ([None; KEY_COUNT], None);
         for_each_line(&file, &mut |line, name, _| match Key::from_name(name) {

@@ -30,6 +30,13 @@ pub(crate) fn release_folder(dump_dir: &Dir, name: &str) {
     let _ = dump_dir.open_dir(RUNS).and_then(|runs| runs.remove_dir(name));
 }
 
+/// Whether the run `id` is still in `folder`, which anyone could claim while it was not locked.
+pub(crate) fn holds_run(folder: &Dir, id: &RunId, scratch: &mut [u8]) -> bool {
+    [tree::earlier_run, recording::earlier_run]
+        .iter()
+        .any(|identify| matches!(identify(folder, scratch), Ok(Some(found)) if found.as_str() == id.as_str()))
+}
+
 /// A bit for each of `entries` that `folder` has.
 pub(super) fn present(folder: &Dir, entries: &[&str]) -> Result<u8, Error> {
     entries.iter().rev().try_fold(0, |bits, name| Ok(bits << 1 | u8::from(folder.look_up(name)? != Named::Nothing)))

@@ -13,10 +13,11 @@ pub(crate) mod tree;
 pub(crate) use drops::Drops;
 pub use entry::{Entry, Record, RunInfo};
 pub(crate) use entry::{RunId, check_name};
-pub(crate) use folder::{claim_folder, release_folder};
+pub(crate) use folder::{claim_folder, holds_run, release_folder};
 pub(crate) use room::Room;
 pub(crate) use tree::Tree;
 
+use crate::platform::Dir;
 use crate::settings::RawCacheLayout;
 use crate::value::{Error, Tensor};
 
@@ -55,6 +56,9 @@ pub(crate) trait Store {
 
     /// Marks the run as having ended cleanly. More may still be written, and ended again.
     fn end(&mut self) -> Result<(), Error>;
+
+    /// Opens anew each file and folder that it keeps open, since the host may have closed any of them.
+    fn reopen(&mut self, root: Dir) -> Result<(), Error>;
 
     /// Whether someone has deleted the run, so that writing on would be in vain.
     fn is_deleted(&self) -> bool;

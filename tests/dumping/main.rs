@@ -11,6 +11,7 @@ mod damage;
 mod folders;
 mod formats_agree;
 mod guest;
+mod hosts;
 mod limits;
 mod settings;
 mod summaries;

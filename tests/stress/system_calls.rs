@@ -86,7 +86,6 @@ intercept! {
     fn flock(fd: c_int, operation: c_int) -> c_int;
     fn fstat64(fd: c_int, stats: *mut c_void) -> c_int;
     fn fstatvfs64(fd: c_int, stats: *mut c_void) -> c_int;
-    fn lseek64(fd: c_int, offset: i64, whence: c_int) -> i64;
     fn pread64(fd: c_int, buffer: *mut c_void, length: usize, offset: i64) -> isize, halving length;
     fn pwrite64(fd: c_int, bytes: *const c_void, length: usize, offset: i64) -> isize, halving length;
     fn ftruncate64(fd: c_int, length: i64) -> c_int;

@@ -10,7 +10,7 @@ use llmdump::{Cause, Error, Origin};
 use crate::argument::{bad_argument, check_span, optional, reference, write};
 use crate::entry::{contain, enter};
 use crate::output::Output;
-use crate::platform::ThreadSlot;
+use crate::platform::SCOPE;
 use crate::result::llmdump_result;
 use crate::size_prefixed::{self, SizePrefixed};
 
@@ -74,9 +74,6 @@ struct Live {
 const _: () =
     assert!(size_of::<Live>() <= size_of::<llmdump_info>() && align_of::<Live>() <= align_of::<llmdump_info>());
 const _: () = assert!(size_of::<NameAndId>() == size_of::<llmdump_name_and_id>());
-
-/// The thread's innermost scope. Only a dump that is being taken reads it.
-static SCOPE: ThreadSlot = ThreadSlot::new();
 
 fn innermost_scope() -> *mut Live {
     SCOPE.get().cast_mut().cast()

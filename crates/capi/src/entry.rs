@@ -6,6 +6,7 @@ use core::num::NonZero;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8};
 
+use llmdump::__private::Uncancellable;
 use llmdump::{Cause, Error};
 
 use crate::output::Output;
@@ -49,9 +50,10 @@ pub(crate) fn enter(body: impl FnOnce() -> Result<(), Failure>) -> llmdump_resul
 
 pub(crate) const NOT_IN_MINIMAL: Error = Error::new(Cause::Unsupported, "the minimal build leaves this out");
 
-/// As [`enter`], for a function that the minimal build has no room for.
+/// As [`enter`], for a function that the minimal build has no room for. These read files through `std`, and call back.
 #[inline]
 pub(crate) fn enter_full(body: impl FnOnce() -> Result<(), Failure>) -> llmdump_result {
+    let _uncancellable = Uncancellable::begin();
     enter(|| if cfg!(feature = "full") { body() } else { Err(NOT_IN_MINIMAL.into()) })
 }
 
@@ -67,6 +69,7 @@ pub(crate) unsafe fn enter_full_with_output(
         unsafe { Output::new(buffer, capacity, length) }.err().unwrap_or(NOT_IN_MINIMAL).into()
     }
 
+    let _uncancellable = Uncancellable::begin();
     // SAFETY: the caller vouches for the buffer and the length.
     enter(|| unsafe {
         if cfg!(feature = "full") {

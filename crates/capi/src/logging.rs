@@ -6,12 +6,13 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize, fence};
 
+use llmdump::__private::Uncancellable;
 use llmdump::{Cause, Error};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::entry::enter;
 use crate::output::Clipped;
-use crate::platform::{ThreadSlot, write_logcat, write_stderr};
+use crate::platform::{IN_CALLBACK, write_logcat, write_stderr};
 use crate::result::llmdump_result;
 
 /// How serious a message is: one of `LLMDUMP_LOG_*`.
@@ -81,9 +82,6 @@ impl SharedCallback {
     }
 }
 
-/// Not null while this thread is inside the callback.
-static IN_CALLBACK: ThreadSlot = ThreadSlot::new();
-
 struct Logger;
 
 impl Log for Logger {
@@ -92,6 +90,7 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record<'_>) {
+        let _uncancellable = Uncancellable::begin();
         let (level, prefix) = match record.level() {
             Level::Error => (LLMDUMP_LOG_ERROR, "llmdump: error: "),
             Level::Warn => (LLMDUMP_LOG_WARNING, "llmdump: warning: "),
@@ -112,9 +111,12 @@ impl Log for Logger {
     fn flush(&self) {}
 }
 
-/// Delivers a message in one piece, or in several if it is longer than logcat's longest.
+/// logcat keeps 4,068 bytes of an entry, its priority and tag included.
+const LINE_BYTES: usize = 4000;
+
+/// Delivers a message in one piece, or in several if it is longer than [`LINE_BYTES`].
 pub(crate) struct Lines<'a> {
-    line: Clipped<4096>,
+    line: Clipped<LINE_BYTES>,
     prefix: &'a str,
     ending: &'a str,
     deliver: &'a dyn Fn(&str),
@@ -154,6 +156,7 @@ impl Write for Lines<'_> {
 mod tests {
     use core::cell::RefCell;
     use std::string::String;
+    use std::vec::Vec;
 
     use super::*;
 
@@ -163,7 +166,7 @@ mod tests {
         let deliver = |line: &str| lines.borrow_mut().push_str(line);
         Lines::send(&Record::builder().args(format_args!("{message}")).build(), "> ", "\n", &deliver);
         let lines = lines.into_inner();
-        assert_eq!(lines.lines().count(), 3);
+        assert_eq!(Vec::from_iter(lines.lines().map(str::len)), [3998, 3998, 2010]);
         assert_eq!(String::from_iter(lines.lines().filter_map(|line| line.strip_prefix("> "))), message);
     }
 }

@@ -1,12 +1,21 @@
 //! All that this crate asks of the system itself: threads' own storage and somewhere to log.
 
-pub(crate) use backend::{ThreadSlot, write_stderr};
+use backend::ThreadSlot;
+pub(crate) use backend::write_stderr;
+
+/// The thread's innermost scope. Only a dump that is being taken reads it.
+pub(crate) static SCOPE: ThreadSlot = ThreadSlot::new();
+
+/// Not null while this thread is inside the log callback.
+pub(crate) static IN_CALLBACK: ThreadSlot = ThreadSlot::new();
 
 #[cfg(unix)]
 mod backend {
     use core::ffi::c_void;
     use core::sync::atomic::AtomicUsize;
     use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+    use llmdump::__private::{Holder, at_unload};
 
     // Without `std`, nothing else names the C library to the linker.
     #[link(name = "c")]
@@ -30,14 +39,14 @@ mod backend {
 
         pub fn get(&self) -> *const c_void {
             let Some(key) = self.key.load(Acquire).checked_sub(1) else { return core::ptr::null() };
-            // SAFETY: the key was created, and is never deleted.
+            // SAFETY: the key was created, and is only deleted once no thread can call the library.
             unsafe { libc::pthread_getspecific(key as libc::pthread_key_t) }
         }
 
         /// `false` if the process has run out of keys.
         pub fn set(&self, value: *const c_void) -> bool {
             let Some(key) = self.key.load(Acquire).checked_sub(1).or_else(|| self.create()) else { return false };
-            // SAFETY: the key was created, and is never deleted.
+            // SAFETY: the key was created, and is only deleted once no thread can call the library.
             unsafe { libc::pthread_setspecific(key as libc::pthread_key_t, value) == 0 }
         }
 
@@ -47,6 +56,7 @@ mod backend {
             if unsafe { libc::pthread_key_create(&mut key, None) } != 0 {
                 return None;
             }
+            at_unload(Holder::CLibrary, delete_keys);
             // Bionic's keys are negative, and sign extension could make the sum overflow.
             #[allow(clippy::unnecessary_cast)]
             let index = key as u32 as usize;
@@ -54,6 +64,16 @@ mod backend {
             // SAFETY: no other thread has seen this key.
             unsafe { libc::pthread_key_delete(key) };
             Some(winner - 1)
+        }
+    }
+
+    /// A process has few keys: bionic's are gone after 128.
+    extern "C" fn delete_keys() {
+        for slot in [&super::SCOPE, &super::IN_CALLBACK] {
+            if let Some(key) = slot.key.swap(0, AcqRel).checked_sub(1) {
+                // SAFETY: the key was created, and the slot has just forgotten it.
+                unsafe { libc::pthread_key_delete(key as libc::pthread_key_t) };
+            }
         }
     }
 }
@@ -94,21 +114,8 @@ mod backend {
     }
 }
 
-/// Sends a message to logcat. `false` where there is none.
-#[cfg(all(target_os = "android", feature = "full"))]
-pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
-    use android_logger::{AndroidLogger, Config};
-    use log::Log;
-
-    static LOGCAT: std::sync::OnceLock<AndroidLogger> = std::sync::OnceLock::new();
-    // The default format would put a module's path before each message.
-    let config = || Config::default().with_tag("llmdump").format(|out, record| out.write_fmt(*record.args()));
-    LOGCAT.get_or_init(|| AndroidLogger::new(config())).log(record);
-    true
-}
-
-/// Without `std`, straight to liblog, which vendor processes may load. Their stderr leads nowhere.
-#[cfg(all(target_os = "android", not(feature = "full")))]
+/// Sends a message straight to liblog, which vendor processes may load. `false` where there is no logcat.
+#[cfg(target_os = "android")]
 pub(crate) fn write_logcat(record: &log::Record<'_>) -> bool {
     use core::ffi::{c_char, c_int};
 

@@ -3,6 +3,7 @@
 use core::ffi::{c_char, c_void};
 use core::fmt::{self, Display, Write};
 
+use llmdump::__private::Uncancellable;
 use llmdump::{Cause, Error, Sink};
 
 use crate::argument::{bad_argument, reference};
@@ -35,6 +36,7 @@ impl llmdump_sink {
 
 impl Sink for llmdump_sink {
     fn write(&mut self, bytes: &[u8]) -> Result<usize, Error> {
+        let _uncancellable = Uncancellable::begin();
         // SAFETY: whoever gave the sink vouched for its function.
         let taken = self.write.is_some_and(|write| unsafe { write(self.user, bytes.as_ptr().cast(), bytes.len()) });
         if taken { Ok(bytes.len()) } else { Err(REFUSED) }

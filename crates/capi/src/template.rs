@@ -139,6 +139,7 @@ pub unsafe extern "C" fn llmdump_for_each_key(
         let (mut key, mut description) = (Clipped::<32>::new(), Clipped::<256>::new());
         Ok(expander.for_each_key(scratch, &mut |info| {
             let (key, description) = (key.c_string(info.key), description.c_string(info.description));
+            let _uncancellable = llmdump::__private::Uncancellable::begin();
             // SAFETY: the caller vouches for the callback, and the strings last while it runs.
             unsafe { callback(user, key, description, info.value.as_ptr().cast(), info.value.len()) };
         })?)

@@ -40,9 +40,14 @@ impl Dir {
         self.open_dir(".")
     }
 
+    /// Whether the host has closed it, which also gives up its lock.
+    pub fn is_closed(&self) -> bool {
+        self.0.get() < 0
+    }
+
     pub fn is_writable(&self) -> bool {
         // SAFETY: the name ends in a NUL.
-        unsafe { libc::faccessat(self.0.0, c".".as_ptr(), libc::W_OK, 0) == 0 }
+        unsafe { libc::faccessat(self.0.get(), c".".as_ptr(), libc::W_OK, 0) == 0 }
     }
 
     /// Makes a subfolder. `false` if the name is taken.
@@ -50,25 +55,31 @@ impl Dir {
         let name = c_string::<NAME_BYTES>(name)?;
         let mode = if access == Access::Owner { 0o700 } else { 0o777 };
         // SAFETY: the name ends in a NUL.
-        let made = call(|| unsafe { libc::mkdirat(self.0.0, name.as_ptr(), mode) });
+        let made = call(|| unsafe { libc::mkdirat(self.0.get(), name.as_ptr(), mode) });
         Ok(unless(libc::EEXIST, made)?.is_some())
     }
 
     pub fn open_dir(&self, name: &str) -> Result<Self, Error> {
-        Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, DIRECTORY | libc::O_NOFOLLOW).map(Self).map_err(os_error)
+        Fd::open(self.0.get(), &c_string::<NAME_BYTES>(name)?, DIRECTORY | libc::O_NOFOLLOW).map(Self).map_err(os_error)
     }
 
     /// Makes a file for its owner alone. `None` if the name is taken.
     pub fn create_file(&self, name: &str) -> Result<Option<File>, Error> {
         let flags = libc::O_RDWR | libc::O_CREAT | libc::O_EXCL;
-        Ok(unless(libc::EEXIST, Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
+        Ok(unless(libc::EEXIST, Fd::open(self.0.get(), &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
     }
 
     /// Opens a file for reading. `None` if there is none.
     pub fn open_file(&self, name: &str) -> Result<Option<File>, Error> {
         // Opening a FIFO would otherwise wait for a writer.
         let flags = libc::O_RDONLY | libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        Ok(unless(libc::ENOENT, Fd::open(self.0.0, &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
+        Ok(unless(libc::ENOENT, Fd::open(self.0.get(), &c_string::<NAME_BYTES>(name)?, flags))?.map(File))
+    }
+
+    /// Opens a file that this process made, to go on writing it.
+    pub fn reopen_file(&self, name: &str) -> Result<File, Error> {
+        let flags = libc::O_RDWR | libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        Fd::open(self.0.get(), &c_string::<NAME_BYTES>(name)?, flags).map(File).map_err(os_error)
     }
 
     pub fn look_up(&self, name: &str) -> Result<Named, Error> {
@@ -84,7 +95,7 @@ impl Dir {
     pub fn rename(&self, name: &str, to: &Self, new_name: &str) -> Result<(), Error> {
         let (name, new_name) = (c_string::<NAME_BYTES>(name)?, c_string::<NAME_BYTES>(new_name)?);
         // SAFETY: both names end in a NUL.
-        call(|| unsafe { libc::renameat(self.0.0, name.as_ptr(), to.0.0, new_name.as_ptr()) })
+        call(|| unsafe { libc::renameat(self.0.get(), name.as_ptr(), to.0.get(), new_name.as_ptr()) })
             .map(drop)
             .map_err(os_error)
     }
@@ -101,27 +112,27 @@ impl Dir {
     fn unlink(&self, name: &str, flags: c_int) -> Result<(), Error> {
         let name = c_string::<NAME_BYTES>(name)?;
         // SAFETY: the name ends in a NUL.
-        call(|| unsafe { libc::unlinkat(self.0.0, name.as_ptr(), flags) }).map(drop).map_err(os_error)
+        call(|| unsafe { libc::unlinkat(self.0.get(), name.as_ptr(), flags) }).map(drop).map_err(os_error)
     }
 
     /// Claims the folder until [`unlock`](Self::unlock) or the death of the process. `false` if
     /// someone else has it, or the file system cannot tell.
     pub fn try_lock(&mut self) -> bool {
         // SAFETY: `flock` only acts on the descriptor.
-        call(|| unsafe { libc::flock(self.0.0, libc::LOCK_EX | libc::LOCK_NB) }).is_ok()
+        call(|| unsafe { libc::flock(self.0.get(), libc::LOCK_EX | libc::LOCK_NB) }).is_ok()
     }
 
     /// Closing is not enough: a forked child's copy of the descriptor would keep the lock.
     pub fn unlock(&mut self) {
         // SAFETY: `flock` only acts on the descriptor.
-        unsafe { libc::flock(self.0.0, libc::LOCK_UN) };
+        unsafe { libc::flock(self.0.get(), libc::LOCK_UN) };
     }
 
     #[allow(clippy::unnecessary_cast)] // The fields' widths differ between systems.
     pub fn space(&self) -> Option<Space> {
         let mut stats = MaybeUninit::<large::statvfs>::zeroed();
         // SAFETY: the pointer is to a whole `statvfs`.
-        call(|| unsafe { large::fstatvfs(self.0.0, stats.as_mut_ptr()) }).ok()?;
+        call(|| unsafe { large::fstatvfs(self.0.get(), stats.as_mut_ptr()) }).ok()?;
         // SAFETY: it holds only integers, and was zeroed.
         let stats = unsafe { stats.assume_init() };
         let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize as u64);
@@ -130,7 +141,7 @@ impl Dir {
 
     /// Calls `visit` with the name of each entry, or `None` for a name that is not UTF-8.
     pub fn for_each_entry(&self, visit: &mut dyn FnMut(Option<&str>) -> Result<(), Error>) -> Result<(), Error> {
-        let fd = Fd::open(self.0.0, c".", DIRECTORY).map_err(os_error)?;
+        let fd = Fd::open_briefly(self.0.get(), c".", DIRECTORY).map_err(os_error)?;
         entries::for_each(fd, &mut |name| {
             if name == c"." || name == c".." { Ok(()) } else { visit(name.to_str().ok()) }
         })

@@ -17,7 +17,7 @@ pub(super) fn for_each(folder: Fd, visit: Visit<'_>) -> Result<(), Error> {
     let mut buffer = [0u8; 384];
     loop {
         // SAFETY: the descriptor is open, and the pointer and length are the buffer's.
-        let read = || unsafe { libc::syscall(libc::SYS_getdents64, folder.0, buffer.as_mut_ptr(), buffer.len()) };
+        let read = || unsafe { libc::syscall(libc::SYS_getdents64, folder.get(), buffer.as_mut_ptr(), buffer.len()) };
         let filled = super::call(read).map_err(os_error)?;
         let mut entries = buffer.get(..filled as usize).unwrap_or_default();
         if entries.is_empty() {
@@ -36,7 +36,7 @@ pub(super) fn for_each(folder: Fd, visit: Visit<'_>) -> Result<(), Error> {
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 pub(super) fn for_each(folder: Fd, visit: Visit<'_>) -> Result<(), Error> {
     // SAFETY: the descriptor is an open folder.
-    let stream = unsafe { libc::fdopendir(folder.0) };
+    let stream = unsafe { libc::fdopendir(folder.get()) };
     if stream.is_null() {
         return Err(os_error(libc::ENOMEM));
     }

@@ -1,5 +1,4 @@
-use core::mem::MaybeUninit;
-
+use super::descriptor::stat;
 use super::{Fd, c_string, call, large, os_error};
 use crate::platform::MAX_PATH;
 use crate::value::Error;
@@ -8,11 +7,11 @@ use crate::value::Error;
 pub(crate) struct File(pub(super) Fd);
 
 impl File {
-    /// Opens a file for reading.
+    /// Opens a file for reading. It must not be kept from one call of the library to the next.
     pub fn open(path: &str) -> Result<Self, Error> {
         // Opening a FIFO would otherwise wait for a writer.
         let flags = libc::O_RDONLY | libc::O_NONBLOCK;
-        Fd::open(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, flags).map(Self).map_err(os_error)
+        Fd::open_briefly(libc::AT_FDCWD, &c_string::<{ MAX_PATH + 1 }>(path)?, flags).map(Self).map_err(os_error)
     }
 
     /// Makes a file for its owner alone, or empties the one that is there.
@@ -22,14 +21,13 @@ impl File {
     }
 
     pub fn len(&self) -> Result<u64, Error> {
-        // SAFETY: `lseek` only acts on the descriptor, whose own offset nothing uses.
-        call(|| unsafe { large::lseek(self.0.0, 0, libc::SEEK_END) }).map(|end| end as u64).map_err(os_error)
+        stat(self.0.get()).map(|stats| stats.st_size as u64).map_err(os_error)
     }
 
     /// Reads some bytes, and returns how many: 0 at the end.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Error> {
         // SAFETY: the pointer and length are the buffer's.
-        call(|| unsafe { large::pread(self.0.0, buffer.as_mut_ptr().cast(), buffer.len(), offset as _) })
+        call(|| unsafe { large::pread(self.0.get(), buffer.as_mut_ptr().cast(), buffer.len(), offset as _) })
             .map(isize::unsigned_abs)
             .map_err(os_error)
     }
@@ -38,7 +36,7 @@ impl File {
         while !bytes.is_empty() {
             let length = bytes.len().min(1 << 30); // macOS refuses more than `INT_MAX`.
             // SAFETY: `bytes` has at least `length` bytes.
-            match call(|| unsafe { large::pwrite(self.0.0, bytes.as_ptr().cast(), length, offset as _) }) {
+            match call(|| unsafe { large::pwrite(self.0.get(), bytes.as_ptr().cast(), length, offset as _) }) {
                 Ok(0) => return Err(os_error(libc::ENOSPC)),
                 Ok(written) => (offset, bytes) = (offset + written as u64, &bytes[written as usize..]),
                 Err(code) => return Err(os_error(code)),
@@ -49,7 +47,7 @@ impl File {
 
     pub fn truncate(&self, length: u64) -> Result<(), Error> {
         // SAFETY: `ftruncate` only acts on the descriptor.
-        call(|| unsafe { large::ftruncate(self.0.0, length as _) }).map(drop).map_err(os_error)
+        call(|| unsafe { large::ftruncate(self.0.get(), length as _) }).map(drop).map_err(os_error)
     }
 
     /// Sets blocks aside for a coming write without changing the length, where the system can.
@@ -57,16 +55,13 @@ impl File {
     pub fn reserve(&self, _offset: u64, _length: u64) {
         #[cfg(any(target_os = "android", all(target_os = "linux", target_env = "gnu")))]
         // SAFETY: `fallocate` only acts on the descriptor.
-        unsafe {
-            libc::fallocate64(self.0.0, libc::FALLOC_FL_KEEP_SIZE, _offset as _, _length as _);
-        }
+        let _ =
+            call(|| unsafe { libc::fallocate64(self.0.get(), libc::FALLOC_FL_KEEP_SIZE, _offset as _, _length as _) });
     }
 
     /// Whether the file has been deleted since it was opened.
     pub fn is_deleted(&self) -> bool {
-        let mut stats = MaybeUninit::<large::stat>::zeroed();
-        // SAFETY: the pointer is to a whole `stat`, which holds only integers and was zeroed.
-        unsafe { large::fstat(self.0.0, stats.as_mut_ptr()) == 0 && stats.assume_init().st_nlink == 0 }
+        stat(self.0.get()).is_ok_and(|stats| stats.st_nlink == 0)
     }
 
     /// The longest file that this process may write. Going past it would raise `SIGXFSZ`.

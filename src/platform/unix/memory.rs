@@ -23,7 +23,7 @@ impl Memory {
     /// The first `length` bytes of `file`, shared, so that stores outlive the process. The file
     /// must have been written that far: a store into a hole raises `SIGBUS` on a full disk.
     pub fn of_file(file: &File, length: usize) -> Result<Self, Error> {
-        Self::map(length, libc::MAP_SHARED, file.0.0)
+        Self::map(length, libc::MAP_SHARED, file.0.get())
     }
 
     /// Moves the first `kept` bytes to a longer mapping, in pieces, so that they are never in memory twice.

@@ -1,5 +1,6 @@
 //! Unix, through libc alone.
 
+mod descriptor;
 mod dir;
 mod entries;
 mod file;
@@ -8,12 +9,14 @@ mod process;
 
 use core::ffi::c_int;
 
+use descriptor::Fd;
 pub(crate) use dir::Dir;
 pub(crate) use file::File;
 pub(crate) use memory::Memory;
 pub use process::thread_id;
 pub(crate) use process::{at_exit, back_off, env, fork_generation, now_ms, process_id, process_name};
 
+use super::Uncancellable;
 use crate::value::{Cause, Error};
 
 cfg_if::cfg_if! {
@@ -50,6 +53,7 @@ mod large {
 
 /// Runs a call that returns -1 on failure, again if a signal interrupts it. The error is `errno`.
 fn call<T: PartialEq + From<i8>>(mut system_call: impl FnMut() -> T) -> Result<T, c_int> {
+    let _uncancellable = Uncancellable::begin();
     loop {
         let result = system_call();
         if result != T::from(-1) {
@@ -73,6 +77,7 @@ fn os_error(code: c_int) -> Error {
         libc::EISDIR => (Cause::Io, "a folder is where a file should be"),
         libc::EMFILE | libc::ENFILE => (Cause::Io, "too many files are open"),
         libc::EFBIG => (Cause::Io, "the file is over the size limit of the process or the file system"),
+        libc::EBADF => (Cause::Io, "the program has closed the library's descriptor"),
         libc::ENOMEM => (Cause::Io, "out of memory"),
         libc::ENAMETOOLONG => (Cause::TooLong, "a file name is too long"),
         _ => (Cause::Io, "a file operation failed"),
@@ -88,34 +93,4 @@ fn c_string<const N: usize>(text: &str) -> Result<heapless::CString<N>, Error> {
     let mut string = heapless::CString::new();
     string.extend_from_bytes(text.as_bytes()).map_err(|_| os_error(libc::ENAMETOOLONG))?;
     Ok(string)
-}
-
-/// A descriptor that is closed when dropped.
-struct Fd(c_int);
-
-impl Fd {
-    fn open(parent: c_int, name: &core::ffi::CStr, flags: c_int) -> Result<Self, c_int> {
-        let flags = flags | libc::O_CLOEXEC | large::O_LARGEFILE;
-        // SAFETY: the name ends in a NUL, and the mode is passed as the `unsigned` that `openat` reads.
-        let fd =
-            call(|| unsafe { libc::openat(parent, name.as_ptr(), flags, 0o600 as core::ffi::c_uint) }).map(Self)?;
-        if fd.0 > libc::STDERR_FILENO {
-            return Ok(fd);
-        }
-        // The process has closed a standard stream, and whatever it still prints would land in this file.
-        // SAFETY: `fcntl` only acts on the descriptor.
-        let moved = call(|| unsafe { libc::fcntl(fd.0, libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) });
-        if moved.is_err() && flags & libc::O_EXCL != 0 {
-            // SAFETY: the name ends in a NUL.
-            unsafe { libc::unlinkat(parent, name.as_ptr(), 0) };
-        }
-        moved.map(Self)
-    }
-}
-
-impl Drop for Fd {
-    fn drop(&mut self) {
-        // SAFETY: this value owns the descriptor.
-        unsafe { libc::close(self.0) };
-    }
 }

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::c_string;
+use super::{Uncancellable, c_string};
 
 /// Hands `read` the value of an environment variable, if it is set.
 pub(crate) fn env<R>(name: &str, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
@@ -86,6 +86,7 @@ pub(crate) fn back_off(attempts: u32) -> bool {
     if attempts < 200 {
         core::hint::spin_loop();
     } else {
+        let _uncancellable = Uncancellable::begin();
         // Sleeping, not yielding, so that a holder of lower priority gets the core.
         // SAFETY: `usleep` has no preconditions.
         unsafe { libc::usleep(50) };

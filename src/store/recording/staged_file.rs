@@ -92,6 +92,12 @@ impl StagedFile {
         self.drained + self.staged as u64
     }
 
+    /// The tail needs no descriptor.
+    pub fn reopen(&mut self, folder: Dir) -> Result<(), Error> {
+        (self.file, self.folder) = (folder.reopen_file(FILE_NAME)?, folder);
+        Ok(())
+    }
+
     pub fn is_deleted(&self) -> bool {
         self.file.is_deleted()
     }

@@ -176,6 +176,10 @@ impl Store for Recording {
         self.output.file().map_or(Ok(()), StagedFile::settle)
     }
 
+    fn reopen(&mut self, root: Dir) -> Result<(), Error> {
+        self.output.file().map_or(Ok(()), |file| file.reopen(root))
+    }
+
     fn is_deleted(&self) -> bool {
         matches!(&self.output, Output::File(file) if file.is_deleted())
     }

@@ -140,6 +140,13 @@ impl Store for Tree {
         self.append(&index::END).map(drop)
     }
 
+    fn reopen(&mut self, root: Dir) -> Result<(), Error> {
+        self.meta = root.open_dir(META)?;
+        (self.index.file, self.drops) = (self.meta.reopen_file(INDEX)?, self.meta.reopen_file(DROPS)?);
+        self.folders = Folders::new(root);
+        Ok(())
+    }
+
     fn is_deleted(&self) -> bool {
         self.index.file.is_deleted()
     }

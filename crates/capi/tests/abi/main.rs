@@ -6,6 +6,7 @@ mod c;
 mod contexts;
 mod cpp;
 mod every_function;
+mod hosts;
 mod libraries;
 mod manual;
 mod mtk;
