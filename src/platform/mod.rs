@@ -85,4 +85,7 @@ pub(crate) enum Named {
 pub(crate) struct Space {
     pub total: u64,
     pub free: u64,
+    /// What files and folders take whole multiples of.
+    #[allow(dead_code)]
+    pub block: u64,
 }

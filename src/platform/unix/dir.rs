@@ -136,7 +136,11 @@ impl Dir {
         // SAFETY: it holds only integers, and was zeroed.
         let stats = unsafe { stats.assume_init() };
         let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize as u64);
-        (stats.f_blocks != 0).then(|| Space { total: bytes(stats.f_blocks as u64), free: bytes(stats.f_bavail as u64) })
+        (stats.f_blocks != 0).then(|| Space {
+            total: bytes(stats.f_blocks as u64),
+            free: bytes(stats.f_bavail as u64),
+            block: bytes(1),
+        })
     }
 
     /// Calls `visit` with the name of each entry, or `None` for a name that is not UTF-8.
