@@ -10,8 +10,8 @@ pub fn global() -> &'static Dumper {
 
 /// Dumps a value through the [`global`] dumper, or through another given as `dumper: …`.
 ///
-/// The name and the value are evaluated only if the site is enabled; off costs one load and a
-/// branch. A failure is counted and logged, and the program goes on.
+/// The name is evaluated only if the site is enabled, and the value only if the name filter lets it
+/// through too; off costs one load and a branch. A failure is counted and logged, and the program goes on.
 ///
 /// ```
 /// use llmdump::{Kind, Tensor, dump};
@@ -30,7 +30,11 @@ macro_rules! dump {
         match (&$dumper, $crate::Site::from($site)) {
             (dumper, site) => {
                 if dumper.enabled(site) {
-                    let _ = dumper.dump(site, $name, $value);
+                    // As an argument, the name may be anything that coerces to `&str`.
+                    match ::core::convert::identity::<&::core::primitive::str>($name) {
+                        name if dumper.wants(site, name) => _ = dumper.dump(site, name, $value),
+                        _ => {}
+                    }
                 }
             }
         }

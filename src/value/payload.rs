@@ -24,7 +24,7 @@ impl Form {
     /// Every form, in the order of their numbers.
     pub const ALL: &'static [Form] = &[Form::Text, Form::Number, Form::List, Form::Bytes, Form::Tensor];
 
-    /// Whether the data is bulk, which a summary or a cache's changes may stand in for.
+    /// Whether the data is bulk, which a cache's changes may stand in for.
     pub(crate) const fn is_binary(self) -> bool {
         matches!(self, Form::Bytes | Form::Tensor)
     }

@@ -86,6 +86,26 @@ fn off_evaluates_no_argument_and_makes_no_file_or_thread() {
 }
 
 #[test]
+fn a_name_is_evaluated_once_and_a_value_only_if_its_name_passes() {
+    let (fixture, evaluated) = (Fixture::new("tree").with(Key::Names, "kept*"), Cell::new((0, 0)));
+    let name = |text: &str| {
+        evaluated.update(|(names, values)| (names + 1, values));
+        text.to_owned()
+    };
+    let value = || {
+        evaluated.update(|(names, values)| (names, values + 1));
+        vec![1]
+    };
+    llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, &name("rejected"), &value());
+    assert_eq!(evaluated.get(), (1, 0));
+    llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, name("kept").as_ref(), &value());
+    assert_eq!(evaluated.get(), (2, 1));
+    let owned = name("kept_too");
+    llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, if owned.is_empty() { "none" } else { &owned }, 1);
+    assert_eq!(fixture.run().paths(), ["inference/0/kept", "inference/0/kept_too"]);
+}
+
+#[test]
 fn the_buffer_may_be_overwritten_as_soon_as_the_call_returns() {
     for format in FORMATS {
         let (fixture, mut buffer) = (Fixture::new(format), vec![1; 1000]);

@@ -25,6 +25,22 @@ fn a_summary_covers_every_element_and_tokens_are_still_stored() {
 }
 
 #[test]
+fn a_long_list_of_floats_is_summarised_as_a_tensor_is() {
+    for (format, data) in [("tree", "summary"), ("recording", "summary"), ("tree", "nan"), ("tree", "full")] {
+        let fixture = Fixture::new(format).with(Key::Data, data);
+        llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "long", &[0.5f32; 65]);
+        llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "tensor", Tensor::new(&[0.5f32; 65], &[65]));
+        llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "short", &[0.5f32; 64]);
+        llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "input_tokens", &[7; 1000]);
+        llmdump::dump!(dumper: fixture.dumper, Kind::Inputs, "faulty", &[f64::NAN; 65]);
+        let dumps = fixture.run().dumps;
+        let has_data = Vec::from_iter(dumps.iter().map(|dump| dump.data != Ok(None)));
+        assert_eq!(has_data, [data == "full", data == "full", true, true, data != "summary"]);
+        assert_eq!(dumps[0].hash, dumps[1].hash);
+    }
+}
+
+#[test]
 fn full_data_runs_from_the_first_nan_or_infinity_to_the_end_of_the_next_step() {
     for (format, fault) in [("tree", f32::NAN), ("recording", f32::INFINITY)] {
         let fixture = Fixture::new(format).with(Key::Data, "nan");
