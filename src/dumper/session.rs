@@ -20,6 +20,7 @@ const SCRATCH_BYTES: usize = 4096;
 
 /// Warnings that are given once, beside one for each [`Cause`], which uses its number.
 const WHOLE_CACHE: u8 = 0;
+const CACHE_AT_RISK: u8 = 29;
 const ODD_FOLDER: u8 = 31;
 
 /// The settings whose change starts a new run.
@@ -157,7 +158,20 @@ impl Session {
                     .inspect_err(|&error| self.failure = Some(error))?;
             }
         }
+        if is_new_step || is_moved {
+            self.watch_cache_folder();
+        }
         Ok(())
+    }
+
+    fn watch_cache_folder(&mut self) {
+        let Some(folder) = self.run.as_mut().and_then(|run| run.room.folder()) else { return };
+        if platform::may_be_emptied(&self.path, folder) && self.first_time(CACHE_AT_RISK) {
+            self.notes.warn(format_args!(
+                "less than a fifth of the storage is free, so Android may empty the cache folder: pull {} soon, or free some space",
+                self.path
+            ));
+        }
     }
 
     fn reopen_if_cut_off(&mut self) {
@@ -257,7 +271,7 @@ impl Session {
         let run = self.run.as_mut().ok_or(NOT_OPEN)?;
         run.room.check_open()?;
         let mut data = Some(tensor);
-        if settings.data != Data::Full && entry.form.is_binary() {
+        if settings.data != Data::Full && entry.is_bulk() {
             let summary = match tensor.dense_bytes() {
                 Some(bytes) if entry.form == Form::Bytes => Summary::of_bytes(bytes),
                 _ => Summary::with_scratch(tensor, &mut self.scratch),

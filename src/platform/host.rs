@@ -34,6 +34,10 @@ pub(crate) fn app_cache_dir() -> Option<heapless::String<320>> {
     None
 }
 
+pub(crate) fn may_be_emptied(_path: &str, _folder: &super::Dir) -> bool {
+    false
+}
+
 pub(crate) fn log(level: log::Level, message: &str) {
     let _uncancellable = super::Uncancellable::begin();
     log::log!(target: "llmdump", level, "{message}");

@@ -37,7 +37,7 @@ pub use backend::thread_id;
 pub(crate) use backend::{Dir, File, Memory, env, fork_generation, now_ms, process_id, process_name};
 pub use cancel::Uncancellable;
 pub(crate) use device::{
-    DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, log,
+    DEFAULT_DUMP_DIR, PROPERTY_FILE_VARIABLE, Properties, TraceSection, app_cache_dir, is_app, log, may_be_emptied,
 };
 pub(crate) use lock::{Guard, Lock};
 pub(crate) use unload::at_exit;

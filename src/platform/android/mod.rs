@@ -5,7 +5,7 @@ mod properties;
 
 use core::ffi::CStr;
 
-pub(crate) use app::{app_cache_dir, is_app};
+pub(crate) use app::{app_cache_dir, is_app, may_be_emptied};
 pub(crate) use properties::Properties;
 
 pub(crate) const DEFAULT_DUMP_DIR: &str = "/data/local/tmp/llm_sdk/dump";
