@@ -220,7 +220,15 @@ impl<'a> Tensor<'a> {
             let mut from = self.locate(block * per_block) / per_block;
             let in_row = row_blocks - block % row_blocks;
             let (copies, copy_bytes) = if step == 1 { (1, in_row * block_bytes) } else { (in_row, block_bytes) };
-            for _ in 0..copies {
+            let done = match (skip, block_bytes) {
+                _ if step == 1 => 0,
+                (0, 1) => copy_apart::<1>(self.data, from, step, copies, out),
+                (0, 2) => copy_apart::<2>(self.data, from, step, copies, out),
+                (0, 4) => copy_apart::<4>(self.data, from, step, copies, out),
+                _ => 0,
+            };
+            (out, from) = (&mut out[done * copy_bytes..], from.wrapping_add_signed(done as isize * step));
+            for _ in done..copies {
                 let length = (copy_bytes - skip).min(out.len());
                 let (head, rest) = out.split_at_mut(length);
                 head.copy_from_slice(&self.data[from * block_bytes + skip..][..length]);
@@ -242,6 +250,16 @@ impl<'a> Tensor<'a> {
             });
         }
     }
+}
+
+/// Copies up to `count` elements that lie `step` apart, and says how many fitted. A fixed size saves a call for each.
+fn copy_apart<const N: usize>(data: &[u8], mut from: usize, step: isize, count: usize, out: &mut [u8]) -> usize {
+    let (elements, out) = (data.as_chunks::<N>().0, out.as_chunks_mut().0);
+    for element in out.iter_mut().take(count) {
+        *element = elements[from];
+        from = from.wrapping_add_signed(step);
+    }
+    count.min(out.len())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use crate::value::scalar::f16_to_f32;
 
 /// The elements in a [`Group`].
-pub(super) const GROUP: usize = 16;
+pub(in crate::value) const GROUP: usize = 16;
 
 /// Adding this changes nothing, not even the sign of a zero.
 const NO_OFFSET: f32 = -0.0;
@@ -16,25 +16,41 @@ const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 2
 /// Twice the value of each 4-bit float (E2M1).
 const FP4_LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
-/// The block types that can be decoded.
-#[derive(Clone, Copy)]
-#[allow(non_camel_case_types)]
-pub(super) enum Layout {
-    Q4_0,
-    Q4_1,
-    Q5_0,
-    Q5_1,
-    Q8_0,
-    Q8_1,
-    Q2_K,
-    Q3_K,
-    Q4_K,
-    Q5_K,
-    Q6_K,
-    Q8_K,
-    Iq4Nl,
-    Iq4Xs,
-    Mxfp4,
+macro_rules! layouts {
+    ($($layout:ident),*) => {
+        /// The block types that can be decoded.
+        #[derive(Clone, Copy)]
+        #[allow(non_camel_case_types)]
+        pub(super) enum Layout {
+            $($layout),*
+        }
+
+        impl Layout {
+            /// Unpacks a batch from the start of `data`. A loop for each layout is several times quicker than one for all.
+            pub(super) fn unpack(self, data: &[u8], out: &mut Batch) -> Option<()> {
+                match self {
+                    $(Self::$layout => {
+                        const SIZE: (usize, usize) = super::block_size(Layout::$layout);
+                        Self::$layout.unpack_each::<{ SIZE.0 / GROUP }, { SIZE.1 }>(data, out)
+                    })*
+                }
+            }
+        }
+    };
+}
+
+layouts!(Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, Iq4Nl, Iq4Xs, Mxfp4);
+
+/// The groups in a [`Batch`]: a whole number of blocks in every layout.
+pub(in crate::value) const BATCH: usize = 32;
+
+/// Neighbouring [`Group`]s, field by field, for vector code.
+#[derive(Default)]
+pub(in crate::value) struct Batch {
+    pub codes: [[u8; GROUP]; BATCH],
+    pub zero: i8,
+    pub scales: [f32; BATCH],
+    pub offsets: [f32; BATCH],
 }
 
 /// Sixteen elements, each `scale * (code - zero) + offset`.
@@ -55,7 +71,20 @@ impl Layout {
         }
     }
 
+    #[inline(always)]
+    fn unpack_each<const GROUPS: usize, const BYTES: usize>(self, data: &[u8], out: &mut Batch) -> Option<()> {
+        for (index, block) in data.as_chunks::<BYTES>().0.get(..BATCH / GROUPS)?.iter().enumerate() {
+            for group in 0..GROUPS {
+                let (Group { codes, zero, scale, offset }, at) =
+                    (self.group(Block(block), group), index * GROUPS + group);
+                (out.codes[at], out.zero, out.scales[at], out.offsets[at]) = (codes.to_le_bytes(), zero, scale, offset);
+            }
+        }
+        Some(())
+    }
+
     /// Each arm's comment lists the block's fields in order, with their sizes in bytes.
+    #[inline(always)]
     fn group(self, block: Block<'_>, group: usize) -> Group {
         let centred = |codes, zero, scale| Group { codes, zero, scale, offset: NO_OFFSET };
         let shifted = |codes, scale, offset| Group { codes, zero: 0, scale, offset };

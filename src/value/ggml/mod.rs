@@ -2,7 +2,8 @@
 
 mod blocks;
 
-use blocks::{GROUP, Layout};
+use blocks::Layout;
+pub(super) use blocks::{BATCH, Batch, GROUP};
 
 /// The id in `enum ggml_type`, the name, a block's elements and bytes, and how to decode it.
 const TYPES: &[(u8, &str, u16, u16, Option<Layout>)] = &[
@@ -33,6 +34,15 @@ const TYPES: &[(u8, &str, u16, u16, Option<Layout>)] = &[
     (40, "nvfp4", 64, 36, None),
     (41, "q1_0", 128, 18, None),
 ];
+
+/// The elements and the bytes in a block.
+const fn block_size(layout: Layout) -> (usize, usize) {
+    let mut row = 0;
+    while !matches!(TYPES[row].4, Some(found) if found as u8 == layout as u8) {
+        row += 1;
+    }
+    (TYPES[row].2 as usize, TYPES[row].3 as usize)
+}
 
 /// One of GGML's block-quantized types. [`DType::from_ggml`](crate::DType::from_ggml) finds it.
 ///
@@ -73,6 +83,16 @@ impl GgmlType {
 
     pub(super) fn is_decodable(self) -> bool {
         TYPES[usize::from(self.row)].4.is_some()
+    }
+
+    /// How many bytes make a [`Batch`].
+    pub(super) fn batch_bytes(self) -> usize {
+        BATCH * GROUP / self.block_elements() * self.block_bytes()
+    }
+
+    /// `None` if the type cannot be decoded, or `data` is shorter than a batch.
+    pub(super) fn unpack(self, data: &[u8], out: &mut Batch) -> Option<()> {
+        TYPES[usize::from(self.row)].4?.unpack(data, out)
     }
 
     /// Fills `out` with elements `start..` of the blocks in `data`.

@@ -6,6 +6,8 @@ mod tests;
 #[allow(unsafe_code)]
 mod vector;
 
+use core::ops::Range;
+
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::decode::{decode, whole_bytes};
@@ -60,7 +62,7 @@ pub struct Summary {
 impl Summary {
     /// Summarises `tensor`.
     pub fn of(tensor: &Tensor<'_>) -> Self {
-        Self::with_scratch(tensor, &mut [0; 1024])
+        Self::with_scratch(tensor, &mut [0; PIECE_BYTES])
     }
 
     /// Gathers a strided tensor through `scratch`, which has at least 1024 bytes.
@@ -90,12 +92,16 @@ impl Summary {
 fn scan(tensor: &Tensor<'_>, scratch: &mut [u8], kernels: Option<Kernels>, scale: f64) -> (Tally, u64) {
     let dtype = tensor.info().dtype();
     let (unit_elements, unit_bytes) = whole_bytes(dtype).unwrap_or((1, 1));
+    let stride = match dtype {
+        DType::Ggml(ggml) => ggml.batch_bytes(),
+        _ => unit_bytes,
+    };
     let room = if tensor.dense_bytes().is_some() { PIECE_BYTES } else { scratch.len().min(PIECE_BYTES) };
     let (mut total, mut hasher) = (Tally::new(scale), Xxh3Default::new());
     let mut elements_left = if dtype.is_decodable() { tensor.info().elements() } else { 0 };
     let mut start = 0;
     loop {
-        let piece = tensor.dense_piece(start, room / unit_bytes * unit_bytes, scratch);
+        let piece = tensor.dense_piece(start, room / stride * stride, scratch);
         if piece.is_empty() {
             return (total, hasher.digest());
         }
@@ -103,9 +109,11 @@ fn scan(tensor: &Tensor<'_>, scratch: &mut [u8], kernels: Option<Kernels>, scale
         let elements = elements_left.min(piece.len() / unit_bytes * unit_elements);
         // Summing each piece by itself keeps the rounding errors of a long tensor small.
         let mut tally = Tally::new(scale);
+        let whole_units = &piece[..elements / unit_elements * unit_bytes];
+        let done = kernels.map_or(0, |kernels| kernels.add(&mut tally, dtype, whole_units));
         match dtype {
-            DType::Ggml(_) | DType::F8E4M3 | DType::F8E5M2 => add_as_f32(&mut tally, dtype, piece, elements, kernels),
-            _ => add(&mut tally, dtype, piece, elements, kernels),
+            DType::Ggml(_) if done < elements => add_as_f32(&mut tally, dtype, piece, done..elements, kernels),
+            _ => tally.add_each(dtype, piece, done..elements),
         }
         total.merge(&tally);
         hasher.update(piece);
@@ -113,21 +121,16 @@ fn scan(tensor: &Tensor<'_>, scratch: &mut [u8], kernels: Option<Kernels>, scale
     }
 }
 
-/// Adds the first `elements` of dense `data`.
-fn add(tally: &mut Tally, dtype: DType, data: &[u8], elements: usize, kernels: Option<Kernels>) {
-    let done = kernels.map_or(0, |kernels| kernels.add(tally, dtype, data));
-    tally.add_each(dtype, data, done..elements);
-}
-
-/// As [`add`], for the types that are quicker to widen in bulk than to read one by one.
+/// For blocks, which are quicker to decode in bulk than to read one by one.
 #[inline(never)]
-fn add_as_f32(tally: &mut Tally, dtype: DType, data: &[u8], elements: usize, kernels: Option<Kernels>) {
+fn add_as_f32(tally: &mut Tally, dtype: DType, data: &[u8], elements: Range<usize>, kernels: Option<Kernels>) {
     const BATCH: usize = 256;
     let mut batch = [0.0; BATCH];
-    for start in (0..elements).step_by(BATCH) {
-        let values = &mut batch[..BATCH.min(elements - start)];
+    for start in elements.clone().step_by(BATCH) {
+        let values = &mut batch[..BATCH.min(elements.end - start)];
         if decode(dtype, data, start, values).is_some() {
-            add(tally, DType::F32, bytes_of(values), values.len(), kernels);
+            let done = kernels.map_or(0, |kernels| kernels.add(tally, DType::F32, bytes_of(values)));
+            tally.add_each(DType::F32, bytes_of(values), done..values.len());
         }
     }
 }

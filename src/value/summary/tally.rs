@@ -85,6 +85,13 @@ impl Tally {
         self.saturated += other.saturated;
     }
 
+    /// The tally of the same elements, each multiplied by a power of two.
+    #[allow(dead_code)] // Only the vector kernels need it.
+    pub fn times(self, factor: f64) -> Self {
+        let [min, max, sum] = [self.min, self.max, self.sum].map(|value| value * factor);
+        Self { min, max, sum, squares: self.squares * factor * factor, ..self }
+    }
+
     fn magnitude(&self) -> f64 {
         self.min.abs().max(self.max.abs())
     }

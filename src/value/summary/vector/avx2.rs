@@ -5,7 +5,9 @@
 use core::arch::x86_64::*;
 use core::sync::atomic::{AtomicU8, Ordering};
 
+use super::blocks::Codes;
 use super::runs::{BF16, F16, F16_BATCH, F32, Floats, Integers, Specials, Vector};
+use crate::value::ggml::{BATCH, Batch};
 use crate::value::summary::PIECE_BYTES;
 
 pub(super) const VECTOR_BYTES: usize = 32;
@@ -36,11 +38,26 @@ fn ask_processor() -> bool {
     }
 }
 
-/// Also asks for the memory that comes a piece later, since nothing is read while this one is hashed.
+/// Runs `work`, which the compiler may vectorize with the kernels' features as far as it is inlined.
+#[inline]
+#[target_feature(enable = "avx2,fma,f16c")]
+pub(super) fn compiled<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// Asks for the memory that comes a piece after `bytes`, since nothing is read while this one is hashed.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn look_ahead(bytes: &[u8]) {
+    for line in bytes.chunks(64) {
+        _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(PIECE_BYTES).cast());
+    }
+}
+
 #[inline]
 #[target_feature(enable = "avx2")]
 fn load(vector: &Vector) -> __m256i {
-    _mm_prefetch::<_MM_HINT_T0>(vector.as_ptr().wrapping_add(PIECE_BYTES).cast());
+    look_ahead(vector);
     // SAFETY: it reads the vector's 32 bytes, and needs no alignment.
     unsafe { _mm256_loadu_si256(vector.as_ptr().cast()) }
 }
@@ -86,7 +103,7 @@ fn widen(singles: __m256) -> [__m256d; 2] {
 }
 
 #[target_feature(enable = "avx2,fma,f16c")]
-pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
+pub(super) fn floats<const INFINITY: u32, const BATCHED: bool>(run: &[Vector]) -> Floats {
     /// Does `$wide` to the lanes of `f32`, and `$narrow` to those of the other types.
     macro_rules! lanes {
         ($wide:ident | $narrow:ident, $($argument:expr),*) => {
@@ -122,7 +139,7 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
 
     // Several of each, so that an addition need not wait for the one before it.
     let (mut sums, mut squares) = ([_mm256_setzero_pd(); 4], [_mm256_setzero_pd(); 4]);
-    if INFINITY == F16 {
+    if BATCHED {
         for batch in run.chunks(F16_BATCH) {
             let (mut sum, mut square) = (_mm256_setzero_ps(), _mm256_setzero_ps());
             for vector in batch {
@@ -147,11 +164,16 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
         };
         for vector in run {
             let finite = sift(vector);
-            if INFINITY == BF16 {
-                add(0, _mm256_slli_epi32::<16>(finite));
-                add(2, _mm256_and_si256(finite, _mm256_set1_epi32(-1 << 16)));
-            } else {
-                add(0, finite);
+            match INFINITY {
+                BF16 => {
+                    add(0, _mm256_slli_epi32::<16>(finite));
+                    add(2, _mm256_and_si256(finite, _mm256_set1_epi32(-1 << 16)));
+                }
+                F16 => {
+                    add(0, _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(finite))));
+                    add(2, _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(finite))));
+                }
+                _ => add(0, finite),
             }
         }
     }
@@ -205,13 +227,15 @@ pub(super) fn words(run: &[Vector], bias: u16) -> Integers {
     }
 }
 
+/// Reads the bits of each byte that `mask` keeps, once it is shifted left.
 #[target_feature(enable = "avx2")]
-pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
-    let (least, greatest, zero) = (_mm256_set1_epi8(i8::MIN), _mm256_set1_epi8(i8::MAX), _mm256_setzero_si256());
+pub(super) fn bytes(run: &[Vector], bias: u8, shift: u8, mask: u8) -> Integers {
+    let (least, greatest) = (_mm256_set1_epi8(i8::MIN), _mm256_set1_epi8(i8::MAX & mask as i8));
+    let (zero, shift) = (_mm256_setzero_si256(), _mm256_set1_epi32(shift.into()));
     let (mut min, mut max) = (greatest, least);
     let [mut zeros, mut at_limits, mut sum, mut squares] = [zero; 4];
     for vector in run {
-        let stored = load(vector);
+        let stored = _mm256_and_si256(_mm256_sllv_epi32(load(vector), shift), _mm256_set1_epi8(mask as i8));
         let values = _mm256_xor_si256(stored, _mm256_set1_epi8(bias as i8));
         (min, max) = (_mm256_min_epi8(min, values), _mm256_max_epi8(max, values));
         zeros = _mm256_sub_epi8(zeros, _mm256_cmpeq_epi8(stored, zero));
@@ -229,5 +253,58 @@ pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
         at_limits: total_count(at_limits),
         sum: reduce!(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_add_epi32, i32).into(),
         squares: reduce!(squares, _mm256_add_epi32, u32).into(),
+    }
+}
+
+/// Eight groups at a time, turned so that each has a lane to itself in four vectors.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn codes(batch: &Batch, sought: &[i32; BATCH], out: &mut Codes) {
+    let (ones, zero) = (_mm256_set1_epi8(1), _mm256_setzero_si256());
+    let add_pairs = |words| _mm256_madd_epi16(words, _mm256_set1_epi16(1));
+    for first in (0..BATCH).step_by(8) {
+        // SAFETY: `first + 8` is within each array, and none of these needs alignment.
+        let (rows, sought) = unsafe {
+            let row =
+                |at: usize| _mm256_loadu2_m128i(batch.codes[at + 4].as_ptr().cast(), batch.codes[at].as_ptr().cast());
+            (
+                [row(first), row(first + 1), row(first + 2), row(first + 3)],
+                _mm256_loadu_si256(sought[first..].as_ptr().cast()),
+            )
+        };
+        let sought = _mm256_mullo_epi32(_mm256_and_si256(sought, _mm256_set1_epi32(0xff)), ones);
+        let (a, b) = (_mm256_unpacklo_epi32(rows[0], rows[1]), _mm256_unpacklo_epi32(rows[2], rows[3]));
+        let (c, d) = (_mm256_unpackhi_epi32(rows[0], rows[1]), _mm256_unpackhi_epi32(rows[2], rows[3]));
+        let columns = [
+            _mm256_unpacklo_epi64(a, b),
+            _mm256_unpackhi_epi64(a, b),
+            _mm256_unpacklo_epi64(c, d),
+            _mm256_unpackhi_epi64(c, d),
+        ];
+        let (mut min, mut max) = (_mm256_set1_epi8(i8::MAX), _mm256_set1_epi8(i8::MIN));
+        let [mut matches, mut sum, mut squares] = [zero; 3];
+        for column in columns {
+            let values = _mm256_sub_epi8(column, _mm256_set1_epi8(batch.zero));
+            (min, max) = (_mm256_min_epi8(min, values), _mm256_max_epi8(max, values));
+            matches = _mm256_sub_epi8(matches, _mm256_cmpeq_epi8(values, sought));
+            let (even, odd) = (_mm256_maddubs_epi16(_mm256_set1_epi16(1), values), _mm256_srai_epi16::<8>(values));
+            sum = _mm256_add_epi16(sum, _mm256_add_epi16(even, odd));
+            squares =
+                _mm256_add_epi32(squares, _mm256_add_epi32(_mm256_madd_epi16(even, even), _mm256_madd_epi16(odd, odd)));
+        }
+        (min, max) =
+            (_mm256_min_epi8(min, _mm256_slli_epi32::<16>(min)), _mm256_max_epi8(max, _mm256_slli_epi32::<16>(max)));
+        (min, max) =
+            (_mm256_min_epi8(min, _mm256_slli_epi32::<8>(min)), _mm256_max_epi8(max, _mm256_slli_epi32::<8>(max)));
+        for (field, lanes) in [
+            (&mut out.min, _mm256_srai_epi32::<24>(min)),
+            (&mut out.max, _mm256_srai_epi32::<24>(max)),
+            (&mut out.matches, add_pairs(_mm256_maddubs_epi16(ones, matches))),
+            (&mut out.sum, add_pairs(sum)),
+            (&mut out.squares, squares),
+        ] {
+            // SAFETY: as above.
+            unsafe { _mm256_storeu_si256(field[first..].as_mut_ptr().cast(), lanes) };
+        }
     }
 }

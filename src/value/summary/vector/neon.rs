@@ -5,7 +5,9 @@
 use core::arch::aarch64::*;
 use core::arch::asm;
 
+use super::blocks::Codes;
 use super::runs::{F16, F16_BATCH, F32, Floats, Integers, Specials, Vector};
+use crate::value::ggml::{BATCH, Batch};
 
 pub(super) const VECTOR_BYTES: usize = 16;
 
@@ -13,6 +15,17 @@ pub(super) const VECTOR_BYTES: usize = 16;
 pub(super) fn is_available() -> bool {
     true
 }
+
+/// Runs `work`, which the compiler may vectorize.
+#[inline]
+#[target_feature(enable = "neon")]
+pub(super) fn compiled<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// What a phone's cores gain from a prefetch has not been measured, so there is none.
+#[inline]
+pub(super) fn look_ahead(_: &[u8]) {}
 
 #[inline]
 fn load(vector: &Vector) -> uint8x16_t {
@@ -72,7 +85,7 @@ impl Moments {
 }
 
 #[target_feature(enable = "neon")]
-pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
+pub(super) fn floats<const INFINITY: u32, const BATCHED: bool>(run: &[Vector]) -> Floats {
     let mut moments = Moments { sums: [vdupq_n_f64(0.0); 4], squares: [vdupq_n_f64(0.0); 4] };
     let total = |[a, b, c, d]: [float64x2_t; 4]| vaddvq_f64(vaddq_f64(vaddq_f64(a, b), vaddq_f64(c, d)));
 
@@ -134,8 +147,13 @@ pub(super) fn floats<const INFINITY: u32>(run: &[Vector]) -> Floats {
             u16, vreinterpretq_u16_u8, vdupq_n_u16, vceqq_u16, vcgeq_u16, vbicq_u16, vorrq_u16, vsubq_u16,
             vminq_u16, vmaxq_u16, vminvq_u16, vmaxvq_u16, vaddvq_u16,
             signed: vreinterpretq_s16_u16, vmaxq_s16, vmaxvq_s16,
-            |sift| if INFINITY == F16 {
+            |sift| if BATCHED {
                 run.chunks(F16_BATCH).for_each(|batch| moments.add_f16_batch(batch.iter().map(&mut sift)));
+            } else if INFINITY == F16 {
+                for [low, high] in run.iter().map(&mut sift).map(widen_f16) {
+                    moments.add(0, low);
+                    moments.add(2, high);
+                }
             } else {
                 for finite in run.iter().map(&mut sift) {
                     moments.add(0, vreinterpretq_f32_u32(vshll_n_u16::<16>(vget_low_u16(finite))));
@@ -173,14 +191,15 @@ pub(super) fn words(run: &[Vector], bias: u16) -> Integers {
     }
 }
 
+/// Reads the bits of each byte that `mask` keeps, once it is shifted left.
 #[target_feature(enable = "neon")]
-pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
-    let (least, greatest) = (vdupq_n_s8(i8::MIN), vdupq_n_s8(i8::MAX));
+pub(super) fn bytes(run: &[Vector], bias: u8, shift: u8, mask: u8) -> Integers {
+    let (least, greatest) = (vdupq_n_s8(i8::MIN), vdupq_n_s8(i8::MAX & mask as i8));
     let (mut min, mut max) = (greatest, least);
     let [mut zeros, mut at_limits] = [vdupq_n_u8(0); 2];
     let (mut sum, mut squares) = (vdupq_n_s16(0), vdupq_n_u32(0));
     for vector in run {
-        let stored = vreinterpretq_s8_u8(load(vector));
+        let stored = vreinterpretq_s8_u8(vandq_u8(vshlq_u8(load(vector), vdupq_n_s8(shift as i8)), vdupq_n_u8(mask)));
         let values = veorq_s8(stored, vdupq_n_s8(bias as i8));
         (min, max) = (vminq_s8(min, values), vmaxq_s8(max, values));
         zeros = vsubq_u8(zeros, vceqzq_s8(stored));
@@ -197,5 +216,19 @@ pub(super) fn bytes(run: &[Vector], bias: u8) -> Integers {
         at_limits: vaddlvq_u8(at_limits).into(),
         sum: vaddlvq_s16(sum).into(),
         squares: vaddlvq_u32(squares),
+    }
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+pub(super) fn codes(batch: &Batch, sought: &[i32; BATCH], out: &mut Codes) {
+    for (group, codes) in batch.codes.iter().enumerate() {
+        let values = vsubq_s8(vreinterpretq_s8_u8(load(codes)), vdupq_n_s8(batch.zero));
+        let matches = vshrq_n_u8::<7>(vceqq_s8(values, vdupq_n_s8(sought[group] as i8)));
+        // Two squares reach 2^15, so these lanes are unsigned.
+        let pairs = vmlal_high_s8(vmull_s8(vget_low_s8(values), vget_low_s8(values)), values, values);
+        (out.min[group], out.max[group]) = (vminvq_s8(values).into(), vmaxvq_s8(values).into());
+        (out.matches[group], out.sum[group]) = (vaddvq_u8(matches).into(), vaddlvq_s8(values).into());
+        out.squares[group] = vaddlvq_u16(vreinterpretq_u16_s16(pairs)) as i32;
     }
 }
