@@ -6,7 +6,7 @@ import os
 
 from . import _native
 from ._errors import LlmdumpError
-from ._run import Run, StrPath, checked_sequence, open
+from ._run import Run, StrPath, Tokens, checked_sequence, open, tokens_as_text
 from ._verdict import Verdict
 
 
@@ -23,6 +23,7 @@ def diff(
     describe: StrPath | None = None,
     html: StrPath | None = None,
     csv: StrPath | None = None,
+    tokens: Tokens | None = None,
 ) -> Verdict:
     """Finds where `run` first departs from `reference`."""
     tolerance = _tolerance(exact, atol, rtol)
@@ -33,9 +34,9 @@ def diff(
         # The tool reads the same sequence of every run that has several.
         if isinstance(other, Run) and len(other.sequences) > 1:
             _require_sequence(other, other.sequences[-1] if sequence is None else sequence)
-    _check_arguments(run, describe, html, csv)
+    _check_arguments(run, describe, tokens, html, csv)
     runs = (_source(run), _source(reference), None if baseline is None else _source(baseline))
-    return _finish(_native.diff(runs, map, tolerance, sequence, describe), html, csv)
+    return _finish(_native.diff(runs, map, tolerance, sequence, describe, tokens_as_text(tokens)), html, csv)
 
 
 def diagnose(
@@ -50,11 +51,12 @@ def diagnose(
     describe: StrPath | None = None,
     html: StrPath | None = None,
     csv: StrPath | None = None,
+    tokens: Tokens | None = None,
 ) -> Verdict:
     """Checks `run` against `model`, a Hugging Face name or folder. `weights` is what the device loaded."""
     sequence = _sequence(run, sequence)
-    _check_arguments(run, describe, html, csv)
-    opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe)
+    _check_arguments(run, describe, tokens, html, csv)
+    opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe, tokens=tokens)
     from llmdump_torch._diagnose import diagnose as replay
 
     document = replay(opened, model, weights=weights, map=map, device=device, advise=advise)
@@ -85,10 +87,13 @@ def _require_sequence(run: Run, wanted: int) -> None:
         raise LlmdumpError(f"{run.path} was opened at sequence {run.sequence}, but sequence {wanted} is to be compared")
 
 
-def _check_arguments(run: Run | StrPath, describe: StrPath | None, html: StrPath | None, csv: StrPath | None) -> None:
+def _check_arguments(
+    run: Run | StrPath, describe: StrPath | None, tokens: Tokens | None, html: StrPath | None, csv: StrPath | None
+) -> None:
     """Whatever can be refused is, before the work takes its time."""
-    if isinstance(run, Run) and describe is not None:
-        raise LlmdumpError(f"{run.path} is open already; give `describe` to `llmdump.open`")
+    for keyword, value in (("describe", describe), ("tokens", tokens)):
+        if isinstance(run, Run) and value is not None:
+            raise LlmdumpError(f"{run.path} is open already; give `{keyword}` to `llmdump.open`")
     if html is not None or csv is not None:
         _native.check_targets(html, csv)
 

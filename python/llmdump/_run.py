@@ -1,17 +1,21 @@
 """Reading a run."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from . import _native
 from ._errors import LlmdumpError, NoSuchDumpError
 from ._record import Record, parse
 
 StrPath: TypeAlias = str | os.PathLike[str]
+# Ids, a list of ids for each step, or what `--tokens` takes.
+Tokens: TypeAlias = Iterable[int] | Iterable[Iterable[int]] | StrPath
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -122,12 +126,22 @@ def _dump(path: str, keys: Record) -> Dump:
     return Dump(**{field: keys[field] for field in Dump.__slots__})
 
 
-def open(path: StrPath, *, sequence: int | None = None, describe: StrPath | None = None) -> Run:
+def open(
+    path: StrPath, *, sequence: int | None = None, describe: StrPath | None = None, tokens: Tokens | None = None
+) -> Run:
     """Opens a dump folder, a recording or an exported safetensors file.
 
-    `sequence` is which prompt of the process to read, by default the last. `describe` is the TOML file for raw dumps.
+    `sequence` is which prompt of the process to read, by default the last. `describe` is the TOML file for raw dumps,
+    or for another tool's folder. `tokens` are those of a run that has none.
     """
-    return Run(Path(path), _native.Handle(path, checked_sequence(sequence), describe))
+    return Run(Path(path), _native.Handle(path, checked_sequence(sequence), describe, tokens_as_text(tokens)))
+
+
+def tokens_as_text(tokens: Tokens | None) -> str | None:
+    if tokens is None or isinstance(tokens, str | os.PathLike):
+        return tokens and os.fspath(tokens)
+    items = [np.asarray(item).tolist() for item in tokens]
+    return "/".join(map(str, items)) if items and isinstance(items[0], list) else str(items)
 
 
 def checked_sequence(sequence: int | None) -> int | None:

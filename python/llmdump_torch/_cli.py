@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
     add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
     add("--describe", metavar="FILE", help="the TOML file for the run's raw dumps (default: its describe.toml)")
+    add("--tokens", metavar="IDS", help="the tokens of a run that has none, or a file with them, as for llmdump diff")
     add("--llmdump", metavar="PATH", help="has no effect: every kind of run is read without the tool")
     add("--version", action="version", version=f"{PROGRAM} {__version__}")
     return parser
@@ -80,6 +81,7 @@ def _run(arguments: argparse.Namespace) -> None:
         sequence=arguments.sequence,
         earlier_tokens=arguments.earlier_tokens,
         describe=arguments.describe,
+        tokens=arguments.tokens,
     )
     write_reference(
         load_model(arguments.model),

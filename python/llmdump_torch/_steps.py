@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llmdump import LlmdumpError, _native
 from llmdump import open as open_run
-from llmdump._run import StrPath
+from llmdump._run import StrPath, Tokens
 
 NAME = "input_tokens"
 # All the tokens before its step, from a runtime that knows that it skipped some steps.
@@ -44,19 +44,22 @@ def read_steps(
     earlier_tokens: Sequence[int] | None = None,
     describe: StrPath | None = None,
     llmdump: StrPath = "llmdump",
+    tokens: Tokens | None = None,
 ) -> list[Step]:
     """The steps of one sequence of a run, by default the last.
 
     `earlier_tokens` are those before the run's first dump. `describe` is the TOML file for its raw dumps.
-    `llmdump` has no effect: the package reads every kind of run itself.
+    `tokens` are those of a run that has none. `llmdump` has no effect: the package reads every kind of run itself.
     """
     if not Path(run).exists():
         raise LlmdumpError(f"{run} does not exist")
-    opened = open_run(run, sequence=sequence, describe=describe or None)
+    opened = open_run(run, sequence=sequence, describe=describe or None, tokens=tokens)
     found, continued_step = _native.token_dumps(opened._handle)
     dumps = _without_counted_positions([TokenDump(**fields) for fields in found])
     if not any(dump.name == NAME for dump in dumps):
-        raise LlmdumpError(f"sequence {opened.sequence} of {run} has no {NAME}; dump them in each step, as an input")
+        raise LlmdumpError(
+            f"sequence {opened.sequence} of {run} has no {NAME}; dump them in each step, as an input, or give --tokens"
+        )
 
     if dumps[0].name == EARLIER and dumps[0].tokens is not None:
         earlier_tokens = None

@@ -20,19 +20,20 @@ from llmdump_torch._tree import Kind
 SIGNATURES = {
     "capture": "(model, folder, *, layers=None, inner=False)",
     "load_model": "(name)",
-    "read_steps": "(run, *, sequence=None, earlier_tokens=None, describe=None, llmdump='llmdump')",
+    "read_steps": "(run, *, sequence=None, earlier_tokens=None, describe=None, llmdump='llmdump', tokens=None)",
     "write_reference": "(model, steps, folder, *, inner=False, caches=False, progress=<built-in function iter>)",
     "Step": "(number, position, tokens)",
 }
 METHODS = {"dump": "(self, kind, name, tensor, *, chunk=0)", "paused": "(self)", "set_fact": "(self, key, value)"}
 FLAGS = "-h --help --out --inner --inner-only --caches --sequence --earlier-tokens --describe --llmdump --version"
+FLAGS += " --tokens"
 
 FUNCTIONS = {
-    "open": "(path, *, sequence=None, describe=None)",
+    "open": "(path, *, sequence=None, describe=None, tokens=None)",
     "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
-    "describe=None, html=None, csv=None)",
+    "describe=None, html=None, csv=None, tokens=None)",
     "diagnose": "(run, model, *, weights=None, map=None, device=None, advise=False, sequence=None, describe=None, "
-    "html=None, csv=None)",
+    "html=None, csv=None, tokens=None)",
 }
 MEMBERS = {
     "Run": "path sequence sequences facts drops dumps get items keys values",

@@ -61,6 +61,7 @@ pub fn run(args: Args, own_python: Option<PathBuf>) -> Result<ExitCode> {
         ("--map=", args.map.map(OsString::from)),
         ("--device=", args.device),
         ("--describe=", args.read.describe.map(OsString::from)),
+        ("--tokens=", args.read.tokens.map(OsString::from)),
         ("--sequence=", args.read.sequence.map(|number| number.to_string().into())),
     ] {
         // In one word, a value that starts with a dash stays a value.

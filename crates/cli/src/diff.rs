@@ -56,8 +56,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mapping = args.map.as_deref().map(Mapping::read).transpose()?.unwrap_or_default();
     let tolerance = (args.exact || args.atol.or(args.rtol).is_some())
         .then(|| Tolerance { atol: args.atol.unwrap_or(0.0), rtol: args.rtol.unwrap_or(0.0) });
-    let (run, reference) = (args.read.open(&args.run)?, args.read.open(&args.reference)?);
-    let baseline = args.baseline.as_deref().map(|path| args.read.open(path)).transpose()?;
+    let (run, reference) = (args.read.open(&args.run)?, args.read.open_beside(&args.reference)?);
+    let baseline = args.baseline.as_deref().map(|path| args.read.open_beside(path)).transpose()?;
     let (baseline, sequence, for_page) = (baseline.as_ref(), args.read.sequence, args.verdict.has_figures());
     let verdict = compare::diff(&run, &reference, &Options { baseline, mapping, tolerance, sequence, for_page })?;
     args.verdict.show(&verdict)

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use llmdump::__private::{Names, Ranges};
-use llmdump_host::run::Run;
 use llmdump_host::run::select::Filter;
+use llmdump_host::run::{Reading, Run};
 
 /// The options of every command that reads a run.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -13,14 +13,26 @@ pub struct ReadArgs {
     /// Which prompt of the process to read, from 0 [default: the last]
     #[arg(long, value_name = "N")]
     pub sequence: Option<u32>,
-    /// A TOML file that gives the dtype, shape, scale and padding of raw .bin dumps [default: RUN/describe.toml]
+    /// A TOML file that names another tool's files, or gives raw dumps a dtype and shape [default: RUN/describe.toml]
     #[arg(long, value_name = "FILE")]
     pub describe: Option<PathBuf>,
+    /// The tokens of a run that has none, or a file with them. `/` may part the steps, as in 1,2,3/4/5
+    #[arg(long, value_name = "IDS")]
+    pub tokens: Option<String>,
 }
 
 impl ReadArgs {
+    pub fn reading(&self) -> Reading<'_> {
+        Reading { description: self.describe.as_deref(), tokens: self.tokens.as_deref(), ..Reading::default() }
+    }
+
     pub fn open(&self, path: &Path) -> Result<Run> {
-        Run::open(path, self.describe.as_deref())
+        Run::open_with(path, self.reading())
+    }
+
+    /// For a reference or a baseline.
+    pub fn open_beside(&self, path: &Path) -> Result<Run> {
+        Run::open_with(path, Reading { is_beside: true, ..self.reading() })
     }
 }
 

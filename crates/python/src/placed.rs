@@ -75,10 +75,9 @@ impl Placed {
         })
     }
 
-    /// The mapping file's.
     #[getter]
     fn layers_per_chunk(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        match &self.0.borrow_owner().1.layers_per_chunk {
+        match self.0.with_dependent(|_, placed| placed.layers_per_chunk().cloned()) {
             Some(LayersPerChunk::Same(layers)) => layers.into_py_any(py),
             Some(LayersPerChunk::Each(layers)) => layers.into_py_any(py),
             None => Ok(py.None()),

@@ -9,7 +9,7 @@ use llmdump::__private::{Names, Ranges};
 use llmdump::Form;
 use llmdump_host::run::select::{self, Filter};
 use llmdump_host::run::values::Values;
-use llmdump_host::run::{Dump, DumpFields, Loaded, Run};
+use llmdump_host::run::{Dump, DumpFields, Loaded, Reading, Run};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -28,9 +28,16 @@ pub struct Handle {
 #[pymethods]
 impl Handle {
     #[new]
-    fn open(py: Python<'_>, path: PathBuf, sequence: Option<u32>, describe: Option<PathBuf>) -> PyResult<Self> {
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        sequence: Option<u32>,
+        describe: Option<PathBuf>,
+        tokens: Option<&str>,
+    ) -> PyResult<Self> {
         host(py, || {
-            let run = Arc::new(Run::open(&path, describe.as_deref())?);
+            let reading = Reading { description: describe.as_deref(), tokens, ..Reading::default() };
+            let run = Arc::new(Run::open_with(&path, reading)?);
             if let Some(problem) = run.catalog().problems.listed.first() {
                 log::warn!("{} is not whole: {}: {}", path.display(), problem.place, problem.what);
             }

@@ -22,6 +22,12 @@ pub struct TokenDump {
     loss: String,
 }
 
+impl TokenDump {
+    fn new(name: &str, step: u64) -> Self {
+        Self { name: name.into(), step, position: None, is_counted: false, tokens: None, loss: String::new() }
+    }
+}
+
 /// The sequence's token dumps in the order made, and the step after the last of the sequence before.
 #[pyfunction]
 pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>, u64)> {
@@ -31,6 +37,11 @@ pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>,
         let holds_tokens = |dump: &Dump| dump.kind == Kind::Inputs && matches!(run.name(dump), TOKENS | EARLIER_TOKENS);
         let mut found = Vec::new();
         for step in dumps.chunk_by(|a, b| a.step == b.step) {
+            let number = step.iter().find(|dump| dump.kind.has_step()).map(|dump| dump.step);
+            let followed = number.and_then(|number| run.followed(handle.sequence).tokens.get_key_value(&number));
+            found.extend(
+                followed.map(|(step, token)| TokenDump { tokens: Some(vec![*token]), ..TokenDump::new(TOKENS, *step) }),
+            );
             // Raw bytes give way to the same tokens in a form that needs no description.
             let gives_way = |dump: &Dump| {
                 dump.form == Form::Bytes
@@ -52,8 +63,7 @@ pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>,
 
 /// `later` is the rest of the dump's step.
 fn read(run: &Run, dump: &Dump, later: &[&Dump]) -> Result<TokenDump> {
-    let (name, step) = (run.name(dump).to_owned(), dump.step);
-    let mut found = TokenDump { name, step, position: None, is_counted: false, tokens: None, loss: String::new() };
+    let mut found = TokenDump::new(run.name(dump), dump.step);
     let damaged = |error: anyhow::Error| format!("they are damaged ({error:#})");
     let details = match run.describe(dump) {
         Ok(details) => details,

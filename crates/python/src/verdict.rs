@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use llmdump_host::compare::{self, Options};
-use llmdump_host::run::Run;
+use llmdump_host::run::{Reading, Run};
 use llmdump_host::verdict::{self, Tolerance};
 use pyo3::prelude::*;
 
@@ -60,14 +60,17 @@ pub fn diff(
     tolerance: Option<(f64, f64)>,
     sequence: Option<u32>,
     describe: Option<PathBuf>,
+    tokens: Option<&str>,
 ) -> PyResult<Verdict> {
-    let open = |source: &Source| match source {
+    let reading = Reading { description: describe.as_deref(), tokens, ..Reading::default() };
+    let open = |source: &Source, is_beside| match source {
         Source::Open(handle) => Ok(handle.get().run.clone()),
-        Source::Path(path) => Run::open(path, describe.as_deref()).map(Arc::new),
+        Source::Path(path) => Run::open_with(path, Reading { is_beside, ..reading }).map(Arc::new),
     };
     host(py, || {
         let mapping = mapping(map.as_deref())?;
-        let (run, reference, baseline) = (open(&runs.0)?, open(&runs.1)?, runs.2.as_ref().map(open).transpose()?);
+        let (run, reference) = (open(&runs.0, false)?, open(&runs.1, true)?);
+        let baseline = runs.2.as_ref().map(|source| open(source, true)).transpose()?;
         let tolerance = tolerance.map(|(atol, rtol)| Tolerance { atol, rtol });
         let options = Options { baseline: baseline.as_deref(), mapping, tolerance, sequence, for_page: true };
         compare::diff(&run, &reference, &options).map(Verdict)

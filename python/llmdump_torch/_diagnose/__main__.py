@@ -16,14 +16,15 @@ def main() -> int:
     parser.add_argument("run")
     parser.add_argument("model")
     parser.add_argument("--sequence", type=int)
-    for option in ("--weights", "--describe", "--map", "--device"):
+    for option in ("--weights", "--describe", "--tokens", "--map", "--device"):
         parser.add_argument(option)
     parser.add_argument("--advise", action="store_true")
     options = vars(parser.parse_args())
     try:
         # Libraries print what they like, and the standard output is the document's alone.
         with redirect_stdout(sys.stderr):
-            run = llmdump.open(options.pop("run"), sequence=options.pop("sequence"), describe=options.pop("describe"))
+            reading = {keyword: options.pop(keyword) for keyword in ("sequence", "describe", "tokens")}
+            run = llmdump.open(options.pop("run"), **reading)
             document = diagnose(run, **options)
     except LlmdumpError as error:
         message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(error))

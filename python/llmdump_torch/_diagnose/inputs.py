@@ -41,7 +41,8 @@ def weights_from_facts(facts: Mapping[str, str]) -> Path | None:
 def require_tokens(dumps: Dumps, run: Path) -> None:
     if not any(token is not None for token in dumps.timeline.tokens):
         raise LlmdumpError(
-            f"{run} has no tokens; dump the values of `input_tokens` in each step, as an input and not as a summary"
+            f"{run} has no tokens; dump the values of `input_tokens` in each step, as an input and not as a summary, "
+            "or give them with --tokens"
         )
 
 

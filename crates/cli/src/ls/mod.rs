@@ -6,6 +6,7 @@ mod overview;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use llmdump_host::run::{Reading, Run};
 use serde::Serialize;
 
 use crate::report::ReportArgs;
@@ -44,7 +45,7 @@ struct Report<'a> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let filter = args.filter.filter();
-    let run = llmdump_host::run::Run::open_screened(&args.input.path, args.input.read.describe.as_deref())?;
+    let run = Run::open_with(&args.input.path, Reading { screens: true, ..args.input.read.reading() })?;
     let dumps = run.sequence_with_repeats(args.input.read.sequence)?;
     let mut selected = Vec::new();
     let lists = args.dumps || args.largest.is_some() || filter.is_given();

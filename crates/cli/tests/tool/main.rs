@@ -8,6 +8,7 @@ mod description;
 mod device;
 mod export;
 mod json;
+mod patterns;
 mod plain;
 mod settings;
 mod stored;

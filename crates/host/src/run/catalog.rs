@@ -234,6 +234,12 @@ impl Catalog {
         self.largest = self.largest.max(bytes);
     }
 
+    /// Counts a file that holds dumps.
+    pub(super) fn count_file(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+        self.note_size(bytes);
+    }
+
     fn intern(&mut self, name: &str) -> u32 {
         self.name_id(name).unwrap_or_else(|| {
             let (name, id) = (Arc::<str>::from(name), self.names.len() as u32);

@@ -1,5 +1,6 @@
-//! The TOML file that says what raw `.bin` dumps hold.
+//! The TOML file that says which dumps a folder's files are, and what raw dumps hold.
 
+use std::num::NonZeroU16;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +11,7 @@ use toml::{Table, Value};
 
 use super::Dump;
 use super::details::Scales;
+use super::pattern::{self, Pattern};
 use super::toml_file::{self, fields, keyword};
 
 #[derive(Deserialize)]
@@ -17,6 +19,31 @@ use super::toml_file::{self, fields, keyword};
 struct Document {
     #[serde(default)]
     tensor: Vec<Table>,
+    #[serde(default)]
+    file: Vec<Table>,
+    layers_per_chunk: Option<LayersPerChunk>,
+    logits_chunk: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Description {
+    pub rules: Vec<Rule>,
+    pub patterns: Vec<Pattern>,
+    pub layers_per_chunk: Option<LayersPerChunk>,
+    /// The chunk whose `output` is the logits, as where the model has no separate head.
+    pub logits_chunk: Option<u64>,
+    /// All of it, as TOML that more tables can follow.
+    pub text: String,
+}
+
+/// How many layers a chunk holds.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a number above 0, or a list with one for each chunk")]
+pub enum LayersPerChunk {
+    /// In every chunk.
+    Same(NonZeroU16),
+    /// By chunk.
+    Each(Vec<NonZeroU16>),
 }
 
 #[derive(Deserialize)]
@@ -34,6 +61,7 @@ struct Fields {
     token_axis: Option<usize>,
     first_position: Option<u64>,
     padding: Option<String>,
+    first_padding: Option<String>,
     padding_before: Option<usize>,
     padding_after: Option<usize>,
 }
@@ -72,17 +100,37 @@ pub struct Rule {
     pub token_axis: Option<usize>,
     pub first_position: Option<u64>,
     pub padding: Padding,
+    /// In the step that starts at position 0.
+    pub first_padding: Padding,
 }
 
-pub fn read(path: &Path) -> Result<Vec<Rule>> {
-    let Document { tensor: tables } =
-        fields(toml_file::read(path)?).context("each rule starts with a line `[[tensor]]`")?;
-    ensure!(!tables.is_empty(), "it has no `[[tensor]]` table");
-    let rules = (1..).zip(tables).map(|(number, table)| {
-        let label = format!("[[tensor]] {number} of {}", path.display());
-        fields(table).and_then(|fields| Rule::new(fields, label)).with_context(|| format!("[[tensor]] {number}"))
-    });
-    rules.collect()
+impl Description {
+    pub fn read(path: &Path) -> Result<Self> {
+        let description = toml_file::read(path).and_then(|table| Self::new(table, &path.display().to_string()));
+        description.with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// `source` is how an error names it.
+    pub fn new(table: Table, source: &str) -> Result<Self> {
+        const MAX_PATTERNS: usize = 1000;
+        let text = table.iter().map(|(key, value)| (keyword(key), value.clone())).collect::<Table>().to_string();
+        let Document { tensor, file, layers_per_chunk, logits_chunk } =
+            fields(table).context("each rule starts with a line `[[tensor]]` or `[[file]]`")?;
+        ensure!(
+            !tensor.is_empty() || !file.is_empty() || layers_per_chunk.is_some() || logits_chunk.is_some(),
+            "it has no `[[tensor]]` or `[[file]]` table"
+        );
+        ensure!(file.len() <= MAX_PATTERNS, "it is over the limit of {MAX_PATTERNS} `[[file]]` tables");
+        let rules = (1..).zip(tensor).map(|(number, table)| {
+            let label = format!("[[tensor]] {number} of {source}");
+            fields(table).and_then(|fields| Rule::new(fields, label)).with_context(|| format!("[[tensor]] {number}"))
+        });
+        let patterns = (1..)
+            .zip(file)
+            .map(|(number, table)| fields(table).and_then(Pattern::new).with_context(|| format!("[[file]] {number}")));
+        let (rules, patterns) = (rules.collect::<Result<_>>()?, patterns.collect::<Result<_>>()?);
+        Ok(Self { rules, patterns, layers_per_chunk, logits_chunk, text })
+    }
 }
 
 impl Rule {
@@ -90,10 +138,7 @@ impl Rule {
         // People write the file's name as often as the dump's.
         let globs: Vec<_> =
             fields.name.split(',').map(|glob| glob.trim().trim_end_matches(".bin").trim_end_matches(".raw")).collect();
-        let kind = fields.kind.as_deref().map(|name| {
-            let kind = Kind::ALL.iter().copied().find(|kind| kind.name() == keyword(name));
-            kind.with_context(|| format!("kind `{name}` is not prompt, inputs, chunk_output, cache or response"))
-        });
+        let kind = fields.kind.as_deref().map(pattern::kind);
         let sizes = fields.shape.unwrap_or(vec![-1]);
         let shape: Vec<_> = sizes.iter().map(|&size| usize::try_from(size).ok()).collect();
         ensure!(
@@ -116,8 +161,14 @@ impl Rule {
                 (Some("left" | "right"), ..) => bail!("give either padding, or padding_before and padding_after"),
                 (Some(other), ..) => bail!("padding `{other}` is not left, right or none"),
             };
+        let first_padding = match fields.first_padding.as_deref().map(keyword).as_deref() {
+            None => padding,
+            Some("left") => Padding::Left,
+            Some("right") => Padding::Right,
+            Some(other) => bail!("first_padding `{other}` is not left or right"),
+        };
         let needs_axis =
-            fields.first_position.is_some() || !matches!(padding, Padding::Counted { before: 0, after: 0 });
+            fields.first_position.is_some() || !matches!(first_padding, Padding::Counted { before: 0, after: 0 });
         ensure!(fields.token_axis.is_some() || !needs_axis, "padding and first_position need a token_axis");
         Ok(Self {
             label,
@@ -131,6 +182,7 @@ impl Rule {
             token_axis: fields.token_axis,
             first_position: fields.first_position,
             padding,
+            first_padding,
         })
     }
 

@@ -64,6 +64,11 @@ impl Folder {
 
     /// Calls `visit` with the `/`-separated path and the length of each file under `relative`, which need not exist.
     pub fn walk(&self, relative: &str, visit: &mut dyn FnMut(&str, u64)) -> Result<()> {
+        self.walk_to(relative, usize::MAX, visit)
+    }
+
+    /// As [`Folder::walk`], leaving out the files that have more than `depth` folders in their path.
+    pub fn walk_to(&self, relative: &str, depth: usize, visit: &mut dyn FnMut(&str, u64)) -> Result<()> {
         let mut pending = vec![relative.to_owned()];
         pending.retain(|folder| self.path.join(folder).is_dir());
         while let Some(folder) = pending.pop() {
@@ -72,11 +77,11 @@ impl Folder {
             {
                 let entry = entry?;
                 let name = entry.file_name();
-                let path = format!("{folder}/{}", name.display());
+                let path = format!("{folder}{}{}", if folder.is_empty() { "" } else { "/" }, name.display());
                 if name.to_str().is_some_and(is_litter) {
                     continue;
                 } else if entry.file_type()?.is_dir() {
-                    pending.push(path);
+                    pending.extend((path.matches('/').count() < depth).then_some(path));
                 } else {
                     visit(&path, entry.metadata().map_or(0, |file| file.len()));
                 }

@@ -51,10 +51,16 @@ pub fn locate(path: &Path) -> Result<Location> {
             "it is not a run, for it has no {RECORDING}, {INDEX}, prompt/ or inference/; {}",
             match runs_under(path).iter().max_by_key(|run| run.started_ms()) {
                 Some(run) => format!("did you mean {}?", run.path.display()),
-                None => "give a dump folder, or the folder that `llmdump pull` made".into(),
+                None => "give a dump folder, the folder that `llmdump pull` made, or --describe with [[file]] patterns"
+                    .into(),
             }
         ),
     }
+}
+
+/// Whether `path` is a folder with none of our own index or recording, whose files a pattern may name.
+pub fn is_foreign_folder(path: &Path) -> bool {
+    path.is_dir() && in_folder(path).is_ok_and(|found| found.is_none_or(|it| it.format == Format::PlainTree))
 }
 
 fn in_folder(folder: &Path) -> Result<Option<Location>> {

@@ -12,6 +12,8 @@ mod description;
 mod details;
 mod fields;
 mod files;
+mod followed;
+mod given_tokens;
 pub(crate) mod index;
 pub(crate) mod index_line;
 mod input;
@@ -19,6 +21,9 @@ mod locate;
 mod npy;
 mod npz;
 mod numbers;
+mod open;
+mod pattern;
+mod patterned;
 mod plain;
 mod recording;
 pub(crate) mod safetensors;
@@ -32,8 +37,9 @@ mod tree;
 pub mod values;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::{Context as _, Result, bail};
 pub(crate) use llmdump::store::recording::{FILE_NAME as RECORDING, TAIL_NAME as TAIL};
@@ -43,11 +49,14 @@ pub use bytes::Bytes;
 pub use cache::CacheReader;
 pub use catalog::{Catalog, Dump, Ending, Format, Identity, Problems, Stored, Unread};
 use described::Described;
+pub use description::LayersPerChunk;
 pub use details::{Context, Details, Loaded};
 pub use fields::DumpFields;
 pub(crate) use files::stays_inside;
+pub use followed::Followed;
+use given_tokens::GivenTokens;
 use input::Changed;
-use locate::Location;
+pub use open::Reading;
 pub use recording::Window;
 pub(crate) use recording::{has_finite_scales, whole_length};
 pub(crate) use sequence::without_repeats;
@@ -56,45 +65,21 @@ use tokens::TokenTexts;
 pub(crate) use tree::{DROPS, INDEX};
 pub(crate) use workers::BATCH;
 
-/// A description of this name in a run's folder needs no `--describe`.
-const OWN_DESCRIPTION: &str = "describe.toml";
-
 /// An open run, in any format.
 pub struct Run {
     path: PathBuf,
-    catalog: Catalog,
-    source: Box<dyn Source>,
+    catalog: Arc<Catalog>,
+    source: Arc<dyn Source>,
     described: Described,
-    token_texts: TokenTexts,
+    token_texts: Arc<TokenTexts>,
+    given_tokens: Arc<GivenTokens>,
+    /// By sequence.
+    followed: OnceLock<BTreeMap<u32, Followed>>,
     /// What the first read said that found a file changed.
     change: OnceLock<String>,
 }
 
 impl Run {
-    /// Opens a dump folder or a file. `description` is the TOML file for its raw dumps.
-    pub fn open(path: &Path, description: Option<&Path>) -> Result<Self> {
-        Self::open_with(path, description, false)
-    }
-
-    /// Also sets [`Dump::is_finite`] where that is cheapest to find out while opening.
-    pub fn open_screened(path: &Path, description: Option<&Path>) -> Result<Self> {
-        Self::open_with(path, description, true)
-    }
-
-    fn open_with(path: &Path, description: Option<&Path>, screens: bool) -> Result<Self> {
-        let own = path.join(OWN_DESCRIPTION);
-        let rules = match description.or(own.is_file().then_some(&own)) {
-            Some(file) => description::read(file).with_context(|| format!("cannot use {}", file.display()))?,
-            None => Vec::new(),
-        };
-        let (mut catalog, source) =
-            open_source(path, screens).with_context(|| format!("cannot read {}", path.display()))?;
-        let (token_texts, described) = (TokenTexts::find(&mut catalog, &*source), Described::new(rules));
-        let mut run = Self { path: path.to_owned(), catalog, source, described, token_texts, change: OnceLock::new() };
-        Described::count_tokens(&mut run);
-        Ok(run)
-    }
-
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path
@@ -120,9 +105,34 @@ impl Run {
         self.catalog.facts.get(key).map(String::as_str)
     }
 
+    /// What the steps of `sequence` that have no `input_tokens` took in.
+    pub fn followed(&self, sequence: u32) -> &Followed {
+        static NOTHING: LazyLock<Followed> = LazyLock::new(Followed::default);
+        let ids = |dump: &Dump| {
+            let Some(loaded) = self.load(dump).ok().filter(|it| it.details().is_numeric()) else { return Vec::new() };
+            (0..).map_while(|index| loaded.tensor().get(index)).map(|id| id.to_f64() as i64).collect()
+        };
+        self.followed.get_or_init(|| followed::follow(&self.catalog, ids)).get(&sequence).unwrap_or(&NOTHING)
+    }
+
+    /// As the description gives them.
+    pub fn layers_per_chunk(&self) -> Option<&LayersPerChunk> {
+        self.described.description.layers_per_chunk.as_ref()
+    }
+
+    /// The chunk whose `output`, by the description, is the logits.
+    pub fn logits_chunk(&self) -> Option<u64> {
+        self.described.description.logits_chunk
+    }
+
+    /// The description as TOML, which is empty if there is none.
+    pub fn description(&self) -> &str {
+        &self.described.description.text
+    }
+
     /// The dump's form, `TensorInfo`, context and stored summary, without its data.
     pub fn describe(&self, dump: &Dump) -> Result<Details> {
-        if self.token_texts.holds(dump) {
+        if self.token_texts.holds(dump) || self.given_tokens.holds(dump) {
             return self.load(dump).map(|loaded| loaded.details().clone());
         }
         let details = self.source.describe(dump).and_then(|raw| match self.described.rule(dump, self.name(dump)) {
@@ -144,6 +154,9 @@ impl Run {
     }
 
     fn load_data(&self, dump: &Dump) -> Result<Loaded<'_>> {
+        if self.given_tokens.holds(dump) {
+            return self.given_tokens.load(dump);
+        }
         if self.token_texts.holds(dump) {
             self.token_texts.require_readable(dump, self.name(dump))?;
             return tokens::load(&self.source.load(&Dump { form: llmdump::Form::Text, ..*dump })?);
@@ -198,18 +211,5 @@ impl Run {
         let mut problems = self.catalog.problems.clone();
         self.source.find_uncommitted(&mut problems)?;
         Ok(problems)
-    }
-}
-
-fn open_source(path: &Path, screens: bool) -> Result<(Catalog, Box<dyn Source>)> {
-    fn boxed((catalog, source): (Catalog, impl Source + 'static)) -> (Catalog, Box<dyn Source>) {
-        (catalog, Box::new(source))
-    }
-    let Location { format, path } = locate::locate(path)?;
-    match format {
-        Format::Tree => tree::open(&path).map(boxed),
-        Format::Recording => recording::open(&path, screens).map(boxed),
-        Format::PlainTree => plain::open(&path).map(boxed),
-        Format::Safetensors => safetensors::open(&path).map(boxed),
     }
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use llmdump::{DType, Form};
+use anyhow::{Result, bail, ensure};
+use llmdump::{DType, Form, Kind, Position};
 
 use super::bytes::Bytes;
 use super::catalog::{Catalog, Dump, Ending, Format, Stored};
@@ -20,23 +20,17 @@ pub struct PlainTree {
     paths: String,
 }
 
+/// Each file's path and length.
+type Files = Vec<(Box<str>, u64)>;
+
 pub fn open(path: &Path) -> Result<(Catalog, PlainTree)> {
-    let mut tree = PlainTree { folder: Folder::new(path)?, paths: String::new() };
-    let (mut catalog, mut files) = (Catalog::new(Format::PlainTree, Ending::Unknown), Vec::new());
-    for part in ["prompt", "inference"] {
-        tree.folder.walk(part, &mut |file, bytes| files.push((Box::<str>::from(file), bytes)))?;
-    }
-    tree.folder = tree.folder.listed_now();
-    // Of two files for one dump, `.bin` and `.npy` then come before `.raw` and `.npz`.
-    files.sort_unstable();
+    let (mut tree, files) = PlainTree::list(path, &["prompt", "inference"], usize::MAX)?;
+    let mut catalog = Catalog::new(Format::PlainTree, Ending::Unknown);
     // Where there are chunks, each may hold several layers, so a layer's number is not a chunk's.
     let has_chunks = files.iter().any(|(file, _)| address::parse(file).is_some_and(|(kind, ..)| kind.has_chunk()));
     for (file, bytes) in files {
         match tree.add(&file, !has_chunks, &mut catalog) {
-            Ok(true) => {
-                catalog.bytes = catalog.bytes.saturating_add(bytes);
-                catalog.note_size(bytes);
-            }
+            Ok(true) => catalog.count_file(bytes),
             Ok(false) => catalog.unread.add(&file),
             Err(error) => catalog.problems.add(&file, error),
         }
@@ -63,6 +57,39 @@ fn layer_as_chunk(address: &str) -> Option<String> {
 }
 
 impl PlainTree {
+    /// A tree with no dumps yet, and the files under `parts` that have at most `depth` folders in their path.
+    pub fn list(path: &Path, parts: &[&str], depth: usize) -> Result<(Self, Files)> {
+        let (folder, mut files) = (Folder::new(path)?, Files::new());
+        for part in parts {
+            folder.walk_to(part, depth, &mut |file, bytes| files.push((file.into(), bytes)))?;
+        }
+        // Of two files for one dump, `.bin` and `.npy` then come before `.raw` and `.npz`.
+        files.sort_unstable();
+        Ok((Self { folder: folder.listed_now(), paths: String::new() }, files))
+    }
+
+    /// Adds a file that a pattern names. With no extension that says otherwise, it is raw bytes.
+    pub fn add_as(&mut self, file: &str, kind: Kind, at: Position, name: &str, catalog: &mut Catalog) -> Result<()> {
+        let form = match file.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
+            Some("npy") => Form::Tensor,
+            Some("txt") => self.form_of_text(file, name),
+            Some("npz" | "pt" | "pth" | "pkl" | "safetensors") => {
+                bail!("a pattern reads only raw, .npy and .txt files")
+            }
+            _ => Form::Bytes,
+        };
+        catalog.add(kind, at, name, form, Stored::Data, self.paths.len() as u64);
+        self.paths.extend([file, "\0\0"]);
+        Ok(())
+    }
+
+    fn form_of_text(&self, file: &str, name: &str) -> Form {
+        // Ids that are written as floats are left to the reader of token lists.
+        let fits = |&(_, dtype, _): &(Form, DType, usize)| !token_list::is_required(name) || dtype == DType::I64;
+        let text = self.folder.read(file, |file| Bytes::read(file.at(0), file.stamp.length));
+        text.ok().and_then(|text| numbers::guess(&text)).filter(fits).map_or(Form::Text, |guess| guess.0)
+    }
+
     /// Says whether the file holds dumps. One that would need unpickling, such as a `.pt`, never does.
     fn add(&mut self, file: &str, layers_are_chunks: bool, catalog: &mut Catalog) -> Result<bool> {
         let (stem, extension) = file.rsplit_once('.').unwrap_or((file, ""));
@@ -70,16 +97,7 @@ impl PlainTree {
             "npy" => (Form::Tensor, None),
             "npz" => (Form::Tensor, Some(self.folder.read(file, npz::members)?)),
             "bin" | "raw" => (Form::Bytes, None),
-            "txt" => {
-                // Ids that are written as floats are left to the reader of token lists.
-                let holds_ids = stem.rsplit('/').next().is_some_and(token_list::is_required);
-                let fits = |&(_, dtype, _): &(Form, DType, usize)| !holds_ids || dtype == DType::I64;
-                let text = self.folder.read(file, |file| Bytes::read(file.at(0), file.stamp.length));
-                (
-                    text.ok().and_then(|text| numbers::guess(&text)).filter(fits).map_or(Form::Text, |guess| guess.0),
-                    None,
-                )
-            }
+            "txt" => (self.form_of_text(file, stem.rsplit('/').next().unwrap_or(stem)), None),
             _ => {
                 ensure!(!self.folder.path.join(file).is_dir(), "it is a link to a folder, which is not followed");
                 return Ok(false);
@@ -99,7 +117,7 @@ impl PlainTree {
         Ok(added.count() == members.len().max(1))
     }
 
-    fn paths_of(&self, dump: &Dump) -> (&str, Option<&str>) {
+    pub fn paths_of(&self, dump: &Dump) -> (&str, Option<&str>) {
         let mut paths = self.paths[dump.locator as usize..].split('\0');
         (paths.next().unwrap_or_default(), paths.next().filter(|member| !member.is_empty()))
     }

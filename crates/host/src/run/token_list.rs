@@ -3,14 +3,17 @@
 use anyhow::{Context, Result, bail, ensure};
 use llmdump::__private::to_utf8;
 
+pub const INPUT_TOKENS: &str = "input_tokens";
+pub const SAMPLED_TOKEN: &str = "sampled_token";
+
 /// Whether a dump of this name holds ids that runs are compared by.
 pub fn is_required(name: &str) -> bool {
-    matches!(name, "input_tokens" | "earlier_tokens")
+    matches!(name, INPUT_TOKENS | "earlier_tokens")
 }
 
 /// Whether it may hold ids. It may also hold the tokens' text.
 pub fn is_possible(name: &str) -> bool {
-    name.ends_with("tokens") || name.ends_with("_ids") || matches!(name, "sampled_token" | "input_positions")
+    name.ends_with("tokens") || name.ends_with("_ids") || matches!(name, SAMPLED_TOKEN | "input_positions")
 }
 
 pub fn parse(file: &[u8]) -> Result<Vec<i64>> {

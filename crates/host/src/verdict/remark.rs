@@ -22,6 +22,7 @@ pub enum Code {
     UnreadFiles,
     ReferenceBroken,
     Borderline,
+    UnknownTokens,
     // Warnings.
     DifferentModels,
     DifferentFingerprints,

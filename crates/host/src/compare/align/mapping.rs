@@ -1,13 +1,14 @@
 //! The mapping file, which says how a runtime's names and chunks correspond to the reference's.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use llmdump::__private::Names;
 use serde::{Deserialize, Deserializer};
 
+pub use crate::run::LayersPerChunk;
 use crate::run::toml_file;
 
 /// How a runtime's names and chunks correspond to the reference's. docs/diagnosis.md gives the file's keys.
@@ -23,16 +24,6 @@ pub struct Mapping {
     ignore: Option<Names>,
     /// From the run's name to the reference's.
     names: BTreeMap<String, String>,
-}
-
-/// How many layers a chunk holds.
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "a number above 0, or a list with one for each chunk")]
-pub enum LayersPerChunk {
-    /// In every chunk.
-    Same(NonZeroU16),
-    /// By chunk.
-    Each(Vec<NonZeroU16>),
 }
 
 /// As `--names` takes them, in one string or in several.

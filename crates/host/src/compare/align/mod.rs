@@ -21,3 +21,4 @@ pub use piece::{Content, Piece};
 pub use placed::{Placed, Rows, arrange};
 pub use rows::{Cursor, Row, Track};
 pub use side::{Series, Side};
+pub use timeline::Span;

@@ -86,13 +86,17 @@ impl<'a> Alignment<'a> {
         let head_dim = mapping.head_dim.map(u32::from).or_else(stated_head_dim);
         let mut matcher = Matcher { ours: run, reference, mapping, end, head_dim, notes: Vec::new() };
 
-        let split = match &mapping.layers_per_chunk {
+        let split = match run.layers_per_chunk() {
             Some(layers) => Some(chunks::given(layers, run, reference)),
             None => chunks::infer(run, reference, end),
         };
         if let Some(split) = &split {
             let ends: Vec<String> = split.iter().map(|(ours, theirs)| format!("{ours}→{theirs}")).collect();
-            let how = if mapping.layers_per_chunk.is_some() { "the mapping" } else { "their values" };
+            let how = match (&mapping.layers_per_chunk, run.layers_per_chunk()) {
+                (Some(_), _) => "the mapping",
+                (None, Some(_)) => "the description",
+                (None, None) => "their values",
+            };
             let text = format!("by {how}, the run's chunks end where the reference's do at {}", ends.join(", "));
             matcher.notes.push(Code::ChunksGrouped.with(text));
         }
@@ -103,8 +107,11 @@ impl<'a> Alignment<'a> {
         }
         let matches = matcher.match_all(split.as_ref());
         let baseline_matches = baseline.map(|ours| {
-            let split =
-                if ours.chunks() == run.chunks() { split } else { chunks::infer(ours, reference, baseline_end) };
+            let split = match ours.run.layers_per_chunk() {
+                Some(layers) if mapping.layers_per_chunk.is_none() => Some(chunks::given(layers, ours, reference)),
+                _ if ours.chunks() == run.chunks() => split,
+                _ => chunks::infer(ours, reference, baseline_end),
+            };
             Matcher { ours, end: baseline_end, notes: Vec::new(), ..matcher }.match_all(split.as_ref())
         });
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use llmdump::{DType, Kind};
 
 use super::key::Key;
-use super::mapping::Mapping;
+use super::mapping::{LayersPerChunk, Mapping};
 use super::piece::Content;
 use super::rows::{Cursor, Row, Track, hides_integers};
 use super::side::Side;
@@ -29,6 +29,10 @@ pub fn arrange<'a>(
     let baseline = baseline.map(|other| Side::new(other, "baseline", sequence_of(other), Some(mapping)));
     let mut baseline = baseline.transpose()?;
 
+    // Two runs with drafts can still be compared step by step.
+    if !reference.has_drafts() {
+        [&mut run].into_iter().chain(&mut baseline).for_each(Side::leave_out_drafts);
+    }
     let (steps, reference_steps) = rayon::join(|| read_steps(&run), || read_steps(&reference));
     run.place(Timeline::new(&steps, &Timeline::new(&reference_steps, &Timeline::default())));
     reference.place(Timeline::new(&reference_steps, &run.timeline));
@@ -69,6 +73,7 @@ impl<'a> Placed<'a> {
     /// Places `sequence`, or else the last one.
     pub fn new(run: &'a Run, sequence: Option<u32>, mapping: &'a Mapping) -> Result<Self> {
         let mut side = Side::new(run, "run", sequence, Some(mapping))?;
+        side.leave_out_drafts();
         side.place(Timeline::new(&read_steps(&side), &Timeline::default()));
         side.hides_integers = hides_integers(&side);
         run.require_unchanged().map(|()| Self(side))
@@ -81,6 +86,11 @@ impl<'a> Placed<'a> {
     /// Each step with its first position and its number of tokens. A later one may go back over an earlier one.
     pub fn steps(&self) -> Vec<(u64, u64, usize)> {
         self.0.timeline.spans.iter().map(|(step, span)| (*step, span.start, span.count)).collect()
+    }
+
+    /// As the mapping gives them, or else the description.
+    pub fn layers_per_chunk(&self) -> Option<&'a LayersPerChunk> {
+        self.0.layers_per_chunk()
     }
 
     /// The token at each position.

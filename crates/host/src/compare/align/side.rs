@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use llmdump::{Form, Kind};
 use rayon::prelude::*;
 
-use super::key::{EMBEDDINGS, Key, LOGITS};
-use super::mapping::Mapping;
+use super::key::{EMBEDDINGS, Key, LOGITS, OUTPUT};
+use super::mapping::{LayersPerChunk, Mapping};
 use super::piece::Piece;
 use super::timeline::Timeline;
 use crate::run::{Dump, Run};
@@ -38,6 +38,7 @@ pub struct Side<'a> {
     pub run: &'a Run,
     /// `run`, `reference` or `baseline`.
     pub label: &'static str,
+    pub sequence: u32,
     pub series: BTreeMap<Key<'a>, Series<'a>>,
     pub timeline: Timeline,
     /// Whether its residual stream is taken to be integers that were dumped as floats.
@@ -47,9 +48,10 @@ pub struct Side<'a> {
 
 impl<'a> Side<'a> {
     pub fn new(run: &'a Run, label: &'static str, sequence: Option<u32>, mapping: Option<&'a Mapping>) -> Result<Self> {
-        let mut side =
-            Self { run, label, series: BTreeMap::new(), timeline: Timeline::default(), hides_integers: false, mapping };
         let mut dumps = run.sequence(sequence)?;
+        let sequence = dumps.first().map_or(0, |dump| dump.sequence);
+        let (series, timeline) = Default::default();
+        let mut side = Self { run, label, sequence, series, timeline, hides_integers: false, mapping };
         // One description serves all the runs, and is no news to those without raw dumps.
         if label == "run" || dumps.iter().any(|dump| dump.form == Form::Bytes) {
             run.check_description(&dumps)?;
@@ -64,6 +66,9 @@ impl<'a> Side<'a> {
         for (order, dump) in dumps.into_iter().enumerate() {
             let name = side.name(dump);
             let key = match name {
+                OUTPUT if dump.kind == Kind::ChunkOutput && run.logits_chunk() == Some(dump.chunk) => {
+                    Key { kind: Kind::Response, chunk: 0, name: LOGITS }
+                }
                 LOGITS if are_the_logits => Key { kind: Kind::Response, chunk: 0, name },
                 EMBEDDINGS if are_the_embeddings && dump.chunk == 0 => Key { kind: Kind::Inputs, chunk: 0, name },
                 _ => Key { kind: dump.kind, chunk: dump.chunk, name },
@@ -76,6 +81,25 @@ impl<'a> Side<'a> {
             .for_each(|series| series.dumps.sort_by_key(|dump| (dump.step, dump.form == Form::Tensor)));
         side.check_renaming()?;
         Ok(side)
+    }
+
+    /// Without a draft's tokens, nothing says what its rows should be.
+    pub fn leave_out_drafts(&mut self) {
+        let followed = self.run.followed(self.sequence);
+        let is_draft = |dump: &Dump| followed.has_drafts && dump.kind.has_step() && followed.unfed.contains(&dump.step);
+        self.series.retain(|_, series| {
+            series.dumps.retain(|dump| !is_draft(dump));
+            !series.dumps.is_empty()
+        });
+    }
+
+    pub fn has_drafts(&self) -> bool {
+        self.run.followed(self.sequence).has_drafts
+    }
+
+    /// As the mapping gives them, or else the description.
+    pub fn layers_per_chunk(&self) -> Option<&'a LayersPerChunk> {
+        self.mapping.and_then(|mapping| mapping.layers_per_chunk.as_ref()).or(self.run.layers_per_chunk())
     }
 
     fn check_renaming(&self) -> Result<()> {

@@ -26,6 +26,11 @@ pub fn read_steps(side: &Side<'_>) -> BTreeMap<u64, StepTokens> {
     }
     let mut steps: BTreeMap<_, _> =
         witnesses.into_iter().map(|(step, dumps)| (step, read_step(side, &dumps))).collect();
+    for (step, token) in &side.run.followed(side.sequence).tokens {
+        if let Some(step) = steps.get_mut(step).filter(|step| step.span.count == 1) {
+            step.ids = vec![*token];
+        }
+    }
     for dump in side.series.values().filter(|series| series.key.name == EARLIER_TOKENS).flat_map(|series| &series.dumps)
     {
         if let Some(step) = steps.get_mut(&dump.step) {

@@ -3,7 +3,7 @@
 use llmdump::Kind;
 
 use super::single;
-use crate::compare::align::{Alignment, Role};
+use crate::compare::align::{Alignment, Role, Side, Span};
 use crate::compare::limits::{COARSEST_NOISE, FEW_TOKENS, FLOOR};
 use crate::compare::measure::{Flaw, View, Whole};
 use crate::compare::signs::{Assessment, Finding, Strength};
@@ -32,6 +32,13 @@ pub fn reasons(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Vec<Remark>
     for side in [alignment.run, alignment.reference] {
         reasons.extend(side.series.is_empty().then(|| Code::Empty.with(format!("the {} is empty", side.label))));
         reasons.extend(single::torn(side));
+    }
+    // A reference that has those steps too has the same doubt, and their values are compared all the same.
+    let reaches = |side: &Side<'_>| side.timeline.spans.values().map(Span::end).max();
+    if alignment.run.has_drafts() && !alignment.reference.has_drafts()
+        || reaches(alignment.reference) < reaches(alignment.run)
+    {
+        reasons.extend(single::unknown_tokens(alignment.run));
     }
     let mut first = |reason: &dyn Fn(&Assessment<'_>) -> Option<Remark>| {
         reasons.extend(all.iter().find_map(reason));

@@ -2,7 +2,7 @@
 
 use llmdump::{Cause, Kind};
 
-use crate::compare::align::{Series, Side};
+use crate::compare::align::{Role, Series, Side, Span, TOKENS};
 use crate::run::Ending;
 use crate::verdict::{Code, Remark};
 
@@ -15,6 +15,26 @@ pub fn unread(side: &Side<'_>) -> Option<Remark> {
     let unread = &side.run.catalog().unread;
     (unread.count > 0)
         .then(|| Code::UnreadFiles.with(format!("the {} has files that were not read: {unread}", side.label)))
+}
+
+/// Steps whose tokens the run does not show, though it shows others'. Their first layer can be held against nothing.
+pub fn unknown_tokens(side: &Side<'_>) -> Option<Remark> {
+    let label = side.label;
+    if let Some(step) = side.run.followed(side.sequence).unfed.first().filter(|_| side.has_drafts()) {
+        return Some(Code::UnknownTokens.with(format!(
+            "from step {step} on, the {label} accepts several tokens a step, as with a draft model or Medusa heads. \
+             The drafts' tokens are in no dump, so only its prompt was checked"
+        )));
+    }
+    let has = |role, step| side.series.values().any(|it| it.key.role() == role && !it.of_step(step).is_empty());
+    let is_unknown = |(step, span): &(&u64, &Span)| {
+        span.fed.is_none() && span.count > 0 && has(Role::Layer, **step) && !has(Role::Embeddings, **step)
+    };
+    let (step, _) = side.timeline.spans.iter().find(is_unknown).filter(|_| !side.timeline.tokens.is_empty())?;
+    Some(Code::UnknownTokens.with(format!(
+        "the {label} does not show which token step {step} took; dump its `{TOKENS}`, or the `sampled_token` of the \
+         step before"
+    )))
 }
 
 pub fn is_complete(side: &Side<'_>) -> bool {

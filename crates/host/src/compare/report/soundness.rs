@@ -24,6 +24,7 @@ pub fn soundness(placed: &Placed<'_>) -> impl Serialize + use<> {
         Alone::first_flaw(series.map(|series| Track::new(side, series))).map(|alone| fault::of_flaw(&alone))
     };
     let mut reasons = Vec::from_iter([single::torn(side), single::stops_early(side, None)].into_iter().flatten());
+    reasons.extend(single::unknown_tokens(side));
     let damage = side.series.values().find_map(|series| series.damage.as_ref());
     reasons.extend(damage.map(|damage| Code::Damaged.with(format!("a dump is torn or damaged: {damage}"))));
     // A tensor that is known by its name alone may be scratch space.
