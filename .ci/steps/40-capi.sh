@@ -17,7 +17,7 @@ tidy tests/programs/released.c -- -std=c11
 tidy tests/programs/released.cpp -- -std=c++17
 
 # With --workspace, it is the test program of the first step.
-abi_tests() { LLMDUMP_TEST_CLANG=clang-14 cargo test --quiet --workspace --test abi -- "$@"; }
+abi_tests() { LLMDUMP_TEST_CLANG=clang-14 cargo test --quiet --workspace --test abi -- --include-ignored "$@"; }
 
 echo "The tests, against the minimal library"
 cargo clippy --quiet -p llmdump-capi --profile minimal --no-default-features -- -D warnings

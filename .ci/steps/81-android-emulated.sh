@@ -42,7 +42,7 @@ minimal=(-I "$PACKAGE/include" "$PACKAGE/minimal/arm64-v8a/libllmdump.a" android
 "${cross[@]}" -o "$built/probe-full" android/tests/probe.c -I "$PACKAGE/include" -Wl,--gc-sections,-u,rust_app_run \
   "$PACKAGE/full/arm64-v8a/libllmdump.a" "$built/librust_app.a" -L "$built" -llog
 
-LLMDUMP_ANDROID_TESTS=$built python3 -B -m unittest discover -s android/tests
+LLMDUMP_ANDROID_TESTS=$built unshare --mount python3 -B -m unittest discover -s android/tests
 
 echo "The consumer's Android.mk, read by a stand-in for ndk-build"
 read_makefile=(make -s -f android/stand-in/ndk-build/main.mk SCRIPT=android/consumer/jni/Android.mk "LLMDUMP_DIR=$PACKAGE")
@@ -54,6 +54,8 @@ for variant in full minimal; do
   LLMDUMP_LEVEL=1 LLMDUMP_DIR=$built/run qemu-aarch64 -L /usr/aarch64-linux-gnu -E "LD_LIBRARY_PATH=$built" "$built/hello"
   [[ $(<"$built/run/prompt/text.txt") == Hello ]]
 done
+[[ -z $("${read_makefile[@]}" TARGET_ARCH_ABI=arm64-v8a installed) ]]
+[[ $("${read_makefile[@]}" TARGET_ARCH_ABI=arm64-v8a hello.libraries=llmdump_shared installed) == libllmdump.so ]]
 fails_with 'has no full library for riscv64' "${read_makefile[@]}" TARGET_ARCH_ABI=riscv64
 
 echo "The linters"

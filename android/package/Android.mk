@@ -15,8 +15,7 @@ LOCAL_EXPORT_C_INCLUDES := $(LOCAL_PATH)/include
 LOCAL_EXPORT_LDLIBS := -llog $(if $(filter full,$(LLMDUMP_VARIANT)),-landroid)
 include $(PREBUILT_STATIC_LIBRARY)
 
-include $(CLEAR_VARS)
-LOCAL_MODULE := llmdump_shared
-LOCAL_SRC_FILES := $(llmdump_folder)/libllmdump.so
-LOCAL_EXPORT_C_INCLUDES := $(LOCAL_PATH)/include
-include $(PREBUILT_SHARED_LIBRARY)
+# ndk-build installs every shared library that is declared here, but an imported one only if a module needs it.
+llmdump_root := $(LOCAL_PATH)
+$(call import-add-path,$(llmdump_root))
+$(call import-module,llmdump_shared)

@@ -1,6 +1,7 @@
 """A folder laid out as a phone's, in which the probe runs under qemu with the uid and name that a test chooses.
 
-Each process is confined to the folder by chroot, in a mount namespace of its own. That needs root.
+Each process is confined to the folder by chroot, in a mount namespace of its own. That needs root. The tests mount
+the folder, so run them under `unshare --mount`.
 """
 
 import json
@@ -76,7 +77,9 @@ class PhoneTest(unittest.TestCase):
 
     def setUp(self) -> None:
         self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.root.chmod(0o755)
+        # A volume of its own, so that no test depends on how full the machine's is.
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,mode=755", "phone", self.root], check=True)
+        self.addCleanup(subprocess.run, ["umount", self.root], check=True)
         for folder in ["usr", "proc", "dev", "system/bin", "data/user", "logs"]:
             self.path(folder).mkdir(parents=True)
         for link in ["lib", "lib64"]:
@@ -93,6 +96,11 @@ class PhoneTest(unittest.TestCase):
         self.path(on_phone).mkdir(parents=True)
         self.path(on_phone).chmod(mode)
         os.chown(self.path(on_phone), uid, uid)
+
+    def fill_storage(self, share: float) -> None:
+        total, used, _ = shutil.disk_usage(self.root)
+        with self.path("filler").open("ab") as filler:
+            filler.write(bytes(int(total * share) - used))
 
     def files(self, on_phone: str) -> list[str]:
         folder = self.path(on_phone)

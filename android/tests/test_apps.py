@@ -50,6 +50,30 @@ class Folders(AppTest):
         self.assertEqual(app.folder_of_a_dump(), f"{adopted}/cache/llm_dump")
         self.assertEqual(self.start("libserver.so", APP, TMPDIR=CACHE).folder_of_a_dump(), IN_CACHE)
 
+    def test_a_program_in_a_terminal_dumps_into_the_terminals_cache(self):
+        termux = "/data/data/com.termux"
+        self.install(termux, APP + 1)
+        self.set(dir="/sdcard/dump")
+        for variables in [{"TMPDIR": f"{termux}/files/usr/tmp"}, {"TMPDIR": "/tmp", "HOME": f"{termux}/files/home"}]:
+            program = self.start("llama-cli", APP + 1, **variables)
+            self.assertEqual(program.folder_of_a_dump(), f"{termux}/cache/llm_dump")
+            program.finish()
+        self.assertEqual(self.start("llama-cli", APP, HOME=f"{termux}/files/home").folder_of_a_dump(), "")
+
+    def test_it_warns_once_when_android_may_empty_the_cache(self):
+        app = self.start_app()
+        app.folder_of_a_dump(0)
+        self.fill_storage(0.78)
+        app.folder_of_a_dump(1)
+        self.assertEqual(app.log("may empty"), [])
+        self.fill_storage(0.82)
+        self.assertEqual([app.folder_of_a_dump(step) for step in [2, 3]], [IN_CACHE] * 2)
+        self.assertEqual(len(app.log("may empty")), 1)
+
+        elsewhere = self.start_app()
+        elsewhere.ask("pin", DIR, "/sdcard/dump")
+        self.assertEqual((elsewhere.folder_of_a_dump(), elsewhere.log("may empty")), ("/sdcard/dump", []))
+
     def test_a_cache_folder_that_was_cleared_is_made_again(self):
         self.path(CACHE).rmdir()
         self.assertEqual(self.start_app().folder_of_a_dump(), IN_CACHE)

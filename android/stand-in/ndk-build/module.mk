@@ -1,4 +1,4 @@
-modules += $(LOCAL_MODULE)
+modules += $(if $(is_imported),,$(LOCAL_MODULE))
 sources := $(addprefix $(LOCAL_PATH)/,$(LOCAL_SRC_FILES))
 $(if $(wildcard $(sources)),,$(error $(LOCAL_MODULE): there is no $(sources)))
 $(LOCAL_MODULE).libraries := $(LOCAL_STATIC_LIBRARIES) $(LOCAL_SHARED_LIBRARIES)

@@ -29,12 +29,9 @@ fn c_layouts_codes_and_signatures_hold_in_the_full_build() {
 }
 
 #[test]
+#[ignore = "needs clang, or LLMDUMP_TEST_CLANG to name it; .ci/steps/40-capi.sh runs it"]
 fn c_layouts_codes_and_signatures_hold_on_every_android_abi() {
-    let runs = |compiler: &String| Command::new(compiler).arg("--version").output().is_ok();
-    let installed = || ["clang", "clang-14"].map(String::from).into_iter().find(runs);
-    let Some(clang) = std::env::var("LLMDUMP_TEST_CLANG").ok().or_else(installed) else {
-        return eprintln!("skipped: there is no clang, and LLMDUMP_TEST_CLANG is not set");
-    };
+    let clang = std::env::var("LLMDUMP_TEST_CLANG").unwrap_or("clang".into());
     for target in ["aarch64-linux-android", "armv7a-linux-androideabi", "x86_64-linux-android", "i686-linux-android"] {
         let mut compiler = Command::new(&clang);
         compiler.args(["-target", target, "-std=c11", "-ffreestanding", "-nostdlibinc", "-fsyntax-only"]);

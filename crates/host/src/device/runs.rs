@@ -54,10 +54,19 @@ pub struct DeviceRun {
     changed_ms: u64,
 }
 
+impl DeviceRun {
+    fn belongs_to(&self, package: &str) -> bool {
+        let after_package = self.identity.process.as_deref().and_then(|process| process.strip_prefix(package));
+        self.folder.starts_with('.')
+            || self.folder.split('/').any(|part| part == package)
+            || after_package.is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '.']))
+    }
+}
+
 pub struct Survey {
     /// The device, as the user who may read the runs.
     pub device: Device,
-    /// Newest first.
+    /// Newest first, but an app's own before any other process's.
     pub runs: Vec<DeviceRun>,
     searched: Vec<String>,
     denied: Vec<String>,
@@ -82,11 +91,13 @@ impl Survey {
                 let (folder, depth) = fixed_part(&setting);
                 survey.search(folder, depth)?;
             }
-            if survey.runs.is_empty() && survey.denied.is_empty() {
+            // Whatever is in the folder that is set, the app may have ignored the setting.
+            if in_app || survey.runs.is_empty() && survey.denied.is_empty() {
                 survey.search(if in_app { "." } else { SHELL_FOLDER }, SEARCH_DEPTH)?;
             }
         }
-        survey.runs.sort_by_key(|run| Reverse(run.identity.started_ms.unwrap_or(run.changed_ms)));
+        let is_foreign = |run: &DeviceRun| place.package.is_some_and(|package| !run.belongs_to(package));
+        survey.runs.sort_by_key(|run| (is_foreign(run), Reverse(run.identity.started_ms.unwrap_or(run.changed_ms))));
         Ok(survey)
     }
 
@@ -99,7 +110,7 @@ impl Survey {
         let code = code.collect::<Vec<_>>().join("\n");
         let output = self.device.output(&format!("set -- {separator} {} {depth}\n{code}", quote(&folder)))?;
 
-        let mut start = 0;
+        let (mut start, known) = (0, self.runs.len());
         let ends = memmem::find_iter(&output, &separator);
         let fields: Vec<_> =
             ends.map(|end| &output[std::mem::replace(&mut start, end + separator.len())..end]).collect();
@@ -121,6 +132,11 @@ impl Survey {
                     .fold(0, u64::saturating_add)
             };
             let identity = Identity::from_first_bytes(format, first_bytes);
+            // A search of the app's folder finds again what was found there by its whole path.
+            let is_same = |run: &DeviceRun| run.identity.id == identity.id && run.folder.ends_with(&folder[1..]);
+            if folder.starts_with("./") && self.runs[..known].iter().any(is_same) {
+                continue;
+            }
             let has_lock = *lock != b"unknown" && format != Format::PlainTree;
             let live = match identity.pid {
                 _ if has_lock => Some(*lock == b"held"),

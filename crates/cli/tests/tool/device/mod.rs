@@ -114,6 +114,29 @@ fn an_app_s_run_is_reached_through_run_as() {
 
 #[test]
 #[ignore = "needs adbd"]
+fn an_app_s_run_is_found_whether_or_not_it_obeyed_dumpdir() {
+    let (phone, desk) = (Phone::reset(), Desk::new());
+    let (in_app, shared) = ("data/data/com.example.chat/cache/llm_dump", "data/media/0/dump");
+    let runs = || desk.json("status --package com.example.chat")["runs"].as_array().unwrap().len();
+    finished_run(&phone, in_app, "recording");
+    phone.give("data/data/com.example.chat", APP);
+    desk.run(&format!("set --dir /{in_app}")).prints(&[]);
+    assert_eq!(runs(), 1);
+
+    // Another process has obeyed it since, and the app either may or may not read that run.
+    desk.run(&format!("set --dir /{shared}")).prints(&[]);
+    finished_run(&phone, shared, "tree");
+    for (owner, found) in [(SHELL, 1), (APP, 2)] {
+        phone.give(shared, owner);
+        assert_eq!(desk.json("pull --package com.example.chat")["run"]["folder"], "./cache/llm_dump");
+        assert_eq!(runs(), found);
+    }
+    fs::remove_dir_all(phone.path(in_app)).unwrap();
+    assert_eq!(desk.json("pull --package com.example.chat")["run"]["folder"], format!("/{shared}"));
+}
+
+#[test]
+#[ignore = "needs adbd"]
 fn files_of_another_owner_need_root() {
     for (format, closed) in [("tree", ""), ("recording", ""), ("tree", "/inference/1")] {
         let (phone, desk) = (Phone::reset(), Desk::new());
