@@ -7,6 +7,15 @@
 //   `length` may be null. After LLMDUMP_TOO_LONG it is the length needed, without the NUL, or 0 if unknown.
 // - With -DLLMDUMP_DISABLE every function is an empty inline one, and there is no library to link.
 // - A name with `private` in it may change. Every other stays, with its number, layout or signature.
+//
+// A function's "Safety" says what it cannot check. Any pointer may be null instead, which is an error where
+// one is needed. No other thread changes an argument during the call. These words have a fixed meaning:
+//
+// - A string is readable up to its NUL.
+// - A struct is readable, for its `struct_size` if it has one, and so is all that it points to, for the
+//   lengths that it gives. A function in it can be called with the `user` beside it.
+// - An output is a `buffer` that is writable for `capacity` bytes and overlaps no other argument, and a
+//   writable `length`.
 
 #ifndef LLMDUMP_H
 #define LLMDUMP_H
@@ -542,6 +551,9 @@ LLMDUMP_API const char *llmdump_result_message(llmdump_result result) LLMDUMP_ST
 // Copies the message of this thread's last failed call, which names the rule that was broken, and
 // returns its length. Unlike any other result, it is shortened to fit. Read it soon: messages are
 // kept for the last 32 threads that had a failure.
+//
+// # Safety
+// `buffer` is writable for `capacity` bytes.
 LLMDUMP_API size_t llmdump_last_error(char *buffer, size_t capacity) LLMDUMP_STUB_MESSAGE;
 
 // Whether a dump of `kind` would be taken at the current position. `LLMDUMP_ENABLED` answers the
@@ -550,6 +562,9 @@ LLMDUMP_API bool llmdump_enabled(llmdump_kind kind) LLMDUMP_STUB(false);
 
 // Whether a dump at `site` would be taken; unless `name` is null, the name filter counts too. Ask
 // before fetching a tensor from an accelerator. `name_length` may be `LLMDUMP_NUL_TERMINATED`.
+//
+// # Safety
+// `site` is a struct. `name` is readable for `name_length` bytes, or is a string if that says so.
 LLMDUMP_API
 bool llmdump_wants(const struct llmdump_site *site,
                    const char *name,
@@ -557,6 +572,9 @@ bool llmdump_wants(const struct llmdump_site *site,
 LLMDUMP_STUB(false);
 
 // Dumps text, which need not be whole UTF-8. `length` may be `LLMDUMP_NUL_TERMINATED`.
+//
+// # Safety
+// `name` is a string. `text` is readable for `length` bytes, or is a string if that says so.
 LLMDUMP_API
 llmdump_result llmdump_dump_text(llmdump_kind kind,
                                  const char *name,
@@ -565,6 +583,9 @@ llmdump_result llmdump_dump_text(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps an integer.
+//
+// # Safety
+// `name` is a string.
 LLMDUMP_API
 llmdump_result llmdump_dump_int(llmdump_kind kind,
                                 const char *name,
@@ -572,6 +593,9 @@ llmdump_result llmdump_dump_int(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps a floating-point number, in the fewest digits that read back exactly.
+//
+// # Safety
+// `name` is a string.
 LLMDUMP_API
 llmdump_result llmdump_dump_double(llmdump_kind kind,
                                    const char *name,
@@ -579,6 +603,9 @@ llmdump_result llmdump_dump_double(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps `count` numbers as a list, such as `{1, 2, 3}`.
+//
+// # Safety
+// `name` is a string, and `elements` is readable for `count` elements of `dtype`.
 LLMDUMP_API
 llmdump_result llmdump_dump_list(llmdump_kind kind,
                                  const char *name,
@@ -588,6 +615,9 @@ llmdump_result llmdump_dump_list(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps raw bytes.
+//
+// # Safety
+// `name` is a string, and `data` is readable for `bytes`.
 LLMDUMP_API
 llmdump_result llmdump_dump_bytes(llmdump_kind kind,
                                   const char *name,
@@ -596,6 +626,9 @@ llmdump_result llmdump_dump_bytes(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps a tensor.
+//
+// # Safety
+// `name` is a string, and `tensor` a struct.
 LLMDUMP_API
 llmdump_result llmdump_dump_tensor(llmdump_kind kind,
                                    const char *name,
@@ -603,6 +636,9 @@ llmdump_result llmdump_dump_tensor(llmdump_kind kind,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Dumps a tensor's elements in any form, at any site. `name_length` may be `LLMDUMP_NUL_TERMINATED`.
+//
+// # Safety
+// `site` and `tensor` are structs. `name` is readable for `name_length` bytes, or is a string if that says so.
 LLMDUMP_API
 llmdump_result llmdump_dump(const struct llmdump_site *site,
                             const char *name,
@@ -624,9 +660,15 @@ LLMDUMP_API void llmdump_set_position(uint64_t step, uint64_t chunk) LLMDUMP_STU
 LLMDUMP_API void llmdump_next_sequence(void) LLMDUMP_STUB_VOID;
 
 // Reads the current sequence, step and chunk.
+//
+// # Safety
+// `position` is writable.
 LLMDUMP_API llmdump_result llmdump_get_position(struct llmdump_position *position) LLMDUMP_STUB_ZEROED(position);
 
 // Gives a setting the program's own value, which wins over the environment and the properties.
+//
+// # Safety
+// `value` is a string.
 LLMDUMP_API llmdump_result llmdump_pin(llmdump_setting setting, const char *value) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Hands a setting back to the environment and the properties.
@@ -636,18 +678,30 @@ LLMDUMP_API llmdump_result llmdump_unpin(llmdump_setting setting) LLMDUMP_STUB(L
 LLMDUMP_API void llmdump_allow_properties_outside_app(bool allow) LLMDUMP_STUB_VOID;
 
 // Records something about the whole run, such as "runtime" and "llama.cpp".
+//
+// # Safety
+// `key` and `value` are strings.
 LLMDUMP_API llmdump_result llmdump_set_fact(const char *key, const char *value) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Records which model makes the run, from the path of its file or folder. It needs the full build.
+//
+// # Safety
+// `path` is a string.
 LLMDUMP_API llmdump_result llmdump_set_model(const char *path) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Reads the level and the counts of dumps, bytes and drops.
+//
+// # Safety
+// `status` is writable for the `struct_size` that it holds.
 LLMDUMP_API llmdump_result llmdump_get_status(struct llmdump_status *status) LLMDUMP_STUB_ZEROED(status);
 
 // How many dumps were lost with this result code.
 LLMDUMP_API uint64_t llmdump_get_drops(llmdump_result cause) LLMDUMP_STUB(0);
 
 // Writes the path of the run's folder. `LLMDUMP_NOT_FOUND` while no run is open.
+//
+// # Safety
+// `buffer, capacity, length` is an output.
 LLMDUMP_API llmdump_result llmdump_get_folder(char *buffer, size_t capacity, size_t *length) LLMDUMP_STUB_OUTPUT;
 
 // Ends the run, as a normal exit does. A later dump starts another.
@@ -656,10 +710,17 @@ LLMDUMP_API llmdump_result llmdump_close(void) LLMDUMP_STUB(LLMDUMP_OK);
 // Sends the log to `callback`; null sends it back to logcat or stderr. The callback may call the
 // library, whose messages then go to logcat or stderr. The previous callback may still be running on
 // another thread when this returns.
+//
+// # Safety
+// Any thread may call `callback` with `user` until it is replaced, even as the process exits. A plug-in that is
+// unloaded before the library must replace its callback first.
 LLMDUMP_API llmdump_result llmdump_set_log_callback(llmdump_log_callback callback, void *user) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Prints a tensor's elements in any form, as ExecuTorch does. A null tensor prints as `None`.
 // Printing needs the full build.
+//
+// # Safety
+// `tensor` and `options` are structs, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_print(llmdump_form form,
                              const struct llmdump_tensor *tensor,
@@ -670,6 +731,9 @@ llmdump_result llmdump_print(llmdump_form form,
 LLMDUMP_STUB_OUTPUT;
 
 // As `llmdump_print`, to a sink.
+//
+// # Safety
+// `tensor`, `options` and `sink` are structs.
 LLMDUMP_API
 llmdump_result llmdump_print_to(llmdump_form form,
                                 const struct llmdump_tensor *tensor,
@@ -678,6 +742,10 @@ llmdump_result llmdump_print_to(llmdump_form form,
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Prints a list of tensors, of which any may be null.
+//
+// # Safety
+// `tensors` holds `count` pointers to structs, `options` is a struct, and `buffer, capacity, length` is an
+// output.
 LLMDUMP_API
 llmdump_result llmdump_print_tensors(const struct llmdump_tensor *const *tensors,
                                      size_t count,
@@ -688,6 +756,9 @@ llmdump_result llmdump_print_tensors(const struct llmdump_tensor *const *tensors
 LLMDUMP_STUB_OUTPUT;
 
 // As `llmdump_print_tensors`, to a sink.
+//
+// # Safety
+// `tensors` holds `count` pointers to structs, and `options` and `sink` are structs.
 LLMDUMP_API
 llmdump_result llmdump_print_tensors_to(const struct llmdump_tensor *const *tensors,
                                         size_t count,
@@ -696,6 +767,9 @@ llmdump_result llmdump_print_tensors_to(const struct llmdump_tensor *const *tens
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Expands a path template, in any encoding, for this process. `tag` may be null.
+//
+// # Safety
+// `pattern` and `tag` are strings, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_expand(const char *pattern,
                               const char *tag,
@@ -705,6 +779,9 @@ llmdump_result llmdump_expand(const char *pattern,
 LLMDUMP_STUB_OUTPUT;
 
 // Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
+//
+// # Safety
+// `file` is a struct, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_compose_path(const struct llmdump_file_name *file,
                                     char *buffer,
@@ -713,6 +790,9 @@ llmdump_result llmdump_compose_path(const struct llmdump_file_name *file,
 LLMDUMP_STUB_OUTPUT;
 
 // As `llmdump_compose_path`, and creates the file's folder.
+//
+// # Safety
+// `file` is a struct, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_compose(const struct llmdump_file_name *file,
                                char *buffer,
@@ -721,6 +801,10 @@ llmdump_result llmdump_compose(const struct llmdump_file_name *file,
 LLMDUMP_STUB_OUTPUT;
 
 // Lists the keys of templates with their values, each of which must fit `scratch`. `tag` may be null.
+//
+// # Safety
+// `tag` is a string, and `scratch` is writable for `scratch_bytes`. `callback` can be called with `user`, and
+// does not throw or `longjmp`.
 LLMDUMP_API
 llmdump_result llmdump_for_each_key(const char *tag,
                                     char *scratch,
@@ -731,6 +815,9 @@ LLMDUMP_STUB_UNSUPPORTED;
 
 // Demangles a C++ symbol. What is not mangled is kept. It needs the full build. A deeply nested symbol
 // takes up to 400 KiB of stack, so keep it off small threads.
+//
+// # Safety
+// `symbol` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_demangle(const char *symbol,
                                 char *buffer,
@@ -739,6 +826,9 @@ llmdump_result llmdump_demangle(const char *symbol,
 LLMDUMP_STUB_OUTPUT;
 
 // Cuts a demangled signature down to the function's name.
+//
+// # Safety
+// `signature` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_function_name(const char *signature,
                                      char *buffer,
@@ -748,6 +838,10 @@ LLMDUMP_STUB_OUTPUT;
 
 // Begins an info in `layer`, such as "runtime"; the name and the layer are copied. If one of the
 // texts is not UTF-8 or is too long, that is an error, but the info begins, with `<invalid>` in its place.
+//
+// # Safety
+// `info` is writable and not live, `context` is a struct and `layer` a string. Until the info ends it stays in
+// place, and the context's function and file stay readable.
 LLMDUMP_API
 llmdump_result llmdump_info_begin(struct llmdump_info *info,
                                   const struct llmdump_context *context,
@@ -756,6 +850,9 @@ LLMDUMP_STUB_BEGIN;
 
 // As `llmdump_info_begin`, and until it ends this thread's dumps and scopes are under it, unless they
 // name another context. It must be ended, on this thread, before its memory is given up.
+//
+// # Safety
+// As for `llmdump_info_begin`. The thread keeps a pointer to `info` until it ends, so no `longjmp` may pass it.
 LLMDUMP_API
 llmdump_result llmdump_scope_begin(struct llmdump_info *info,
                                    const struct llmdump_context *context,
@@ -763,18 +860,30 @@ llmdump_result llmdump_scope_begin(struct llmdump_info *info,
 LLMDUMP_STUB_BEGIN;
 
 // Ends an info or a scope, and writes its record if the streamer is open.
+//
+// # Safety
+// No other thread is using `info`, which is writable.
 LLMDUMP_API llmdump_result llmdump_info_end(struct llmdump_info *info) LLMDUMP_STUB(LLMDUMP_OK);
 
 // The thread's innermost scope, or null.
 LLMDUMP_API const struct llmdump_info *llmdump_current_scope(void) LLMDUMP_STUB_NULL;
 
 // An info's id, from 1, or 0 if it is not live.
+//
+// # Safety
+// `info` is readable, and no other thread is changing it.
 LLMDUMP_API uint64_t llmdump_info_id(const struct llmdump_info *info) LLMDUMP_STUB(0);
 
 // The id of the info that a name-and-id stands for, or 0.
+//
+// # Safety
+// `name_and_id` is readable. Any bytes will do.
 LLMDUMP_API uint64_t llmdump_name_and_id_id(const struct llmdump_name_and_id *name_and_id) LLMDUMP_STUB(0);
 
 // Makes a name-and-id from its three parts, of which any may be null or 0.
+//
+// # Safety
+// `name` and `parent_path` are strings, and `result` is writable.
 LLMDUMP_API
 llmdump_result llmdump_name_and_id_make(const char *name,
                                         uint64_t id,
@@ -783,6 +892,9 @@ llmdump_result llmdump_name_and_id_make(const char *name,
 LLMDUMP_STUB_ZEROED(result);
 
 // Makes a name-and-id from a context's name, and its parent's id and path name.
+//
+// # Safety
+// `context` is a struct, and `result` is writable.
 LLMDUMP_API
 llmdump_result llmdump_name_and_id_from_context(const struct llmdump_context *context,
                                                 struct llmdump_name_and_id *result)
@@ -790,6 +902,9 @@ LLMDUMP_STUB_ZEROED(result);
 
 // Writes a context's path name: the names from the root, joined by `/`. For that of an info or a
 // name-and-id, make it the parent of a context with no name.
+//
+// # Safety
+// `context` is a struct, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_context_path(const struct llmdump_context *context,
                                     char *buffer,
@@ -799,6 +914,10 @@ LLMDUMP_STUB_OUTPUT;
 
 // Copies a value into an info. A key that is taken, or is one of the record's own, gives
 // `LLMDUMP_BAD_NAME`. After any error the info is as it was.
+//
+// # Safety
+// No other thread is using `info`, which is writable. `key` is a string, and `value` a struct, as is each of its
+// items.
 LLMDUMP_API
 llmdump_result llmdump_info_set(struct llmdump_info *info,
                                 const char *key,
@@ -806,6 +925,9 @@ llmdump_result llmdump_info_set(struct llmdump_info *info,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // As `llmdump_info_set`, for a string.
+//
+// # Safety
+// No other thread is using `info`, which is writable. `key` and `text` are strings.
 LLMDUMP_API
 llmdump_result llmdump_info_set_text(struct llmdump_info *info,
                                      const char *key,
@@ -813,6 +935,9 @@ llmdump_result llmdump_info_set_text(struct llmdump_info *info,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // As `llmdump_info_set`, for an integer.
+//
+// # Safety
+// No other thread is using `info`, which is writable. `key` is a string.
 LLMDUMP_API
 llmdump_result llmdump_info_set_int(struct llmdump_info *info,
                                     const char *key,
@@ -821,6 +946,10 @@ LLMDUMP_STUB(LLMDUMP_OK);
 
 // Has an info keep its values in `storage` until it ends. Without this it has 512 bytes for them, and
 // beyond that the heap, in the full build.
+//
+// # Safety
+// No other thread is using `info`, which is writable. `storage` is writable for `bytes`, and is left alone until
+// the info ends.
 LLMDUMP_API
 llmdump_result llmdump_info_use_storage(struct llmdump_info *info,
                                         void *storage,
@@ -828,6 +957,9 @@ llmdump_result llmdump_info_use_storage(struct llmdump_info *info,
 LLMDUMP_STUB(LLMDUMP_OK);
 
 // Records each info that ends from now on in a file. If the streamer is open already, it does nothing.
+//
+// # Safety
+// `path` is a string.
 LLMDUMP_API
 llmdump_result llmdump_streamer_open_file(const char *path,
                                           llmdump_stream_format format)
@@ -836,6 +968,10 @@ LLMDUMP_STUB(LLMDUMP_OK);
 // As `llmdump_streamer_open_file`, on a sink, which any thread may call. The string table stays within
 // `storage`, or grows if that is null. The struct and the storage must last, untouched, until the
 // streamer is closed, which may be as the process exits.
+//
+// # Safety
+// `sink` is a struct, and `storage` is writable for `storage_bytes`. Both last as said above. No other thread is
+// opening the streamer on the same storage.
 LLMDUMP_API
 llmdump_result llmdump_streamer_open_sink(struct llmdump_sink *sink,
                                           llmdump_stream_format format,
@@ -850,6 +986,9 @@ LLMDUMP_API bool llmdump_streamer_is_open(void) LLMDUMP_STUB(false);
 LLMDUMP_API llmdump_result llmdump_streamer_close(void) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Tells the backend from file names or paths alone. Like all that follows, it needs the full build.
+//
+// # Safety
+// `files` holds `count` strings, and `backend` is writable.
 LLMDUMP_API
 llmdump_result llmdump_backend_of_files(const char *const *files,
                                         size_t count,
@@ -857,6 +996,9 @@ llmdump_result llmdump_backend_of_files(const char *const *files,
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Tells the backend from the parts of a model that is in memory.
+//
+// # Safety
+// `elements` is readable for `count` of them, and `backend` is writable.
 LLMDUMP_API
 llmdump_result llmdump_backend_of_elements(const llmdump_model_element *elements,
                                            size_t count,
@@ -864,6 +1006,9 @@ llmdump_result llmdump_backend_of_elements(const llmdump_model_element *elements
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Writes a backend's name, such as "gguf".
+//
+// # Safety
+// `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_backend_name(llmdump_backend backend,
                                     char *buffer,
@@ -872,6 +1017,9 @@ llmdump_result llmdump_backend_name(llmdump_backend backend,
 LLMDUMP_STUB_OUTPUT;
 
 // Gives each file its role, as a pointer to one of `files`. Two in one role are `LLMDUMP_BAD_MODEL`.
+//
+// # Safety
+// `files` holds `count` strings, and `roles` is writable for the `struct_size` that it holds.
 LLMDUMP_API
 llmdump_result llmdump_roles_of_files(const char *const *files,
                                       size_t count,
@@ -879,6 +1027,10 @@ llmdump_result llmdump_roles_of_files(const char *const *files,
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Identifies the model in a file or folder, reading at most 2 MiB. `callback` may be null.
+//
+// # Safety
+// `path` is a string, and `identity` is writable for the `struct_size` that it holds. `callback` can be called
+// with `user`, and does not throw or `longjmp`.
 LLMDUMP_API
 llmdump_result llmdump_model_identify(const char *path,
                                       llmdump_model_file_callback callback,
@@ -887,9 +1039,15 @@ llmdump_result llmdump_model_identify(const char *path,
 LLMDUMP_STUB_UNSUPPORTED;
 
 // Finds the device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
+//
+// # Safety
+// `name` is a string, and `device` is writable.
 LLMDUMP_API llmdump_result llmdump_device_from_name(const char *name, llmdump_device *device) LLMDUMP_STUB_UNSUPPORTED;
 
 // Writes a device's name, which is empty if it has none.
+//
+// # Safety
+// `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_device_name(llmdump_device device,
                                    char *buffer,
@@ -898,6 +1056,9 @@ llmdump_result llmdump_device_name(llmdump_device device,
 LLMDUMP_STUB_OUTPUT;
 
 // Writes the last name in a path. Like the next three, it takes both separators and drive letters.
+//
+// # Safety
+// `path` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_path_base_name(const char *path,
                                       char *buffer,
@@ -906,6 +1067,9 @@ llmdump_result llmdump_path_base_name(const char *path,
 LLMDUMP_STUB_OUTPUT;
 
 // Writes what comes before a path's last separator.
+//
+// # Safety
+// `path` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_path_parent_folder(const char *path,
                                           char *buffer,
@@ -914,6 +1078,9 @@ llmdump_result llmdump_path_parent_folder(const char *path,
 LLMDUMP_STUB_OUTPUT;
 
 // Writes a path without its drive.
+//
+// # Safety
+// `path` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_path_without_drive(const char *path,
                                           char *buffer,
@@ -922,6 +1089,9 @@ llmdump_result llmdump_path_without_drive(const char *path,
 LLMDUMP_STUB_OUTPUT;
 
 // Writes one entry of a list of paths that `:` separates. `LLMDUMP_NOT_FOUND` past the last.
+//
+// # Safety
+// `list` is a string, and `buffer, capacity, length` is an output.
 LLMDUMP_API
 llmdump_result llmdump_path_list_entry(const char *list,
                                        size_t index,
@@ -932,13 +1102,22 @@ LLMDUMP_STUB_OUTPUT;
 
 // Checks that no file of a model is empty, that no two are in one role, and that its metadata names
 // no device but `device`.
+//
+// # Safety
+// `path` is a string.
 LLMDUMP_API llmdump_result llmdump_model_check(const char *path, llmdump_device device) LLMDUMP_STUB_UNSUPPORTED;
 
 // Reads the device that a model was compiled for. `LLMDUMP_NOT_FOUND` if its metadata names none.
+//
+// # Safety
+// `path` is a string, and `device` is writable.
 LLMDUMP_API llmdump_result llmdump_model_device(const char *path, llmdump_device *device) LLMDUMP_STUB_UNSUPPORTED;
 
 // Reads the shape of a model's input, in which a negative size is dynamic. `LLMDUMP_NOT_FOUND` past
 // the last input. `rank` is set even if the shape has more than `capacity` sizes, which is `LLMDUMP_TOO_LONG`.
+//
+// # Safety
+// `path` is a string, `sizes` is writable for `capacity` of them, and `rank` is writable.
 LLMDUMP_API
 llmdump_result llmdump_model_input_shape(const char *path,
                                          size_t index,

@@ -241,6 +241,10 @@ unsafe fn leave_scope(scope: *mut Live) -> Result<(), Error> {
 
 /// Begins an info in `layer`, such as "runtime"; the name and the layer are copied. If one of the
 /// texts is not UTF-8 or is too long, that is an error, but the info begins, with `<invalid>` in its place.
+///
+/// # Safety
+/// `info` is writable and not live, `context` is a struct and `layer` a string. Until the info ends it stays in
+/// place, and the context's function and file stay readable.
 /// cbindgen:postfix=LLMDUMP_STUB_BEGIN
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_begin(
@@ -254,6 +258,9 @@ pub unsafe extern "C" fn llmdump_info_begin(
 
 /// As `llmdump_info_begin`, and until it ends this thread's dumps and scopes are under it, unless they
 /// name another context. It must be ended, on this thread, before its memory is given up.
+///
+/// # Safety
+/// As for `llmdump_info_begin`. The thread keeps a pointer to `info` until it ends, so no `longjmp` may pass it.
 /// cbindgen:postfix=LLMDUMP_STUB_BEGIN
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_scope_begin(
@@ -266,6 +273,9 @@ pub unsafe extern "C" fn llmdump_scope_begin(
 }
 
 /// Ends an info or a scope, and writes its record if the streamer is open.
+///
+/// # Safety
+/// No other thread is using `info`, which is writable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_end(info: *mut llmdump_info) -> llmdump_result {
     // SAFETY: the caller vouches for the info. It is dropped once, since its seal is broken first.
@@ -290,6 +300,9 @@ pub extern "C" fn llmdump_current_scope() -> *const llmdump_info {
 }
 
 /// An info's id, from 1, or 0 if it is not live.
+///
+/// # Safety
+/// `info` is readable, and no other thread is changing it.
 /// cbindgen:postfix=LLMDUMP_STUB(0)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_id(info: *const llmdump_info) -> u64 {
@@ -298,6 +311,9 @@ pub unsafe extern "C" fn llmdump_info_id(info: *const llmdump_info) -> u64 {
 }
 
 /// The id of the info that a name-and-id stands for, or 0.
+///
+/// # Safety
+/// `name_and_id` is readable. Any bytes will do.
 /// cbindgen:postfix=LLMDUMP_STUB(0)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_name_and_id_id(name_and_id: *const llmdump_name_and_id) -> u64 {
@@ -306,6 +322,9 @@ pub unsafe extern "C" fn llmdump_name_and_id_id(name_and_id: *const llmdump_name
 }
 
 /// Makes a name-and-id from its three parts, of which any may be null or 0.
+///
+/// # Safety
+/// `name` and `parent_path` are strings, and `result` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_ZEROED(result)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_name_and_id_make(
@@ -319,6 +338,9 @@ pub unsafe extern "C" fn llmdump_name_and_id_make(
 }
 
 /// Makes a name-and-id from a context's name, and its parent's id and path name.
+///
+/// # Safety
+/// `context` is a struct, and `result` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_ZEROED(result)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_name_and_id_from_context(
@@ -331,6 +353,9 @@ pub unsafe extern "C" fn llmdump_name_and_id_from_context(
 
 /// Writes a context's path name: the names from the root, joined by `/`. For that of an info or a
 /// name-and-id, make it the parent of a context with no name.
+///
+/// # Safety
+/// `context` is a struct, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_context_path(

@@ -106,6 +106,10 @@ unsafe fn set(info: *mut llmdump_info, key: *const c_char, value: Result<impl To
 
 /// Copies a value into an info. A key that is taken, or is one of the record's own, gives
 /// `LLMDUMP_BAD_NAME`. After any error the info is as it was.
+///
+/// # Safety
+/// No other thread is using `info`, which is writable. `key` is a string, and `value` a struct, as is each of its
+/// items.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_set(
     info: *mut llmdump_info,
@@ -117,6 +121,9 @@ pub unsafe extern "C" fn llmdump_info_set(
 }
 
 /// As `llmdump_info_set`, for a string.
+///
+/// # Safety
+/// No other thread is using `info`, which is writable. `key` and `text` are strings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_set_text(
     info: *mut llmdump_info,
@@ -128,6 +135,9 @@ pub unsafe extern "C" fn llmdump_info_set_text(
 }
 
 /// As `llmdump_info_set`, for an integer.
+///
+/// # Safety
+/// No other thread is using `info`, which is writable. `key` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_set_int(
     info: *mut llmdump_info,
@@ -140,6 +150,10 @@ pub unsafe extern "C" fn llmdump_info_set_int(
 
 /// Has an info keep its values in `storage` until it ends. Without this it has 512 bytes for them, and
 /// beyond that the heap, in the full build.
+///
+/// # Safety
+/// No other thread is using `info`, which is writable. `storage` is writable for `bytes`, and is left alone until
+/// the info ends.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_info_use_storage(
     info: *mut llmdump_info,

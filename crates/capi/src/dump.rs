@@ -181,6 +181,9 @@ pub extern "C" fn llmdump_enabled(kind: llmdump_kind) -> bool {
 
 /// Whether a dump at `site` would be taken; unless `name` is null, the name filter counts too. Ask
 /// before fetching a tensor from an accelerator. `name_length` may be `LLMDUMP_NUL_TERMINATED`.
+///
+/// # Safety
+/// `site` is a struct. `name` is readable for `name_length` bytes, or is a string if that says so.
 /// cbindgen:postfix=LLMDUMP_STUB(false)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_wants(site: *const llmdump_site, name: *const c_char, name_length: usize) -> bool {
@@ -198,6 +201,9 @@ pub unsafe extern "C" fn llmdump_wants(site: *const llmdump_site, name: *const c
 }
 
 /// Dumps text, which need not be whole UTF-8. `length` may be `LLMDUMP_NUL_TERMINATED`.
+///
+/// # Safety
+/// `name` is a string. `text` is readable for `length` bytes, or is a string if that says so.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_text(
     kind: llmdump_kind,
@@ -210,6 +216,9 @@ pub unsafe extern "C" fn llmdump_dump_text(
 }
 
 /// Dumps an integer.
+///
+/// # Safety
+/// `name` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_int(kind: llmdump_kind, name: *const c_char, value: i64) -> llmdump_result {
     // SAFETY: the caller vouches for the name.
@@ -217,6 +226,9 @@ pub unsafe extern "C" fn llmdump_dump_int(kind: llmdump_kind, name: *const c_cha
 }
 
 /// Dumps a floating-point number, in the fewest digits that read back exactly.
+///
+/// # Safety
+/// `name` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_double(kind: llmdump_kind, name: *const c_char, value: f64) -> llmdump_result {
     // SAFETY: the caller vouches for the name.
@@ -224,6 +236,9 @@ pub unsafe extern "C" fn llmdump_dump_double(kind: llmdump_kind, name: *const c_
 }
 
 /// Dumps `count` numbers as a list, such as `{1, 2, 3}`.
+///
+/// # Safety
+/// `name` is a string, and `elements` is readable for `count` elements of `dtype`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_list(
     kind: llmdump_kind,
@@ -237,6 +252,9 @@ pub unsafe extern "C" fn llmdump_dump_list(
 }
 
 /// Dumps raw bytes.
+///
+/// # Safety
+/// `name` is a string, and `data` is readable for `bytes`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_bytes(
     kind: llmdump_kind,
@@ -249,6 +267,9 @@ pub unsafe extern "C" fn llmdump_dump_bytes(
 }
 
 /// Dumps a tensor.
+///
+/// # Safety
+/// `name` is a string, and `tensor` a struct.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump_tensor(
     kind: llmdump_kind,
@@ -260,6 +281,9 @@ pub unsafe extern "C" fn llmdump_dump_tensor(
 }
 
 /// Dumps a tensor's elements in any form, at any site. `name_length` may be `LLMDUMP_NUL_TERMINATED`.
+///
+/// # Safety
+/// `site` and `tensor` are structs. `name` is readable for `name_length` bytes, or is a string if that says so.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_dump(
     site: *const llmdump_site,

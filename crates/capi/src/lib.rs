@@ -1,10 +1,9 @@
 //! llmdump's C ABI. cbindgen makes `include/llmdump.h` from this crate, comments included.
 //!
-//! Every function has the same safety contract, which the header states once: a pointer is null, or
-//! valid for as much as its documentation says.
+//! The top of the header, in `cbindgen.toml`, defines the words that each `# Safety` section uses.
 
 #![no_std]
-#![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
+#![allow(non_camel_case_types, non_upper_case_globals)]
 #![warn(clippy::panic, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
 
 // Only `std` can unwind, so a profile that unwinds gets it even without the feature.

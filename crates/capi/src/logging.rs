@@ -30,6 +30,10 @@ pub type llmdump_log_callback =
 /// Sends the log to `callback`; null sends it back to logcat or stderr. The callback may call the
 /// library, whose messages then go to logcat or stderr. The previous callback may still be running on
 /// another thread when this returns.
+///
+/// # Safety
+/// Any thread may call `callback` with `user` until it is replaced, even as the process exits. A plug-in that is
+/// unloaded before the library must replace its callback first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_set_log_callback(callback: llmdump_log_callback, user: *mut c_void) -> llmdump_result {
     enter(|| Ok(CALLBACK.set(callback, user)?))

@@ -127,6 +127,9 @@ unsafe fn give_part(
 }
 
 /// Tells the backend from file names or paths alone. Like all that follows, it needs the full build.
+///
+/// # Safety
+/// `files` holds `count` strings, and `backend` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_backend_of_files(
@@ -139,6 +142,9 @@ pub unsafe extern "C" fn llmdump_backend_of_files(
 }
 
 /// Tells the backend from the parts of a model that is in memory.
+///
+/// # Safety
+/// `elements` is readable for `count` of them, and `backend` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_backend_of_elements(
@@ -155,6 +161,9 @@ pub unsafe extern "C" fn llmdump_backend_of_elements(
 }
 
 /// Writes a backend's name, such as "gguf".
+///
+/// # Safety
+/// `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_backend_name(
@@ -169,6 +178,9 @@ pub unsafe extern "C" fn llmdump_backend_name(
 }
 
 /// Gives each file its role, as a pointer to one of `files`. Two in one role are `LLMDUMP_BAD_MODEL`.
+///
+/// # Safety
+/// `files` holds `count` strings, and `roles` is writable for the `struct_size` that it holds.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_roles_of_files(
@@ -195,6 +207,10 @@ pub unsafe extern "C" fn llmdump_roles_of_files(
 }
 
 /// Identifies the model in a file or folder, reading at most 2 MiB. `callback` may be null.
+///
+/// # Safety
+/// `path` is a string, and `identity` is writable for the `struct_size` that it holds. `callback` can be called
+/// with `user`, and does not throw or `longjmp`.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_identify(
@@ -226,6 +242,9 @@ fn about(file: &str, error: Error) -> Failure {
 }
 
 /// Finds the device with exactly this name, or `LLMDUMP_DEVICE_OTHER`.
+///
+/// # Safety
+/// `name` is a string, and `device` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_device_from_name(name: *const c_char, device: *mut llmdump_device) -> llmdump_result {
@@ -234,6 +253,9 @@ pub unsafe extern "C" fn llmdump_device_from_name(name: *const c_char, device: *
 }
 
 /// Writes a device's name, which is empty if it has none.
+///
+/// # Safety
+/// `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_device_name(
@@ -251,6 +273,9 @@ pub unsafe extern "C" fn llmdump_device_name(
 }
 
 /// Writes the last name in a path. Like the next three, it takes both separators and drive letters.
+///
+/// # Safety
+/// `path` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_path_base_name(
@@ -264,6 +289,9 @@ pub unsafe extern "C" fn llmdump_path_base_name(
 }
 
 /// Writes what comes before a path's last separator.
+///
+/// # Safety
+/// `path` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_path_parent_folder(
@@ -277,6 +305,9 @@ pub unsafe extern "C" fn llmdump_path_parent_folder(
 }
 
 /// Writes a path without its drive.
+///
+/// # Safety
+/// `path` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_path_without_drive(
@@ -290,6 +321,9 @@ pub unsafe extern "C" fn llmdump_path_without_drive(
 }
 
 /// Writes one entry of a list of paths that `:` separates. `LLMDUMP_NOT_FOUND` past the last.
+///
+/// # Safety
+/// `list` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_path_list_entry(

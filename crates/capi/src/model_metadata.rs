@@ -66,6 +66,9 @@ mod reader {
 
 /// Checks that no file of a model is empty, that no two are in one role, and that its metadata names
 /// no device but `device`.
+///
+/// # Safety
+/// `path` is a string.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_check(path: *const c_char, device: llmdump_device) -> llmdump_result {
@@ -74,6 +77,9 @@ pub unsafe extern "C" fn llmdump_model_check(path: *const c_char, device: llmdum
 }
 
 /// Reads the device that a model was compiled for. `LLMDUMP_NOT_FOUND` if its metadata names none.
+///
+/// # Safety
+/// `path` is a string, and `device` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_device(path: *const c_char, device: *mut llmdump_device) -> llmdump_result {
@@ -83,6 +89,9 @@ pub unsafe extern "C" fn llmdump_model_device(path: *const c_char, device: *mut 
 
 /// Reads the shape of a model's input, in which a negative size is dynamic. `LLMDUMP_NOT_FOUND` past
 /// the last input. `rank` is set even if the shape has more than `capacity` sizes, which is `LLMDUMP_TOO_LONG`.
+///
+/// # Safety
+/// `path` is a string, `sizes` is writable for `capacity` of them, and `rank` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_model_input_shape(

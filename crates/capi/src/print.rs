@@ -88,6 +88,9 @@ unsafe fn printable_list<'a>(
 
 /// Prints a tensor's elements in any form, as ExecuTorch does. A null tensor prints as `None`.
 /// Printing needs the full build.
+///
+/// # Safety
+/// `tensor` and `options` are structs, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_print(
@@ -107,6 +110,9 @@ pub unsafe extern "C" fn llmdump_print(
 }
 
 /// As `llmdump_print`, to a sink.
+///
+/// # Safety
+/// `tensor`, `options` and `sink` are structs.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_print_to(
@@ -122,6 +128,10 @@ pub unsafe extern "C" fn llmdump_print_to(
 }
 
 /// Prints a list of tensors, of which any may be null.
+///
+/// # Safety
+/// `tensors` holds `count` pointers to structs, `options` is a struct, and `buffer, capacity, length` is an
+/// output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_print_tensors(
@@ -141,6 +151,9 @@ pub unsafe extern "C" fn llmdump_print_tensors(
 }
 
 /// As `llmdump_print_tensors`, to a sink.
+///
+/// # Safety
+/// `tensors` holds `count` pointers to structs, and `options` and `sink` are structs.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_print_tensors_to(

@@ -95,6 +95,9 @@ pub extern "C" fn llmdump_result_message(result: llmdump_result) -> *const c_cha
 /// Copies the message of this thread's last failed call, which names the rule that was broken, and
 /// returns its length. Unlike any other result, it is shortened to fit. Read it soon: messages are
 /// kept for the last 32 threads that had a failure.
+///
+/// # Safety
+/// `buffer` is writable for `capacity` bytes.
 /// cbindgen:postfix=LLMDUMP_STUB_MESSAGE
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_last_error(buffer: *mut c_char, capacity: usize) -> usize {

@@ -96,6 +96,9 @@ pub extern "C" fn llmdump_next_sequence() {
 }
 
 /// Reads the current sequence, step and chunk.
+///
+/// # Safety
+/// `position` is writable.
 /// cbindgen:postfix=LLMDUMP_STUB_ZEROED(position)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_get_position(position: *mut llmdump_position) -> llmdump_result {
@@ -107,6 +110,9 @@ pub unsafe extern "C" fn llmdump_get_position(position: *mut llmdump_position) -
 }
 
 /// Gives a setting the program's own value, which wins over the environment and the properties.
+///
+/// # Safety
+/// `value` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_pin(setting: llmdump_setting, value: *const c_char) -> llmdump_result {
     enter(|| {
@@ -133,6 +139,9 @@ pub extern "C" fn llmdump_allow_properties_outside_app(allow: bool) {
 }
 
 /// Records something about the whole run, such as "runtime" and "llama.cpp".
+///
+/// # Safety
+/// `key` and `value` are strings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_set_fact(key: *const c_char, value: *const c_char) -> llmdump_result {
     // SAFETY: the caller vouches for two C strings.
@@ -140,6 +149,9 @@ pub unsafe extern "C" fn llmdump_set_fact(key: *const c_char, value: *const c_ch
 }
 
 /// Records which model makes the run, from the path of its file or folder. It needs the full build.
+///
+/// # Safety
+/// `path` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_set_model(path: *const c_char) -> llmdump_result {
     // SAFETY: the caller vouches for a C string.
@@ -147,6 +159,9 @@ pub unsafe extern "C" fn llmdump_set_model(path: *const c_char) -> llmdump_resul
 }
 
 /// Reads the level and the counts of dumps, bytes and drops.
+///
+/// # Safety
+/// `status` is writable for the `struct_size` that it holds.
 /// cbindgen:postfix=LLMDUMP_STUB_ZEROED(status)
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_get_status(status: *mut llmdump_status) -> llmdump_result {
@@ -168,6 +183,9 @@ pub extern "C" fn llmdump_get_drops(cause: llmdump_result) -> u64 {
 }
 
 /// Writes the path of the run's folder. `LLMDUMP_NOT_FOUND` while no run is open.
+///
+/// # Safety
+/// `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_get_folder(

@@ -21,6 +21,9 @@ fn read_format(format: llmdump_stream_format) -> Result<Format, Error> {
 }
 
 /// Records each info that ends from now on in a file. If the streamer is open already, it does nothing.
+///
+/// # Safety
+/// `path` is a string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_streamer_open_file(
     path: *const c_char,
@@ -36,6 +39,10 @@ pub unsafe extern "C" fn llmdump_streamer_open_file(
 /// As `llmdump_streamer_open_file`, on a sink, which any thread may call. The string table stays within
 /// `storage`, or grows if that is null. The struct and the storage must last, untouched, until the
 /// streamer is closed, which may be as the process exits.
+///
+/// # Safety
+/// `sink` is a struct, and `storage` is writable for `storage_bytes`. Both last as said above. No other thread is
+/// opening the streamer on the same storage.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_streamer_open_sink(
     sink: *mut llmdump_sink,

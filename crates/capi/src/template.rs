@@ -51,6 +51,9 @@ unsafe fn expander<'a>(tag: *const c_char) -> Expander<'a> {
 }
 
 /// Expands a path template, in any encoding, for this process. `tag` may be null.
+///
+/// # Safety
+/// `pattern` and `tag` are strings, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_expand(
@@ -96,6 +99,9 @@ unsafe fn compose(
 }
 
 /// Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
+///
+/// # Safety
+/// `file` is a struct, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_compose_path(
@@ -109,6 +115,9 @@ pub unsafe extern "C" fn llmdump_compose_path(
 }
 
 /// As `llmdump_compose_path`, and creates the file's folder.
+///
+/// # Safety
+/// `file` is a struct, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_compose(
@@ -122,6 +131,10 @@ pub unsafe extern "C" fn llmdump_compose(
 }
 
 /// Lists the keys of templates with their values, each of which must fit `scratch`. `tag` may be null.
+///
+/// # Safety
+/// `tag` is a string, and `scratch` is writable for `scratch_bytes`. `callback` can be called with `user`, and
+/// does not throw or `longjmp`.
 /// cbindgen:postfix=LLMDUMP_STUB_UNSUPPORTED
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_for_each_key(
@@ -148,6 +161,9 @@ pub unsafe extern "C" fn llmdump_for_each_key(
 
 /// Demangles a C++ symbol. What is not mangled is kept. It needs the full build. A deeply nested symbol
 /// takes up to 400 KiB of stack, so keep it off small threads.
+///
+/// # Safety
+/// `symbol` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_demangle(
@@ -171,6 +187,9 @@ pub unsafe extern "C" fn llmdump_demangle(
 }
 
 /// Cuts a demangled signature down to the function's name.
+///
+/// # Safety
+/// `signature` is a string, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llmdump_function_name(
