@@ -9,7 +9,7 @@ use crate::value::scalar::f16_to_f32;
 pub(in crate::value) const GROUP: usize = 16;
 
 /// Adding this changes nothing, not even the sign of a zero.
-const NO_OFFSET: f32 = -0.0;
+pub(in crate::value) const NO_OFFSET: f32 = -0.0;
 
 /// What the 4-bit codes of the `iq4` types stand for.
 const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
@@ -172,7 +172,9 @@ impl Block<'_> {
     fn plane(self, at: usize, width: usize, bits: usize, group: usize) -> u128 {
         let (layer, column) = (group * GROUP / width, group * GROUP % width);
         let bytes = u128::from_le_bytes(self.bytes(at + layer * bits / 8 * width + column));
-        bytes >> (layer * bits % 8) & u128::from_le_bytes([u8::MAX >> (8 - bits); GROUP])
+        // The mask takes off whatever a shift would carry between the halves, so two quick shifts do.
+        let field = |half: u64| u128::from(half >> (layer * bits % 8) & u64::from_le_bytes([u8::MAX >> (8 - bits); 8]));
+        field(bytes as u64) | field((bytes >> 64) as u64) << 64
     }
 
     /// A group's 5-bit codes, from 32 top bits in element order and the nibbles that follow them.

@@ -3,7 +3,7 @@
 mod blocks;
 
 use blocks::Layout;
-pub(super) use blocks::{BATCH, Batch, GROUP};
+pub(super) use blocks::{BATCH, Batch, GROUP, NO_OFFSET};
 
 /// The id in `enum ggml_type`, the name, a block's elements and bytes, and how to decode it.
 const TYPES: &[(u8, &str, u16, u16, Option<Layout>)] = &[

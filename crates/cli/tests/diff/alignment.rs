@@ -1,7 +1,7 @@
 //! Runs that hold the same tokens in different ways.
 
 use llmdump::settings::Key;
-use llmdump::{Kind, Tensor};
+use llmdump::{Kind, Tensor, TokenAxis};
 use serde_json::json;
 
 use crate::model::*;
@@ -116,6 +116,26 @@ fn a_padded_vocabulary_is_compared_as_far_as_it_goes() {
     }
     diff(&desk, "padded reference", "match");
     assert_eq!(first(&diff(&desk, "wrong reference", "diverged")), (0, None, "logits"));
+}
+
+#[test]
+fn a_write_that_a_hint_left_out_is_warned_about() {
+    let desk = Desk::new();
+    for name in ["true", "false"] {
+        let dumper = dumper(&desk.path(name), "recording");
+        healthy(EXACT).dump(&dumper, &STEPS, |dumper, layer, positions| {
+            if layer == 0 {
+                let cache = [if name == "true" { 1.0 } else { positions.end as f32 }; 4096];
+                let tensor = Tensor::new(&cache, &[4096]).unwrap().with_tokens(TokenAxis::new(0, 0).padded(0, 4096));
+                dumper.dump(Kind::Cache, "k", tensor.unwrap().with_written(0..1)).unwrap();
+            }
+        });
+    }
+    let is_warned = |name: &str| {
+        let verdict = diff(&desk, &format!("{name} {name}"), "match");
+        verdict["warnings"].as_array().unwrap().iter().any(|warning| warning["code"] == "stray_write")
+    };
+    assert_eq!([is_warned("true"), is_warned("false")], [false, true]);
 }
 
 #[test]

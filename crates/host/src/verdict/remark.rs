@@ -33,6 +33,7 @@ pub enum Code {
     PartialBaseline,
     NoisierThanBaseline,
     SummariesOnly,
+    StrayWrite,
     InputDiffers,
     ResponseDiffers,
     DoubtfulToken,

@@ -7,7 +7,7 @@ use core::array::from_fn;
 
 use super::native;
 use crate::value::GgmlType;
-use crate::value::ggml::{BATCH, Batch, GROUP};
+use crate::value::ggml::{BATCH, Batch, GROUP, NO_OFFSET};
 use crate::value::summary::Tally;
 
 /// What a kernel finds in the codes of each group.
@@ -36,9 +36,14 @@ pub(super) unsafe fn add(tally: &mut Tally, ggml: GgmlType, data: &[u8]) -> usiz
                     #[inline(always)]
                     || {
                         native::look_ahead(blocks);
-                        let zero_codes = from_fn(|group| zero_code(batch.scales[group], batch.offsets[group]));
-                        native::codes(&batch, &zero_codes, &mut codes);
-                        totals.add(&batch, &codes, &zero_codes)
+                        match batch
+                            .offsets
+                            .iter()
+                            .fold(true, |all, offset| all & (offset.to_bits() == NO_OFFSET.to_bits()))
+                        {
+                            true => totals.add::<false>(&batch, &mut codes),
+                            false => totals.add::<true>(&batch, &mut codes),
+                        }
                     },
                 )
             };
@@ -79,30 +84,41 @@ impl Totals {
     }
 
     /// Adds nothing, and says so, if an element may be rounded or is not finite.
+    ///
+    /// # Safety
+    /// The processor has the kernels' features.
     #[inline(always)]
-    fn add(&mut self, batch: &Batch, codes: &Codes, zero_codes: &[i32; BATCH]) -> bool {
+    unsafe fn add<const HAS_OFFSETS: bool>(&mut self, batch: &Batch, codes: &mut Codes) -> bool {
+        let zero_codes =
+            from_fn(|group| if HAS_OFFSETS { zero_code(batch.scales[group], batch.offsets[group]) } else { 0 });
+        // SAFETY: the caller vouches for the features.
+        unsafe { native::codes(batch, &zero_codes, codes) };
         let (mut min, mut max, mut zeros, mut is_exact) = (self.min, self.max, self.zeros, true);
         for (group, &zero_code) in zero_codes.iter().enumerate() {
-            let (scale, offset) = (batch.scales[group], batch.offsets[group]);
+            let (scale, offset) = (batch.scales[group], if HAS_OFFSETS { batch.offsets[group] } else { NO_OFFSET });
             let (least, greatest) = (codes.min[group], codes.max[group]);
             // What adding the bound does not round is a multiple of its last place, and then so is every element.
             let bound = scale.abs() * greatest.max(-least).max(1) as f32 + offset.abs();
             let survives = |part: f32| (part.abs() + bound) - bound == part.abs();
-            is_exact &= survives(scale) & survives(offset);
+            is_exact &= survives(scale) & (!HAS_OFFSETS || survives(offset));
             let element = |code: i32| scale * code as f32 + offset;
             let (first, last) = (ordered(element(least).to_bits() as i32), ordered(element(greatest).to_bits() as i32));
             (min, max) = (min.min(first.min(last)), max.max(first.max(last)));
             let alike = if scale == 0.0 { GROUP as i32 } else { codes.matches[group] };
-            zeros += if element(zero_code) == 0.0 { alike } else { 0 };
+            zeros += if !HAS_OFFSETS || element(zero_code) == 0.0 { alike } else { 0 };
         }
         if is_exact {
             (self.min, self.max, self.zeros, self.elements) = (min, max, zeros, self.elements + BATCH * GROUP);
             for group in 0..BATCH {
                 let (scale, offset) = (f64::from(batch.scales[group]), f64::from(batch.offsets[group]));
                 let scaled = scale * f64::from(codes.sum[group]);
-                let sum = scaled + offset * GROUP as f64;
+                let (mut sum, mut squares) = (scaled, scale * scale * f64::from(codes.squares[group]));
+                if HAS_OFFSETS {
+                    sum += offset * GROUP as f64;
+                    squares += offset * (scaled + sum);
+                }
                 self.sums[group] += sum;
-                self.squares[group] += scale * scale * f64::from(codes.squares[group]) + offset * (scaled + sum);
+                self.squares[group] += squares;
             }
         }
         is_exact

@@ -50,6 +50,12 @@ pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
     for (cause, count) in catalog.drops.iter().filter(|(_, count)| **count > 0) {
         warnings.push(Code::Drops.with(format!("the {label} dropped {} ({cause})", counted(*count as usize, "dump"))));
     }
+    if let Some((path, steps)) = side.run.fact("cache.stray_write").zip(side.run.fact("cache.checked_within_steps")) {
+        warnings.push(Code::StrayWrite.with(format!(
+            "a cache of the {label} changed where its runtime said that it had not written; that was first seen in \
+             {path}, and happened up to {steps} steps before"
+        )));
+    }
     if side.timeline.tokens.is_empty() && !side.series.is_empty() {
         let text = format!("the {label} has no readable `{TOKENS}`, so other tokens would look like a fault");
         warnings.push(Code::NoTokens.with(text));
