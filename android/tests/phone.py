@@ -79,7 +79,7 @@ class PhoneTest(unittest.TestCase):
         self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
         # A volume of its own, so that no test depends on how full the machine's is.
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,mode=755", "phone", self.root], check=True)
-        self.addCleanup(subprocess.run, ["umount", self.root], check=True)
+        self.addCleanup(lambda: subprocess.run(["umount", self.root], check=True))
         for folder in ["usr", "proc", "dev", "system/bin", "data/user", "logs"]:
             self.path(folder).mkdir(parents=True)
         for link in ["lib", "lib64"]:

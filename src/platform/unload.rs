@@ -24,8 +24,7 @@ static HOOKS: [AtomicPtr<()>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()
 static HAS_RUN_EXIT_HOOKS: AtomicBool = AtomicBool::new(false);
 static IS_UNLOADING: AtomicBool = AtomicBool::new(false);
 
-#[used]
-#[cfg_attr(all(unix, feature = "os", not(target_vendor = "apple")), unsafe(link_section = ".fini_array"))]
+#[cfg_attr(all(unix, feature = "os", not(target_vendor = "apple")), used, unsafe(link_section = ".fini_array"))]
 static FIRST: extern "C" fn() = {
     extern "C" fn note_unloading() {
         IS_UNLOADING.store(!HAS_RUN_EXIT_HOOKS.load(Relaxed), Relaxed);
@@ -34,8 +33,7 @@ static FIRST: extern "C" fn() = {
 };
 
 /// A program's own priorities start at 101, and run before this one.
-#[used]
-#[cfg_attr(all(unix, feature = "os", not(target_vendor = "apple")), unsafe(link_section = ".fini_array.00100"))]
+#[cfg_attr(all(unix, feature = "os", not(target_vendor = "apple")), used, unsafe(link_section = ".fini_array.00100"))]
 static LAST: extern "C" fn() = {
     extern "C" fn run_hooks() {
         for hook in HOOKS.iter().filter(|_| IS_UNLOADING.load(Relaxed)) {
