@@ -39,6 +39,25 @@ def test_prefill_and_decode_are_found_apart(tmp_path):
     assert "int8 by token in short prefill, and int8 in blocks of 32 in decode" in note(document, "arithmetic")
 
 
+def with_zero_point(values):
+    low, high = values.amin(-1, keepdim=True).clamp_max(0), values.amax(-1, keepdim=True).clamp_min(0)
+    scale = (high - low) / 255
+    zero = (-low / scale).round()
+    return (((values / scale).round() + zero).clamp(0, 255) - zero) * scale
+
+
+@pytest.mark.parametrize(
+    ("rounding", "kind"),
+    [(with_zero_point, "by token with a zero point"), (partial(to_integers, bits=8, group=16), "in blocks of 16")],
+)
+def test_other_runtimes_int8_is_told_from_ggmls(tmp_path, rounding, kind):
+    bench = Bench(tmp_path, precision=replace(Q4_0, activations=rounding))
+    document = bench.diagnose(bench.run())
+    assert document["verdict"] == "match"
+    assert f"int8 {kind} in decode" in note(document, "arithmetic")
+    assert faults(bench.diagnose(bench.run(scale_mlp(1.05), [2]))) == [("layer", 2)]
+
+
 def test_a_model_that_runs_in_bf16(tmp_path):
     bench = Bench(tmp_path, precision=F16)
     model = bench.device.model.from_pretrained(bench.model, dtype=torch.bfloat16)

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 Rounding = Callable[[Tensor], Tensor]
 
@@ -22,9 +23,20 @@ def _f16(values: Tensor) -> Tensor:
 
 
 def _int8(values: Tensor, block: int, *, has_f16_scale: bool = False) -> Tensor:
-    blocks = torch.unflatten(values, -1, (-1, block if block and values.shape[-1] % block == 0 else values.shape[-1]))
+    width = values.shape[-1]
+    blocks = torch.unflatten(
+        pad(values, (0, -width % block)) if block and width % block else values, -1, (-1, block or width)
+    )
     scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / 127
-    return (blocks / scale).round_().mul_(_f16(scale) if has_f16_scale else scale).flatten(-2)
+    return (blocks / scale).round_().mul_(_f16(scale) if has_f16_scale else scale).flatten(-2)[..., :width]
+
+
+def _int8_with_zero_point(values: Tensor) -> Tensor:
+    """As XNNPACK does, it spreads all 256 levels over a token's range, with one of them at 0."""
+    low, high = values.amin(-1, keepdim=True).clamp_max(0), values.amax(-1, keepdim=True).clamp_min(0)
+    scale = (high - low).clamp_min(1e-30) / 255
+    lowest = (low / scale).round_()
+    return (values / scale).round_().clamp_(lowest, lowest + 255).mul_(scale)
 
 
 def _int16(values: Tensor) -> Tensor:
@@ -38,7 +50,9 @@ ROUNDINGS: dict[str, Rounding] = {
     "bf16": lambda values: values.bfloat16().float(),
     "int8 in blocks of 32": partial(_int8, block=32, has_f16_scale=True),
     "int8 by token": partial(_int8, block=0),
-    "int8 in blocks of 256": partial(_int8, block=256),
+    "int8 by token with a zero point": _int8_with_zero_point,
+    # ONNX Runtime's blocks are those of the weights.
+    **{f"int8 in blocks of {block}": partial(_int8, block=block) for block in (16, 64, 128, 256)},
     INT16: _int16,
 }
 

@@ -40,6 +40,12 @@ def _symmetric(blocks: torch.Tensor, bits: int) -> torch.Tensor:
     return (blocks / torch.where(scale == 0, 1, scale)).round_().mul_(scale)
 
 
+def _litert_blocks(blocks: torch.Tensor) -> torch.Tensor:
+    """The scale is rounded first, so that both XNNPACK's bf16 and a GPU's f16 hold it."""
+    scale = (blocks.abs().amax(-1, keepdim=True) / 7).bfloat16().half().float()
+    return (blocks / torch.where(scale == 0, 1, scale)).round_().clamp_(-8, 7).mul_(scale)
+
+
 # Each with the values that share a scale: 0 for a row. `gguf.quantize` gives the same bits, several times slower.
 _SCHEMES: dict[str, tuple[int, Rounding]] = {
     "F16": (0, lambda values: values.half().float()),
@@ -51,6 +57,8 @@ _SCHEMES: dict[str, tuple[int, Rounding]] = {
     "Q4_1": (32, partial(_ggml_offset, bits=4)),
     "INT8_ROW": (0, partial(_symmetric, bits=8)),
     "INT4_ROW": (0, partial(_symmetric, bits=4)),
+    # Before the next, which it resembles.
+    "INT4_32_BF16": (32, _litert_blocks),
     "INT4_32": (32, partial(_symmetric, bits=4)),
     "INT4_64": (64, partial(_symmetric, bits=4)),
     "INT4_128": (128, partial(_symmetric, bits=4)),
