@@ -2,7 +2,8 @@
 
 from ..original import Weights
 from .check import check_weights
-from .device import DeviceWeights, open_weights
+from .device import DeviceWeights
+from .formats import open_weights
 from .schemes import SCHEMES, Requantized
 
 __all__ = ["SCHEMES", "DeviceWeights", "Requantized", "Weights", "check_weights", "open_weights"]

@@ -170,13 +170,3 @@ class FolderWeights(DeviceWeights):
 
     def stored_types(self, parameter: str) -> list[str]:
         return [self._checkpoint.type_of(parameter)]
-
-
-def open_weights(path: str | Path, original: Original) -> DeviceWeights:
-    """Opens a GGUF file, or safetensors in a folder or a file."""
-    path = Path(path)
-    if not path.exists():
-        raise LlmdumpError(f"{path} does not exist; give the GGUF file or the safetensors that the device loaded")
-    if path.is_dir() or path.suffix == ".safetensors":
-        return FolderWeights(path, original)
-    return GgufWeights(path, original)

@@ -1,5 +1,7 @@
 """The error that storing a matrix in a type leaves in it, as a variance for each block of 32 values."""
 
+import re
+
 import numpy as np
 import torch
 from torch.nn.functional import pad
@@ -8,6 +10,8 @@ from .gguf_file import block_size, byte_count
 
 BLOCK = 32
 FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
+# Their bits, and how many of them share a scale.
+_INTEGERS = re.compile(r"INT(\d+)_(\d+)")
 
 # The RMS error as a share of a block's largest value: the median over matrices of SmolLM2, GPT-2 and Granite that
 # ggml's own quantizers rounded. For a plain type it is a step over the root of 12.
@@ -30,7 +34,9 @@ def blocks(values: torch.Tensor, size: int = BLOCK) -> torch.Tensor:
 
 
 def error_share(type_name: str) -> float:
-    """Of one of ggml's types. That of a type that was not measured follows from its bits."""
+    """That of a type that was not measured follows from its bits."""
+    if integers := _INTEGERS.fullmatch(type_name):
+        return 12**-0.5 / (2 ** (int(integers[1]) - 1) - 0.5)
     return _SHARES.get(type_name, 2.0 ** -(byte_count(256, type_name) * 8 / 256))
 
 
@@ -38,6 +44,10 @@ def type_noise(values: torch.Tensor, type_name: str) -> torch.Tensor:
     if type_name in FLOAT_TYPES:
         return blocks(values).square().sum(-1) * (_FLOAT_SHARE**2 / BLOCK) + _FLOORS[1] ** 2
     largest = blocks(values).abs().amax(-1).square()
+    if integers := _INTEGERS.fullmatch(type_name):
+        sharing = -(-int(integers[2]) // BLOCK)
+        largest = blocks(largest, sharing).amax(-1).repeat_interleave(sharing, 1)[:, : largest.shape[1]]
+        return largest * error_share(type_name) ** 2 + _FLOORS[BLOCK] ** 2
     if block_size(type_name) == 256:
         # Eight blocks share one scale for their scales, so an outlier coarsens its neighbours too.
         largest += blocks(largest, 8).amax(-1).repeat_interleave(8, 1)[:, : largest.shape[1]] / 16
