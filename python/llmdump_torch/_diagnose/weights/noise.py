@@ -1,5 +1,6 @@
 """The error that storing a matrix in a type leaves in it, as a variance for each block of 32 values."""
 
+import math
 import re
 
 import numpy as np
@@ -36,7 +37,7 @@ def blocks(values: torch.Tensor, size: int = BLOCK) -> torch.Tensor:
 def error_share(type_name: str) -> float:
     """That of a type that was not measured follows from its bits."""
     if integers := _INTEGERS.fullmatch(type_name):
-        return 12**-0.5 / (2 ** (int(integers[1]) - 1) - 0.5)
+        return 1 / math.sqrt(12) / ((1 << (int(integers[1]) - 1)) - 0.5)
     return _SHARES.get(type_name, 2.0 ** -(byte_count(256, type_name) * 8 / 256))
 
 
