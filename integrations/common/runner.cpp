@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <fstream>
@@ -25,7 +26,9 @@ constexpr const char *usage = R"(MODEL --tokens ID,ID,... [OPTION]...
   --logits FILE     writes each step's last logits there, as f32
   --against MODEL   instead, prints the CPU time of a step over that of this other model
 )";
-constexpr int rounds = 12;
+// For the benchmark: how often it loads the models, and how many conversations it has each time.
+constexpr int rounds = 8;
+constexpr int passes = 16;
 
 struct Options {
     std::string model, text, logits, against;
@@ -120,17 +123,19 @@ void generate(const Options &options) {
     }
 }
 
-void print_quartiles(const char *phase, std::vector<double> &ratios) {
+void print_median(const char *phase, std::vector<double> &ratios) {
     if (!ratios.empty()) {
         std::sort(ratios.begin(), ratios.end());
-        const size_t count = ratios.size();
-        std::printf("%s: %.3f times the CPU time (the median of %zu pairs; quartiles %.3f and %.3f)\n", phase,
-                    ratios[count / 2], count, ratios[count / 4], ratios[count * 3 / 4]);
+        const size_t middle = ratios.size() / 2;
+        // Two standard deviations of how many pairs fall below the true median.
+        const auto reach = static_cast<size_t>(std::sqrt(ratios.size()));
+        std::printf("%s: %.3f times the CPU time (the median of %zu pairs; 95%% interval %.3f to %.3f)\n", phase,
+                    ratios[middle], ratios.size(), ratios[middle - reach], ratios[middle + reach]);
     }
 }
 
-// The two take turns at each step, so that a busy machine slows both alike. Where a model's memory lies changes its
-// speed by more than the taps do, so each round loads both again.
+// The two take turns at each step, so that a busy machine slows both alike. Each round loads both again, so that
+// neither keeps a lucky place in memory.
 void benchmark(const Options &options) {
     std::vector<double> prompts, steps;
     for (int round = 0; round < rounds; ++round) {
@@ -141,7 +146,7 @@ void benchmark(const Options &options) {
             warm_up.step();
             warm_up.step();
         }
-        for (int pass = 0; pass < 4; ++pass) {
+        for (int pass = 0; pass < passes; ++pass) {
             std::array<Conversation, 2> pair{{{*decoders[0], options.tokens}, {*decoders[1], options.tokens}}};
             for (int64_t step = 0; step <= options.generate; ++step) {
                 std::array<double, 2> times{};
@@ -152,8 +157,8 @@ void benchmark(const Options &options) {
             }
         }
     }
-    print_quartiles("the prompt", prompts);
-    print_quartiles("a decode step", steps);
+    print_median("the prompt", prompts);
+    print_median("a decode step", steps);
 }
 
 }  // namespace
