@@ -12,7 +12,7 @@ model=$TOOLS/smollm2/smollm2-f16.gguf
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-includes="-Icrates/capi/include -I$llama/include -I$llama/programs -isystem $TOOLS/llama/include"
+includes="-Icrates/capi/include -I$llama/include -I$llama/programs -I$llama/src -isystem $TOOLS/llama/include"
 for source in crates/capi/tests/programs/*.{c,cpp} crates/capi/benches/*.cpp "$llama"/*/*.{c,cpp}; do
   [[ $source == *.c ]] && standard='c11' || standard='c++17'
   echo "$source -- $includes -DLLMDUMP_GGML_COMMIT=__FILE__ -std=$standard"

@@ -12,6 +12,8 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   add_compile_options(-Wall -Wextra -Wconversion -Wshadow)
 endif()
+# Newer versions deprecate `llama_decode`, and b9222 has nothing else.
+add_compile_options(-Wno-deprecated-declarations)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
@@ -32,18 +34,24 @@ if(NOT TARGET llmdump::llmdump)
 endif()
 
 add_library(llmdump_llama STATIC
-  src/attach.cpp src/caches.cpp src/model_facts.cpp src/nodes.cpp src/tap.cpp src/tensors.cpp src/timeline.cpp)
+  src/attach.cpp src/batch.cpp src/caches.cpp src/graph_facts.cpp src/layers.cpp src/model_facts.cpp src/nodes.cpp
+  src/prompts.cpp src/puzzles.cpp src/shared_cache.cpp src/slots.cpp src/tap.cpp src/tensors.cpp src/timeline.cpp)
 add_library(llmdump::llama ALIAS llmdump_llama)
 set_target_properties(llmdump_llama PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(llmdump_llama PUBLIC include)
 target_link_libraries(llmdump_llama PUBLIC llama llmdump::llmdump)
 
 if(LLMDUMP_LLAMA_PROGRAMS)
-  add_executable(llmdump-llama programs/main.cpp programs/options.cpp)
+  add_executable(llmdump-llama programs/main.cpp programs/options.cpp programs/replay.cpp programs/text.cpp)
   target_link_libraries(llmdump-llama PRIVATE llmdump::llama)
 
   if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android" AND GGML_BUILD_COMMIT)
-    add_library(llmdump-preload MODULE programs/preload.cpp)
+    add_library(llmdump-preload MODULE preload/batches.cpp preload/contexts.cpp preload/memory.cpp preload/text.cpp)
+    target_include_directories(llmdump-preload PRIVATE src)
+    file(STRINGS "${LLAMA_INCLUDE_DIR}/llama.h" process REGEX " llama_process\\(")
+    if(process)
+      target_compile_definitions(llmdump-preload PRIVATE LLMDUMP_HAS_LLAMA_PROCESS)
+    endif()
     target_compile_definitions(llmdump-preload PRIVATE LLMDUMP_GGML_COMMIT="${GGML_BUILD_COMMIT}")
     target_link_libraries(llmdump-preload PRIVATE llmdump::llama ${CMAKE_DL_LIBS})
     target_link_options(llmdump-preload PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)

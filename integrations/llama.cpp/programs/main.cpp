@@ -1,55 +1,18 @@
-// llmdump-llama: generates from a prompt, or follows given tokens, with a tap attached.
+// llmdump-llama: generates from a prompt, or follows given tokens or a run, with a tap attached.
 
 #include <llama-cpp.h>
 #include <llmdump_llama.h>
 
 #include <algorithm>
 #include <iostream>
+#include <set>
 #include <stdexcept>
 
 #include "options.h"
+#include "replay.h"
+#include "text.h"
 
 namespace {
-
-using Tokens = std::vector<llama_token>;
-
-Tokens tokenize(const llama_vocab *vocab, const std::string &text) {
-    const auto length = static_cast<int32_t>(text.size());
-    Tokens tokens(static_cast<size_t>(-llama_tokenize(vocab, text.data(), length, nullptr, 0, true, true)));
-    llama_tokenize(vocab, text.data(), length, tokens.data(), static_cast<int32_t>(tokens.size()), true, true);
-    return tokens;
-}
-
-std::string text_of(const llama_vocab *vocab, const Tokens &tokens) {
-    std::string text;
-    for (const llama_token token : tokens) {
-        std::string piece(static_cast<size_t>(-llama_token_to_piece(vocab, token, nullptr, 0, 0, true)), '\0');
-        llama_token_to_piece(vocab, token, piece.data(), static_cast<int32_t>(piece.size()), 0, true);
-        text += piece;
-    }
-    return text;
-}
-
-// A faulty model says anything, escape sequences too.
-class Terminal {
-public:
-    void show(const std::string &text) {
-        for (const char letter : text) {
-            const auto byte = static_cast<unsigned char>(letter);
-            // U+0080 to U+009F are controls too. Their first byte may have come with the last token, so they become ¿.
-            if (previous_ == 0xc2 && byte >= 0x80 && byte <= 0x9f) {
-                std::cout << '\xbf';
-            } else {
-                std::cout << ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f ? '?' : letter);
-            }
-            previous_ = byte;
-        }
-        std::cout << std::flush;
-    }
-
-private:
-    unsigned char previous_ = 0;
-};
 
 void check_tokens(const llama_vocab *vocab, const Tokens &tokens) {
     const int32_t size = llama_vocab_n_tokens(vocab);
@@ -61,11 +24,52 @@ void check_tokens(const llama_vocab *vocab, const Tokens &tokens) {
     }
 }
 
-void decode(llama_context *context, Tokens tokens) {
-    const size_t most = llama_n_batch(context);
-    for (size_t done = 0; done < tokens.size(); done += most) {
-        const auto count = static_cast<int32_t>(std::min(most, tokens.size() - done));
-        if (const int32_t code = llama_decode(context, llama_batch_get_one(&tokens[done], count)); code != 0) {
+Script script_for(const llama_model *model, const Options &options) {
+    const llama_vocab *vocab = llama_model_get_vocab(model);
+    const std::string text =
+        options.chat ? as_chat(model, options.chat_template, options.system, options.prompt) : options.prompt;
+    const Tokens prompt = options.tokens ? *options.tokens : tokenize(vocab, text);
+    if (prompt.empty()) {
+        throw std::invalid_argument("the prompt has no tokens");
+    }
+    check_tokens(vocab, prompt);
+    Script script{{{0, prompt}}, {{"text", text_of(vocab, prompt)}}};
+    const std::string spelled = script.texts["text"];
+    if (!options.tokens && spelled != text) {
+        script.texts["prompt_text"] = text;
+    } else if (options.tokens && tokenize(vocab, spelled) != prompt) {
+        // Tells `diagnose` that the text was not tokenized, and need not be split as the tokens are.
+        script.texts["text_of_tokens"] = spelled;
+    }
+    for (const llama_token token : options.follow.value_or(Tokens())) {
+        script.steps.push_back({static_cast<llama_pos>(prompt.size() + script.steps.size() - 1), {token}});
+    }
+    return script;
+}
+
+// Drops what the cache has from the step's position on, as after a rejected draft.
+void make_room(llama_memory_t memory, const Script::Step &step) {
+    bool is_done = step.shifts.empty() || llama_memory_can_shift(memory);
+    for (const Script::Shift &shift : is_done ? step.shifts : std::vector<Script::Shift>()) {
+        is_done = llama_memory_seq_rm(memory, 0, shift.first + shift.delta, shift.first) && is_done;
+        llama_memory_seq_add(memory, 0, shift.first, shift.end, shift.delta);
+    }
+    if (!is_done || (llama_memory_seq_pos_max(memory, 0) >= step.position &&
+                     !llama_memory_seq_rm(memory, 0, step.position, -1))) {
+        throw std::runtime_error("this model's cache cannot go back to position " + std::to_string(step.position));
+    }
+}
+
+void decode(llama_context *context, Script::Step step) {
+    make_room(llama_get_memory(context), step);
+    const size_t size = step.tokens.size();
+    std::vector<int8_t> wants_logits(size);
+    std::fill_n(wants_logits.rbegin(), std::min(step.outputs, size), 1);
+    for (size_t done = 0, count = 0; done < size; done += count) {
+        count = std::min<size_t>(llama_n_batch(context), size - done);
+        llama_batch batch = llama_batch_get_one(&step.tokens[done], static_cast<int32_t>(count));
+        batch.logits = step.outputs > 1 ? &wants_logits[done] : nullptr;
+        if (const int32_t code = llama_decode(context, batch); code != 0) {
             throw std::runtime_error(code == 1 ? "the context is full; raise --context"
                                                : "llama_decode failed with code " + std::to_string(code));
         }
@@ -80,58 +84,90 @@ llama_token likeliest(llama_context *context, const llama_vocab *vocab) {
     return static_cast<llama_token>(std::max_element(logits, logits + llama_vocab_n_tokens(vocab)) - logits);
 }
 
-void generate(llama_context *context, const llama_vocab *vocab, const Tokens &prompt, size_t count,
-              const Options &options) {
-    const std::optional<Tokens> &follow = options.follow;
-    // `text` is what was tokenized. Given tokens need not be how their text would be split.
-    const std::string prompt_text = options.tokens ? text_of(vocab, prompt) : options.prompt;
-    LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, options.tokens ? "text_of_tokens" : "text", prompt_text.data(),
-                 prompt_text.size());
+void play(llama_context *context, const llama_vocab *vocab, const Script &script, int to_generate) {
+    for (const auto &[name, text] : script.texts) {
+        LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, name.c_str(), text.data(), text.size());
+    }
     Terminal terminal;
-    terminal.show(text_of(vocab, prompt));
-    decode(context, prompt);
-    for (size_t done = 0; done < count; ++done) {
-        const llama_token token = follow ? (*follow)[done] : likeliest(context, vocab);
-        if (!follow) {
-            LLMDUMP_INT(LLMDUMP_KIND_RESPONSE, "sampled_token", token);
-            if (llama_vocab_is_eog(vocab, token)) {
-                break;
-            }
+    llama_pos end = 0;
+    const auto take = [&](const Script::Step &step) {
+        terminal.show(text_of(vocab, step.tokens));
+        decode(context, step);
+        end = step.position + static_cast<llama_pos>(step.tokens.size());
+    };
+    std::for_each(script.steps.begin(), script.steps.end(), take);
+    for (int done = 0; done < to_generate; ++done) {
+        const llama_token token = likeliest(context, vocab);
+        LLMDUMP_INT(LLMDUMP_KIND_RESPONSE, "sampled_token", token);
+        if (llama_vocab_is_eog(vocab, token)) {
+            break;
         }
-        terminal.show(text_of(vocab, {token}));
-        decode(context, {token});
+        take({end, {token}});
     }
     terminal.show("\n");
 }
 
-void log_errors(ggml_log_level level, const char *text, void * /*user_data*/) {
-    if (level == GGML_LOG_LEVEL_ERROR) {
+struct Log {
+    bool is_verbose;
+    // llama.cpp passes over a misspelt key or a wrong type, and only its log shows which it took.
+    std::set<std::string> unused_overrides;
+};
+
+void write_log(ggml_log_level level, const char *text, void *user_data) {
+    Log &log = *static_cast<Log *>(user_data);
+    if (const std::string line = text; line.find("Using metadata override") != std::string::npos) {
+        const size_t start = line.find('\'') + 1;
+        log.unused_overrides.erase(line.substr(start, line.find('\'', start) - start));
+    }
+    if (log.is_verbose || level == GGML_LOG_LEVEL_ERROR) {
         std::cerr << text;
     }
 }
 
-void run(const Options &options) {
-    if (!options.verbose) {
-        llama_log_set(log_errors, nullptr);
+llama_model_ptr load(const Options &options) {
+    static Log log{options.verbose, {}};
+    std::vector<llama_model_kv_override> overrides = options.overrides;
+    for (const llama_model_kv_override &each : overrides) {
+        log.unused_overrides.insert(each.key);
     }
+    // An empty key ends the list.
+    overrides.emplace_back();
+    llama_model_params params = options.model_params;
+    params.kv_overrides = overrides.data();
+    llama_log_set(write_log, &log);
     llama_backend_init();
-    const llama_model_ptr model(llama_model_load_from_file(options.model.c_str(), options.model_params));
+    llama_model_ptr model(llama_model_load_from_file(options.model.c_str(), params));
     if (!model) {
         throw std::runtime_error("cannot load the model " + options.model);
     }
-    const llama_vocab *vocab = llama_model_get_vocab(model.get());
-    const Tokens prompt = options.tokens ? *options.tokens : tokenize(vocab, options.prompt);
-    if (prompt.empty()) {
-        throw std::invalid_argument("the prompt has no tokens");
+    if (!log.unused_overrides.empty()) {
+        throw std::invalid_argument("llama.cpp did not use --override-kv " + *log.unused_overrides.begin() +
+                                    "; check the key and its type");
     }
-    check_tokens(vocab, prompt);
-    check_tokens(vocab, options.follow.value_or(Tokens()));
-    const size_t count = options.follow ? options.follow->size() : static_cast<size_t>(options.generate);
+    return model;
+}
+
+void run(const Options &options) {
+    // Before anything is dumped, which may move that very run away.
+    const std::optional<Script> replayed =
+        options.replay ? std::optional(read_script(*options.replay, options.sequence)) : std::nullopt;
+    const llama_model_ptr model = load(options);
+    const llama_vocab *vocab = llama_model_get_vocab(model.get());
+    const Script script = replayed ? *replayed : script_for(model.get(), options);
+    const int to_generate = options.follow || replayed ? 0 : options.generate;
 
     llama_context_params params = options.context_params;
+    size_t positions = 0;
+    for (const Script::Step &step : script.steps) {
+        check_tokens(vocab, step.tokens);
+        positions = std::max(positions, static_cast<size_t>(step.position) + step.tokens.size());
+        if (replayed && !options.has_batch) {
+            params.n_batch = params.n_ubatch = std::max(params.n_batch, static_cast<uint32_t>(step.tokens.size()));
+        }
+    }
     if (params.n_ctx == 0) {
         const auto trained = static_cast<size_t>(llama_model_n_ctx_train(model.get()));
-        params.n_ctx = static_cast<uint32_t>(std::min(prompt.size() + count, trained));
+        params.n_ctx = static_cast<uint32_t>(std::min(positions + static_cast<size_t>(to_generate), trained));
     }
     const std::unique_ptr<llmdump_llama_tap, void (*)(llmdump_llama_tap *)> tap(
         llmdump_llama_attach(&params, model.get(), options.model.c_str()), llmdump_llama_free);
@@ -142,7 +178,7 @@ void run(const Options &options) {
     if (!context) {
         throw std::runtime_error("llama.cpp cannot make a context with these options");
     }
-    generate(context.get(), vocab, prompt, count, options);
+    play(context.get(), vocab, script, to_generate);
 }
 
 }  // namespace

@@ -11,10 +11,16 @@
 const char *const USAGE = R"(Usage: llmdump-llama MODEL.gguf [OPTION]...
 Runs a prompt through llama.cpp, always taking the likeliest token. LLMDUMP_LEVEL=1 switches dumping on.
 
-  --prompt TEXT          the prompt, as it is, with no chat template
+  --prompt TEXT          the prompt, as it is
+  --chat                 put the prompt into the model's chat template, as the user's message
+  --chat-template NAME   the same with one of llama.cpp's templates, such as chatml
+  --system TEXT          the same, after this system message
   --tokens IDS           the prompt as token ids, such as 504,3575
   --generate N           how many tokens to generate (default: 8)
   --follow IDS           go on with these tokens, whatever the model would choose
+  --replay RUN           take the tokens and the steps of that run
+  --sequence N           which of its prompts (default: the last)
+  --override-kv K=T:V    change a setting of the file, such as llama.rope.freq_base=float:10000
   --inner                dump every inner tensor too
   --flash-attn on|off    (default: llama.cpp decides)
   --cache-type TYPE      the type of K and V, such as f16 (the default), f32 or q8_0
@@ -39,16 +45,37 @@ int parse_number(const std::string &option, const std::string &text, int least, 
     return number;
 }
 
-// Also as a dump or Python writes them: `{1, 2}` or `[1, 2]`.
-std::vector<llama_token> parse_tokens(const std::string &option, std::string text) {
-    const auto is_separator = [](char letter) { return std::string_view(",{}[]").find(letter) != std::string::npos; };
-    std::replace_if(text.begin(), text.end(), is_separator, ' ');
-    std::istringstream words(text);
-    std::vector<llama_token> tokens;
-    for (std::string word; words >> word;) {
-        tokens.push_back(parse_number(option, word, 0));
+// As llama.cpp's own programs take it.
+llama_model_kv_override parse_override(const std::string &text) {
+    llama_model_kv_override result{};
+    const size_t equals = text.find('=');
+    const size_t colon = text.find(':', equals);
+    bool is_read = equals > 0 && equals < sizeof result.key && colon != std::string::npos;
+    if (is_read) {
+        text.copy(result.key, equals);
+        const std::string type = text.substr(equals + 1, colon - equals - 1);
+        const std::string value = text.substr(colon + 1);
+        std::istringstream words(value);
+        if (type == "int") {
+            result.tag = LLAMA_KV_OVERRIDE_TYPE_INT;
+            is_read = words >> result.val_i64 && words.eof();
+        } else if (type == "float") {
+            result.tag = LLAMA_KV_OVERRIDE_TYPE_FLOAT;
+            is_read = words >> result.val_f64 && words.eof();
+        } else if (type == "bool") {
+            result.tag = LLAMA_KV_OVERRIDE_TYPE_BOOL;
+            result.val_bool = value == "true";
+            is_read = result.val_bool || value == "false";
+        } else {
+            result.tag = LLAMA_KV_OVERRIDE_TYPE_STR;
+            is_read = type == "str" && value.copy(result.val_str, sizeof result.val_str - 1) == value.size();
+        }
     }
-    return tokens;
+    if (!is_read) {
+        throw std::invalid_argument("--override-kv takes KEY=TYPE:VALUE, where TYPE is int, float, bool or str and "
+                                    "neither text is over 127 bytes, not '" + text + "'");
+    }
+    return result;
 }
 
 ggml_type parse_cache_type(const std::string &text) {
@@ -70,6 +97,17 @@ llama_flash_attn_type parse_flash_attention(const std::string &text) {
 }
 
 }  // namespace
+
+std::vector<int32_t> parse_list(const std::string &source, std::string text, int least) {
+    const auto is_separator = [](char letter) { return std::string_view(",{}[]").find(letter) != std::string::npos; };
+    std::replace_if(text.begin(), text.end(), is_separator, ' ');
+    std::istringstream words(text.substr(text.rfind("\xef\xbb\xbf", 0) == 0 ? 3 : 0));
+    std::vector<int32_t> numbers;
+    for (std::string word; words >> word;) {
+        numbers.push_back(parse_number(source, word, least));
+    }
+    return numbers;
+}
 
 Options parse_options(const std::vector<std::string> &arguments) {
     Options options;
@@ -95,11 +133,23 @@ Options parse_options(const std::vector<std::string> &arguments) {
         if (option == "--prompt") {
             options.prompt = value();
         } else if (option == "--tokens") {
-            options.tokens = parse_tokens(option, value());
+            options.tokens = parse_list(option, value());
         } else if (option == "--generate") {
             options.generate = parse_number(option, value(), 0);
         } else if (option == "--follow") {
-            options.follow = parse_tokens(option, value());
+            options.follow = parse_list(option, value());
+        } else if (option == "--replay") {
+            options.replay = value();
+        } else if (option == "--sequence") {
+            options.sequence = parse_number(option, value(), 0);
+        } else if (option == "--chat") {
+            options.chat = true;
+        } else if (option == "--chat-template") {
+            options.chat_template = value();
+        } else if (option == "--system") {
+            options.system = value();
+        } else if (option == "--override-kv") {
+            options.overrides.push_back(parse_override(value()));
         } else if (option == "--inner") {
             options.inner = true;
         } else if (option == "--flash-attn") {
@@ -127,11 +177,21 @@ Options parse_options(const std::vector<std::string> &arguments) {
             throw std::invalid_argument(option + " takes no value");
         }
     }
-    for (const auto &[one, other] : {std::pair{"--prompt", "--tokens"}, std::pair{"--generate", "--follow"}}) {
-        if (given.count(one) != 0 && given.count(other) != 0) {
-            throw std::invalid_argument(std::string("give ") + one + " or " + other + ", not both");
+    const auto exclude = [&](const char *one, std::initializer_list<const char *> others) {
+        for (const char *other : others) {
+            if (given.count(one) != 0 && given.count(other) != 0) {
+                throw std::invalid_argument(std::string("give ") + other + " or " + one + ", not both");
+            }
         }
+    };
+    exclude("--tokens", {"--prompt", "--chat", "--chat-template", "--system"});
+    exclude("--follow", {"--generate"});
+    exclude("--replay", {"--prompt", "--tokens", "--generate", "--follow", "--chat", "--chat-template", "--system"});
+    if (options.sequence && !options.replay) {
+        throw std::invalid_argument("--sequence needs --replay");
     }
+    options.chat = options.chat || options.chat_template || options.system;
+    options.has_batch = given.count("--batch") != 0;
     if (options.model.empty() && !options.help) {
         throw std::invalid_argument("name a GGUF file; see --help");
     }

@@ -35,10 +35,18 @@ bool evaluate(ggml_tensor *node, bool ask, void *user_data) {
         self.they_asked = self.their_callback != nullptr && self.their_callback(node, true, self.their_data);
         return self.we_asked || self.they_asked;
     }
-    return !self.they_asked || self.their_callback(node, false, self.their_data);
+    const bool goes_on = !self.they_asked || self.their_callback(node, false, self.their_data);
+    if (!goes_on) {
+        self.tap.note_stop();
+    }
+    return goes_on;
 }
 
 }  // namespace
+
+llmdump_llama::Tap &llmdump_llama::tap_of(llmdump_llama_tap &attached) {
+    return attached.tap;
+}
 
 llmdump_llama_tap *llmdump_llama_attach(llama_context_params *params, const llama_model *model,
                                         const char *model_path) {

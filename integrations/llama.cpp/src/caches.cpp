@@ -7,30 +7,26 @@
 namespace llmdump_llama {
 namespace {
 
-bool is_wanted(const ggml_tensor *view, int layer, const char *name) {
-    const llmdump_site site = site_at(LLMDUMP_KIND_CACHE, layer);
+bool is_wanted(const ggml_tensor *view, const llmdump_site &site, const char *name) {
     return view != nullptr && llmdump_wants(&site, name, LLMDUMP_NUL_TERMINATED);
 }
 
 // A cache is `[streams, cells, width]`, and its view `[streams, cells in use, heads, head size]`. When transposed, the
 // view is `[streams, head size, heads, cells in use]` with the heads furthest apart, and the cache claims no change.
+// The layout is that of one stream, which is a slot's own cache or the one that all share.
 Layout cache_layout(const ggml_tensor &view) {
     const ggml_tensor &cache = *view.view_src;
     const bool is_transposed = view.nb[1] > view.nb[2];
-    const int64_t streams = view.ne[3];
     const int64_t head_size = view.ne[is_transposed ? 2 : 0];
 
     Layout layout;
     layout.type = cache.type;
-    layout.bytes = cache.nb[2] * static_cast<size_t>(streams);
+    layout.bytes = cache.nb[2];
     const auto add_axis = [&](int64_t size) { layout.shape[layout.rank++] = size; };
     const auto add_cells = [&] {
         layout.token_axis = static_cast<uint32_t>(layout.rank);
         add_axis(cache.ne[1]);
     };
-    if (streams > 1) {
-        add_axis(streams);
-    }
     if (!is_transposed) {
         add_cells();
     }
@@ -54,14 +50,16 @@ Caches::Layer &Caches::at(int layer) {
     return layers_[index];
 }
 
+void Caches::begin_graph() {
+    for (Layer &layer : layers_) {
+        layer.keys = layer.values = nullptr;
+        layer.cells.clear();
+    }
+}
+
 void Caches::note(const ggml_tensor &node, int64_t tokens) {
     if (const ggml_tensor *input = cells_input(node, tokens)) {
-        read_input(*input, tokens, cells_);
-        at(cache_layer(node, 'k')).cells = span_of(cells_);
-    } else if (rotates_for_cache(node, 'k')) {
-        llmdump_set_fact("cache.k.rotated", "true");
-    } else if (rotates_for_cache(node, 'v')) {
-        llmdump_set_fact("cache.v.rotated", "true");
+        read_input(*input, tokens, at(cache_layer(node, 'k')).cells);
     } else if (node.op == GGML_OP_VIEW && node.src[0] == node.view_src) {
         if (const int layer = cache_layer(node, 'k'); layer != NO_LAYER) {
             at(layer).keys = &node;
@@ -72,37 +70,48 @@ void Caches::note(const ggml_tensor &node, int64_t tokens) {
     }
 }
 
-bool Caches::wants(int layer) const {
-    const auto index = static_cast<size_t>(layer);
-    return index < layers_.size() &&
-           (is_wanted(layers_[index].keys, layer, "k") || is_wanted(layers_[index].values, layer, "v"));
+bool Caches::is_any_found() const {
+    return std::any_of(layers_.begin(), layers_.end(), [](const Layer &layer) { return layer.keys != nullptr; });
 }
 
-void Caches::dump(int layer, std::optional<Span> positions, bool in_order, std::vector<uint8_t> &scratch) const {
+bool Caches::wants(int layer, const Step &step) const {
+    const auto index = static_cast<size_t>(layer);
+    const llmdump_site site = in_step(site_at(LLMDUMP_KIND_CACHE, layer), step.at);
+    return index < layers_.size() &&
+           (is_wanted(layers_[index].keys, site, "k") || is_wanted(layers_[index].values, site, "v"));
+}
+
+void Caches::dump(int layer, const Step &step, std::vector<uint8_t> &scratch) const {
     if (static_cast<size_t>(layer) >= layers_.size()) {
         return;
     }
     const Layer &found = layers_[static_cast<size_t>(layer)];
+    const llmdump_site site = in_step(site_at(LLMDUMP_KIND_CACHE, layer), step.at);
+    const std::optional<Span> cells = found.cells.empty() ? std::nullopt : span_of(found.cells, step.rows);
     for (const auto &[name, view] : {std::pair{"k", found.keys}, std::pair{"v", found.values}}) {
-        if (!is_wanted(view, layer, name)) {
+        if (!is_wanted(view, site, name)) {
             continue;
         }
+        const ggml_tensor &cache = *view->view_src;
         // Only cells whose positions are known count as tokens. The axis is marked even with none, so that a
         // recording still stores only the changes.
         Span known;
         int64_t first_cell = 0;
-        if (positions && found.cells && view->ne[3] == 1) {
-            known = *positions;
-            first_cell = found.cells->first % view->view_src->ne[1];
-            if (in_order && first_cell == known.first) {
+        if (step.positions && cells) {
+            known = *step.positions;
+            first_cell = cells->first % cache.ne[1];
+            if (step.is_in_order && (step.is_alone || cache.ne[2] > 1) && first_cell == known.first) {
                 known = {0, known.end()};
                 first_cell = 0;
             }
         }
+        size_t offset = view->view_offs;
+        if (!found.cells.empty()) {
+            offset = cache.nb[2] * static_cast<size_t>(found.cells[static_cast<size_t>(step.rows.first)] / cache.ne[1]);
+        }
         const Layout layout = cache_layout(*view);
-        const void *data = host_bytes(*view->view_src, view->view_offs, layout.bytes, scratch);
-        const llmdump_tensor tensor = describe(layout, data, known, first_cell);
-        const llmdump_site site = site_at(LLMDUMP_KIND_CACHE, layer);
+        const llmdump_tensor tensor =
+            describe(layout, host_bytes(cache, offset, layout.bytes, scratch), known, first_cell);
         llmdump_dump(&site, name, LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TENSOR, &tensor);
     }
 }

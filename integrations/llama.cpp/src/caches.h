@@ -8,15 +8,14 @@ namespace llmdump_llama {
 
 class Caches {
 public:
-    void begin_graph() { layers_.clear(); }
+    void begin_graph();
 
     // Takes note of a node if it writes or reads a cache.
     void note(const ggml_tensor &node, int64_t tokens);
 
-    bool wants(int layer) const;
-
-    // `positions` are those of this graph's tokens. `in_order` says that no earlier position has been moved.
-    void dump(int layer, std::optional<Span> positions, bool in_order, std::vector<uint8_t> &scratch) const;
+    bool is_any_found() const;
+    bool wants(int layer, const Step &step) const;
+    void dump(int layer, const Step &step, std::vector<uint8_t> &scratch) const;
 
 private:
     struct Layer {
@@ -24,13 +23,12 @@ private:
         const ggml_tensor *keys = nullptr;
         const ggml_tensor *values = nullptr;
         // Where this graph's tokens went, counted through all the streams.
-        std::optional<Span> cells;
+        std::vector<int64_t> cells;
     };
 
     Layer &at(int layer);
 
     std::vector<Layer> layers_;
-    std::vector<int64_t> cells_;
 };
 
 }  // namespace llmdump_llama

@@ -19,6 +19,8 @@ public:
     // 0 if unknown.
     int layers() const { return layers_; }
     bool is_recurrent() const { return is_recurrent_; }
+    // Encoders and diffusion models have none.
+    bool has_cache() const { return has_cache_; }
 
 private:
     std::string path_;
@@ -26,7 +28,9 @@ private:
     int heads_ = 0;
     int kv_heads_ = 0;
     int head_dim_ = 0;
+    int window_ = 0;
     bool is_recurrent_ = false;
+    bool has_cache_ = false;
 };
 
 }  // namespace llmdump_llama

@@ -100,8 +100,44 @@ bool reads(const ggml_tensor &node, const ggml_tensor &earlier) {
     });
 }
 
-bool starts_graph(const ggml_tensor &node) {
-    return node.op == GGML_OP_GET_ROWS && std::string_view(node.src[0]->name) == "token_embd.weight";
+bool begins_with(const ggml_tensor &node, const ggml_tensor &earlier) {
+    const ggml_tensor *reader = &node;
+    for (int depth = 0; depth < 4 && reader != nullptr; ++depth) {
+        if (reads(*reader, earlier)) {
+            return true;
+        }
+        reader = reader->src[reader->op == GGML_OP_MUL_MAT ? 1 : 0];
+    }
+    return false;
+}
+
+std::optional<WeightName> weight_name(const ggml_tensor &tensor) {
+    std::string_view name = original_name(tensor);
+    const size_t suffix = name.rfind('.');
+    if (tensor.op != GGML_OP_NONE || suffix == std::string_view::npos) {
+        return std::nullopt;
+    }
+    WeightName parts{name.substr(0, suffix), NO_LAYER, name.substr(suffix) == ".weight"};
+    if (const size_t dot = name.find('.', 4); starts_with(name, "blk.") && dot < suffix) {
+        parts.layer = parse_layer(name.substr(4, dot - 4));
+        parts.kind.remove_prefix(dot + 1);
+    }
+    return parts;
+}
+
+int layer_of_weights(const ggml_tensor &node) {
+    for (const ggml_tensor *source : {node.src[0], node.src[1]}) {
+        const std::optional<WeightName> name = source != nullptr ? weight_name(*source) : std::nullopt;
+        if (name && name->layer != NO_LAYER) {
+            return name->layer;
+        }
+    }
+    return NO_LAYER;
+}
+
+// Newer versions look the table up a second time, for batches that mix tokens and embeddings.
+bool is_token_lookup(const ggml_tensor &node) {
+    return original_name(*node.src[0]) == "token_embd.weight" && original_name(*node.src[1]) == "inp_tokens";
 }
 
 bool is_skipped(const ggml_tensor &node) {
@@ -110,6 +146,26 @@ bool is_skipped(const ggml_tensor &node) {
 
 bool is_layer_output(const Label &label) {
     return label.layer != NO_LAYER && std::string_view(label.name.data()) == "l_out";
+}
+
+bool may_end_layer(const ggml_tensor &node) {
+    const bool is_last_step = node.op == GGML_OP_ADD || node.op == GGML_OP_MUL || node.op == GGML_OP_SCALE;
+    return is_last_step && node.type == GGML_TYPE_F32 && ggml_is_matrix(&node);
+}
+
+const ggml_tensor *attention_mask(const ggml_tensor &node) {
+    return node.op == GGML_OP_FLASH_ATTN_EXT ? node.src[3] : node.op == GGML_OP_SOFT_MAX ? node.src[1] : nullptr;
+}
+
+const ggml_tensor *mask_input(const ggml_tensor &node) {
+    const bool casts_mask =
+        node.op == GGML_OP_CPY && original_name(*node.src[0]).find("kq_mask") != std::string_view::npos;
+    return casts_mask ? node.src[0] : attention_mask(node);
+}
+
+bool scores_vocabulary(const ggml_tensor &node) {
+    const std::string_view matrix = node.op == GGML_OP_MUL_MAT ? original_name(*node.src[0]) : "";
+    return matrix == "output.weight" || matrix == "token_embd.weight";
 }
 
 bool is_embeddings_norm(const Label &label) {
@@ -121,8 +177,11 @@ bool is_logits(const ggml_tensor &node) {
 }
 
 bool is_in_head(const Label &label) {
-    const std::string_view name = label.name.data();
-    return label.layer == NO_LAYER && (name == "norm" || starts_with(name, "result_"));
+    return is_result(label) || (label.layer == NO_LAYER && std::string_view(label.name.data()) == "norm");
+}
+
+bool is_result(const Label &label) {
+    return label.layer == NO_LAYER && starts_with(label.name.data(), "result_");
 }
 
 bool views_storage(const ggml_tensor &node) {
@@ -169,8 +228,10 @@ int cache_layer(const ggml_tensor &node, char kind) {
 }
 
 bool rotates_for_cache(const ggml_tensor &node, char kind) {
-    return node.op == GGML_OP_MUL_MAT &&
-           original_name(*node.src[0]) == (kind == 'k' ? "attn_inp_k_rot" : "attn_inp_v_rot");
+    const std::string_view matrix = node.op == GGML_OP_MUL_MAT ? original_name(*node.src[0]) : "";
+    // One matrix for the graph in b9222, and one for each layer since.
+    return matrix == (kind == 'k' ? "attn_inp_k_rot" : "attn_inp_v_rot") ||
+           starts_with(matrix, kind == 'k' ? "cache_k_rot_l" : "cache_v_rot_l");
 }
 
 // The recursion ends within a layer's attention, where alone a head count can equal the token count.

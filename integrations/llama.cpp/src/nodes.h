@@ -6,6 +6,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 namespace llmdump_llama {
 
@@ -28,10 +30,36 @@ Label label_of(const ggml_tensor &node);
 // Whether `earlier`, or its copy on another backend, is a source of `node`.
 bool reads(const ggml_tensor &node, const ggml_tensor &earlier);
 
+// Whether `node`, or one of the few nodes that lead up to it, reads `earlier`.
+bool begins_with(const ggml_tensor &node, const ggml_tensor &earlier);
+
+struct WeightName {
+    std::string_view kind;
+    int layer;
+    // Not a bias or a scale. Only what a product or a lookup reads is really a matrix.
+    bool is_matrix;
+};
+
+// `blk.3.attn_q.weight` is `attn_q` in layer 3.
+std::optional<WeightName> weight_name(const ggml_tensor &tensor);
+// The layer whose weights `node` reads.
+int layer_of_weights(const ggml_tensor &node);
+
 // The lookup of the token embeddings. It comes first even when it is skipped because the batch brings its own.
-bool starts_graph(const ggml_tensor &node);
+bool is_token_lookup(const ggml_tensor &node);
+inline bool starts_graph(const ggml_tensor &node) {
+    return node.op == GGML_OP_GET_ROWS && is_token_lookup(node);
+}
 bool is_skipped(const ggml_tensor &node);
 bool is_layer_output(const Label &label);
+// A sum or a norm's last step, with a row for each token.
+bool may_end_layer(const ggml_tensor &node);
+// The mask, if `node` is the one of a layer's attention that applies it.
+const ggml_tensor *attention_mask(const ggml_tensor &node);
+// The same as an input, which can be read at once. In b9222 the first node to read it casts it for flash attention.
+const ggml_tensor *mask_input(const ggml_tensor &node);
+// The product that gives each token of the vocabulary a score.
+bool scores_vocabulary(const ggml_tensor &node);
 // llama.cpp counts it as part of layer 0, and Transformers does not.
 bool is_embeddings_norm(const Label &label);
 bool is_logits(const ggml_tensor &node);
@@ -41,6 +69,8 @@ inline bool may_be_landmark(const ggml_tensor &node) {
 }
 // The final norm and what follows it.
 bool is_in_head(const Label &label);
+// What llama.cpp hands to the program.
+bool is_result(const Label &label);
 // A view of a weight, or a view or a cast of a cache, which is no result of this graph.
 bool views_storage(const ggml_tensor &node);
 

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <cstring>
-#include <numeric>
 #include <string_view>
+#include <utility>
 
 namespace llmdump_llama {
 namespace {
@@ -33,17 +32,14 @@ void copy_bytes(const ggml_tensor &tensor, std::vector<uint8_t> &bytes) {
 }  // namespace
 
 Tap::Tap(const llama_model *model, const char *model_path)
-    : inner_requested(is_switched_on("LLMDUMP_LLAMA_INNER")), model_(model, model_path) {}
+    : inner_requested(is_switched_on("LLMDUMP_LLAMA_INNER")), model_(model, model_path), layers_(model_.layers()) {}
 
 bool Tap::ask(const ggml_tensor &node) {
     if (starts_graph(node)) {
         begin_graph(node);
     }
-    if (graph_.stage == Stage::Outside) {
-        // The only other graph with a rotation is the one that moves cached keys to new positions.
-        if (node.op == GGML_OP_ROPE) {
-            timeline_.note_shift();
-        }
+    if (!graph_.is_open) {
+        watch_outside(node);
         return false;
     }
     if (!graph_.is_placed) {
@@ -51,46 +47,240 @@ bool Tap::ask(const ggml_tensor &node) {
     }
     const bool is_wanted = graph_.is_dumped && !is_skipped(node) && consider(node);
     if (is_logits(node)) {
-        graph_.stage = Stage::Outside;
+        graph_.is_open = false;
+        if (graph_.is_dumped && graph_.with_facts) {
+            facts_->record();
+            facts_.reset();
+        }
     }
     return is_wanted;
 }
 
+void Tap::watch_outside(const ggml_tensor &node) {
+    // The only other graph with a rotation is the one that moves cached keys to new positions.
+    if (node.op == GGML_OP_ROPE) {
+        timeline_.note_shift_graph();
+    } else if (node.op == GGML_OP_MUL_MAT && layer_of_weights(node) == 0) {
+        // A model is being computed, and we missed its start. The rest of the graph is passed over.
+        graph_ = {};
+        graph_.is_open = graph_.is_placed = true;
+        timeline_.note_unseen_graph();
+        if (!paused && timeline_.claim() != Timeline::Turn::Others) {
+            timeline_.begin_graph();
+            if (llmdump_may_dump(LLMDUMP_KIND_INPUTS)) {
+                model_.record(*node.src[0]);
+                puzzles_.report(Puzzle::Start);
+            }
+        }
+    }
+}
+
+void Tap::close_graph_without_logits() {
+    if (layers_.stage() == Layers::Stage::Inputs) {
+        puzzles_.report(Puzzle::Start);
+    } else if (!graph_.is_checked || graph_.has_scores) {
+        puzzles_.report(Puzzle::Logits);
+    }
+    facts_.reset();
+}
+
+void Tap::begin_graph(const ggml_tensor &lookup) {
+    if (graph_.is_open && graph_.is_dumped && !graph_.was_stopped) {
+        close_graph_without_logits();
+    }
+    graph_ = {};
+    graph_.is_open = true;
+    const Timeline::Turn turn = paused ? Timeline::Turn::Others : timeline_.claim();
+    if (turn == Timeline::Turn::Others) {
+        timeline_.note_unseen_graph();
+        if (!paused && LLMDUMP_ENABLED(LLMDUMP_KIND_INPUTS)) {
+            llmdump_set_fact("runtime.other_contexts", "not dumped");
+        }
+        graph_.is_placed = true;
+        return;
+    }
+    timeline_.begin_graph();
+    graph_.is_dumped = llmdump_may_dump(LLMDUMP_KIND_INPUTS);
+    graph_.with_caches = llmdump_may_dump(LLMDUMP_KIND_CACHE);
+    graph_.with_inner = inner_requested;
+    graph_.width = lookup.ne[0];
+    rows_.count = lookup.ne[1];
+    rows_.positions.clear();
+    rows_.slots.clear();
+    cells_.clear();
+    read_input(*lookup.src[1], is_skipped(lookup) ? 0 : rows_.count, rows_.tokens);
+
+    is_model_recorded_ = is_model_recorded_ && turn == Timeline::Turn::Kept;
+    if (graph_.is_dumped) {
+        if (!std::exchange(is_model_recorded_, true)) {
+            model_.record(*lookup.src[0]);
+            facts_.emplace();
+        }
+        graph_.with_facts = facts_.has_value();
+        layers_.begin_graph();
+        caches_.begin_graph();
+        with_output_rows_.clear();
+    }
+    if (graph_.is_dumped && graph_.with_inner) {
+        for (auto &repeat : repeats_) {
+            repeat.second = 0;
+        }
+    }
+    if (model_.is_recurrent()) {
+        place();
+    }
+}
+
+void Tap::find_positions(const ggml_tensor &node) {
+    const ggml_tensor *mask = mask_input(node);
+    graph_.has_attention = graph_.has_attention || mask != nullptr;
+    if (const ggml_tensor *positions = positions_input(node, rows_.count)) {
+        read_input(*positions, rows_.count, rows_.positions);
+    } else if (const ggml_tensor *cells = cells_input(node, rows_.count)) {
+        read_cells(*cells, *node.view_src);
+        if (timeline_.is_told() || !rows_.slots.empty() || shared_cache_.take_if_alone(cells_, rows_.positions)) {
+            place();
+        }
+    } else if (mask != nullptr || ((node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 && is_in_head(label_of(node)))) {
+        if (mask != nullptr && !cells_.empty()) {
+            shared_cache_.assign(*mask, cells_, timeline_.slots(), rows_.slots);
+        }
+        if (graph_.is_dumped && rows_.positions.empty() && !timeline_.is_told()) {
+            puzzles_.report(Puzzle::Positions);
+        }
+        place();
+    }
+}
+
+void Tap::read_cells(const ggml_tensor &cells, const ggml_tensor &cache) {
+    graph_.has_attention = true;
+    read_input(cells, rows_.count, cells_);
+    // With ALiBi or no positional encoding, the cells are all that the graph shows.
+    const bool has_positions = !rows_.positions.empty() || timeline_.is_told();
+    for (const int64_t cell : cells_) {
+        if (!has_positions) {
+            rows_.positions.push_back(static_cast<int32_t>(cell % cache.ne[1]));
+        }
+        if (cache.ne[2] > 1) {
+            rows_.slots.push_back(static_cast<int32_t>(cell / cache.ne[1]));
+        }
+    }
+}
+
+void Tap::place() {
+    graph_.is_placed = true;
+    if (!timeline_.place(rows_, graph_.is_dumped) && graph_.is_dumped) {
+        puzzles_.report(Puzzle::Sequences);
+    }
+    graph_.is_dumped = !timeline_.steps().empty();
+}
+
 bool Tap::consider(const ggml_tensor &node) {
     if (graph_.with_caches) {
-        caches_.note(node, graph_.tokens);
+        caches_.note(node, rows_.count);
+    }
+    if (graph_.with_facts) {
+        facts_->note(node);
     }
     // Most nodes go no further.
-    const bool may_matter =
-        graph_.with_inner || graph_.is_holding || !with_output_rows_.empty() || may_be_landmark(node);
+    const bool may_matter = graph_.with_inner || graph_.is_holding || !with_output_rows_.empty() ||
+                            layers_.needs_every_node() || may_be_landmark(node);
     if (!may_matter || views_storage(node)) {
         return false;
     }
-    if (tokens_.empty() && graph_.stage == Stage::Inputs) {
+    const Layers::Stage stage = layers_.stage();
+    if (rows_.tokens.empty() && stage == Layers::Stage::Inputs) {
         if (const ggml_tensor *given = given_embeddings(node)) {
             hold_embeddings(*given);
         }
     }
     const Label label = label_of(node);
-    const llmdump_site site = enter(label);
-    if (graph_.is_holding && graph_.is_placed && graph_.stage != Stage::Inputs) {
+    const int ended = layers_.enter(node, label);
+    if (graph_.is_holding && graph_.is_placed && layers_.stage() != Layers::Stage::Inputs) {
         release_held();
     }
+    if (ended != NO_LAYER) {
+        write_unnamed_output(ended);
+    }
     follow_output_rows(node);
-    plan(node, label, site);
-    return plan_.item || plan_.as_embeddings || plan_.cache_layer != NO_LAYER;
+    plan(node, label);
+    graph_.has_scores = graph_.has_scores || (graph_.is_checked && scores_vocabulary(node));
+    if (!graph_.is_checked && (layers_.stage() == Layers::Stage::Head || is_result(label))) {
+        check_layers();
+    }
+    return plan_.item || plan_.as_embeddings || plan_.as_candidate || plan_.cache_layer != NO_LAYER;
+}
+
+void Tap::check_layers() {
+    graph_.is_checked = true;
+    if (!layers_.is_whole()) {
+        puzzles_.report(Puzzle::Layers);
+    }
+    if (graph_.with_caches && graph_.has_attention && model_.has_cache() && !caches_.is_any_found()) {
+        puzzles_.report(Puzzle::Caches);
+    }
+    if (graph_.with_facts) {
+        facts_->record();
+    }
+}
+
+// By what a node reads, not by where it stands: one branch may be cut down while the other is still being computed.
+void Tap::follow_output_rows(const ggml_tensor &node) {
+    const auto is_read = [&](const ggml_tensor *earlier) { return reads(node, *earlier); };
+    if (std::any_of(with_output_rows_.rbegin(), with_output_rows_.rend(), is_read)) {
+        with_output_rows_.push_back(&node);
+    } else if (const ggml_tensor *rows = output_rows_input(node, rows_.count)) {
+        read_input(*rows, rows->ne[0], output_rows_);
+        with_output_rows_.push_back(&node);
+    }
+}
+
+void Tap::plan(const ggml_tensor &node, const Label &label) {
+    const Layers::Stage stage = layers_.stage();
+    const llmdump_site site =
+        stage == Layers::Stage::Layers
+            ? site_at(LLMDUMP_KIND_CHUNK_OUTPUT, layers_.layer())
+            : site_at(stage == Layers::Stage::Inputs ? LLMDUMP_KIND_INPUTS : LLMDUMP_KIND_RESPONSE);
+    plan_ = {};
+    const bool ends_layer = layers_.is_at_output();
+    if (ends_layer && wants_caches(layers_.layer())) {
+        plan_.cache_layer = layers_.layer();
+    }
+    // The last of these is what the first layer gets, after any scaling or learned positions.
+    const bool precedes_layers = stage == Layers::Stage::Inputs || (graph_.is_holding && is_embeddings_norm(label));
+    plan_.as_embeddings = precedes_layers && ggml_is_matrix(&node) && node.ne[0] == graph_.width &&
+                          node.ne[1] == rows_.count && node.type == GGML_TYPE_F32 &&
+                          wants(site_at(LLMDUMP_KIND_INPUTS), EMBEDDINGS.data());
+    if (layers_.is_candidate(node, graph_.width)) {
+        layers_.note_candidate(node);
+        candidate_.bytes.clear();
+        candidate_.item = item_for(node, site, OUTPUT);
+        plan_.as_candidate = wants(site, OUTPUT.data()) || wants_caches(layers_.layer());
+    }
+
+    const Name *fixed = ends_layer ? &OUTPUT : is_logits(node) ? &LOGITS : nullptr;
+    if (fixed != nullptr || graph_.with_inner) {
+        const Name &name = fixed != nullptr ? *fixed : label.name;
+        const Name unique = graph_.with_inner ? numbered(site, name.data()) : name;
+        // A batch that wants no logits has no rows after the last attention.
+        if (!ggml_is_empty(&node) && wants(site, unique.data())) {
+            plan_.item = item_for(node, site, unique);
+        }
+    }
 }
 
 void Tap::take(const ggml_tensor &node) {
     if (plan_.as_embeddings) {
         hold_embeddings(node);
     }
+    if (plan_.as_candidate) {
+        copy_bytes(node, candidate_.bytes);
+    }
     if (plan_.cache_layer != NO_LAYER) {
-        caches_.dump(plan_.cache_layer, timeline_.positions(), timeline_.is_in_order(), scratch_);
+        write_caches(plan_.cache_layer);
     }
     if (plan_.item && graph_.is_holding) {
-        held_.resize(std::max(held_.size(), graph_.held + 1));
-        Copy &copy = held_[graph_.held++];
+        Copy &copy = hold();
         copy.item = *plan_.item;
         copy_bytes(node, copy.bytes);
     } else if (plan_.item) {
@@ -104,124 +294,6 @@ void Tap::abandon_graph() noexcept {
     timeline_.note_unseen_graph();
     // A dump of nothing is counted and logged as a drop, so the run shows the loss.
     llmdump_dump_tensor(LLMDUMP_KIND_INPUTS, "the rest of the step, for lack of memory", nullptr);
-}
-
-void Tap::begin_graph(const ggml_tensor &lookup) {
-    graph_ = {};
-    const Timeline::Turn turn = paused ? Timeline::Turn::Others : timeline_.claim();
-    if (turn == Timeline::Turn::Others) {
-        timeline_.note_unseen_graph();
-        if (!paused && LLMDUMP_ENABLED(LLMDUMP_KIND_INPUTS)) {
-            llmdump_set_fact("runtime.other_contexts", "not dumped");
-        }
-        graph_.stage = Stage::Inputs;
-        graph_.is_placed = true;
-        return;
-    }
-    timeline_.begin_step();
-    graph_.stage = Stage::Inputs;
-    graph_.is_dumped = llmdump_may_dump(LLMDUMP_KIND_INPUTS);
-    graph_.with_caches = llmdump_may_dump(LLMDUMP_KIND_CACHE);
-    graph_.with_inner = inner_requested;
-    graph_.width = lookup.ne[0];
-    graph_.tokens = lookup.ne[1];
-    read_input(*lookup.src[1], is_skipped(lookup) ? 0 : graph_.tokens, tokens_);
-
-    is_model_recorded_ = is_model_recorded_ && turn == Timeline::Turn::Kept;
-    if (graph_.is_dumped) {
-        if (!is_model_recorded_) {
-            model_.record(*lookup.src[0]);
-            is_model_recorded_ = true;
-        }
-        caches_.begin_graph();
-        with_output_rows_.clear();
-    }
-    if (graph_.is_dumped && graph_.with_inner) {
-        for (auto &repeat : repeats_) {
-            repeat.second = 0;
-        }
-    }
-    if (model_.is_recurrent()) {
-        place_by_counting();
-    }
-}
-
-void Tap::find_positions(const ggml_tensor &node) {
-    if (const ggml_tensor *positions = positions_input(node, graph_.tokens)) {
-        read_input(*positions, graph_.tokens, positions_);
-        place(span_of(positions_));
-    } else if (const ggml_tensor *cells = cells_input(node, graph_.tokens)) {
-        // With ALiBi or no positional encoding, the cells are all that the graph shows.
-        read_input(*cells, graph_.tokens, cells_);
-        positions_.resize(cells_.size());
-        std::transform(cells_.begin(), cells_.end(), positions_.begin(),
-                       [&](int64_t cell) { return static_cast<int32_t>(cell % node.view_src->ne[1]); });
-        place(span_of(positions_));
-    } else if ((node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 && is_in_head(label_of(node))) {
-        place_by_counting();
-    }
-}
-
-void Tap::place(std::optional<Span> positions) {
-    graph_.is_placed = true;
-    timeline_.place_step(positions, tokens_);
-}
-
-void Tap::place_by_counting() {
-    positions_.resize(static_cast<size_t>(graph_.tokens));
-    std::iota(positions_.begin(), positions_.end(), static_cast<int32_t>(timeline_.next_position()));
-    place(span_of(positions_));
-}
-
-// By what a node reads, not by where it stands: one branch may be cut down while the other is still being computed.
-void Tap::follow_output_rows(const ggml_tensor &node) {
-    const auto is_read = [&](const ggml_tensor *earlier) { return reads(node, *earlier); };
-    if (std::any_of(with_output_rows_.rbegin(), with_output_rows_.rend(), is_read)) {
-        with_output_rows_.push_back(&node);
-    } else if (const ggml_tensor *rows = output_rows_input(node, graph_.tokens)) {
-        read_input(*rows, rows->ne[0], output_rows_);
-        with_output_rows_.push_back(&node);
-    }
-}
-
-llmdump_site Tap::enter(const Label &label) {
-    if (label.layer != NO_LAYER) {
-        graph_.stage = Stage::Layers;
-        graph_.layer = label.layer;
-        graph_.is_between_layers = is_layer_output(label);
-    } else if (graph_.is_between_layers) {
-        graph_.is_between_layers = false;
-        ++graph_.layer;
-        if (is_in_head(label) || graph_.layer == model_.layers()) {
-            graph_.stage = Stage::Head;
-        }
-    } else if (graph_.stage == Stage::Layers && std::strncmp(label.name.data(), "result_", 7) == 0) {
-        graph_.stage = Stage::Head;
-    }
-    return graph_.stage == Stage::Layers
-               ? site_at(LLMDUMP_KIND_CHUNK_OUTPUT, graph_.layer)
-               : site_at(graph_.stage == Stage::Inputs ? LLMDUMP_KIND_INPUTS : LLMDUMP_KIND_RESPONSE);
-}
-
-void Tap::plan(const ggml_tensor &node, const Label &label, const llmdump_site &site) {
-    plan_.item.reset();
-    const bool ends_layer = is_layer_output(label);
-    plan_.cache_layer = ends_layer && graph_.with_caches && caches_.wants(label.layer) ? label.layer : NO_LAYER;
-    // The last of these is what the first layer gets, after any scaling or learned positions.
-    const bool precedes_layers = graph_.stage == Stage::Inputs || (graph_.is_holding && is_embeddings_norm(label));
-    plan_.as_embeddings = precedes_layers && ggml_is_matrix(&node) && node.ne[0] == graph_.width &&
-                          node.ne[1] == graph_.tokens && node.type == GGML_TYPE_F32 &&
-                          wants(site_at(LLMDUMP_KIND_INPUTS), EMBEDDINGS.data());
-
-    const Name *fixed = ends_layer ? &OUTPUT : is_logits(node) ? &LOGITS : nullptr;
-    if (fixed != nullptr || graph_.with_inner) {
-        const Name &name = fixed != nullptr ? *fixed : label.name;
-        const Name unique = graph_.with_inner ? numbered(site, name.data()) : name;
-        // A batch that wants no logits has no rows after the last attention.
-        if (!ggml_is_empty(&node) && wants(site, unique.data())) {
-            plan_.item = item_for(node, site, unique);
-        }
-    }
 }
 
 Name Tap::numbered(const llmdump_site &site, const char *name) {
@@ -241,13 +313,30 @@ Name Tap::numbered(const llmdump_site &site, const char *name) {
 }
 
 bool Tap::wants(const llmdump_site &site, const char *name) const {
-    return graph_.is_placed ? llmdump_wants(&site, name, LLMDUMP_NUL_TERMINATED) : timeline_.may_want(site, name);
+    if (!graph_.is_placed) {
+        return timeline_.may_want(site, name);
+    }
+    return std::any_of(timeline_.steps().begin(), timeline_.steps().end(), [&](const Step &step) {
+        const llmdump_site placed = in_step(site, step.at);
+        return llmdump_wants(&placed, name, LLMDUMP_NUL_TERMINATED);
+    });
+}
+
+bool Tap::wants_caches(int layer) const {
+    return graph_.with_caches && graph_.is_placed &&
+           std::any_of(timeline_.steps().begin(), timeline_.steps().end(),
+                       [&](const Step &step) { return caches_.wants(layer, step); });
 }
 
 Tap::Item Tap::item_for(const ggml_tensor &node, const llmdump_site &site, const Name &name) const {
     const bool has_output_rows = !with_output_rows_.empty() && with_output_rows_.back() == &node;
-    const int64_t rows = has_output_rows ? static_cast<int64_t>(output_rows_.size()) : graph_.tokens;
+    const int64_t rows = has_output_rows ? static_cast<int64_t>(output_rows_.size()) : rows_.count;
     return {site, name, layout_of(node, rows), has_output_rows};
+}
+
+Tap::Copy &Tap::hold() {
+    held_.resize(std::max(held_.size(), graph_.held + 1));
+    return held_[graph_.held++];
 }
 
 void Tap::hold_embeddings(const ggml_tensor &tensor) {
@@ -258,10 +347,6 @@ void Tap::hold_embeddings(const ggml_tensor &tensor) {
 
 void Tap::release_held() {
     graph_.is_holding = false;
-    timeline_.dump_tokens(tokens_);
-    if (!timeline_.positions()) {
-        dump_list(LLMDUMP_KIND_INPUTS, "input_positions", positions_.data(), graph_.tokens);
-    }
     if (graph_.has_embeddings) {
         write(embeddings_.item, embeddings_.bytes.data());
     }
@@ -270,21 +355,54 @@ void Tap::release_held() {
     }
 }
 
+void Tap::write_unnamed_output(int layer) {
+    if (wants_caches(layer)) {
+        write_caches(layer);
+    }
+    if (!candidate_.bytes.empty() && graph_.is_holding) {
+        std::swap(hold(), candidate_);
+    } else if (!candidate_.bytes.empty()) {
+        write(candidate_.item, candidate_.bytes.data());
+    }
+}
+
+void Tap::write_caches(int layer) {
+    for (const Step &step : timeline_.steps()) {
+        caches_.dump(layer, step, scratch_);
+    }
+}
+
 void Tap::write(const Item &item, const void *data) {
-    std::optional<Span> positions = timeline_.positions();
+    for (const Step &step : timeline_.steps()) {
+        write_step(item, data, step);
+    }
+}
+
+void Tap::write_step(const Item &item, const void *data, const Step &step) {
+    const llmdump_site site = in_step(item.site, step.at);
+    Span rows = step.rows;
+    std::optional<Span> positions = step.positions;
     if (item.has_output_rows) {
+        const auto first = std::lower_bound(output_rows_.begin(), output_rows_.end(), step.rows.first);
+        const auto end = std::lower_bound(first, output_rows_.end(), step.rows.end());
+        rows = {first - output_rows_.begin(), end - first};
         output_positions_.clear();
-        for (const int32_t row : output_rows_) {
-            output_positions_.push_back(positions_.at(static_cast<size_t>(row)));
-        }
-        positions = positions ? span_of(output_positions_) : std::nullopt;
-        if (!positions && item.name == LOGITS) {
-            dump_list(LLMDUMP_KIND_RESPONSE, "output_positions", output_positions_.data(),
-                      static_cast<int64_t>(output_positions_.size()));
+        std::transform(first, end, std::back_inserter(output_positions_),
+                       [&](int32_t row) { return rows_.positions.at(static_cast<size_t>(row)); });
+        positions = positions ? span_of(output_positions_, {0, rows.count}) : std::nullopt;
+        if (!positions && item.name == LOGITS && rows.count > 0) {
+            dump_list(site, "output_positions", output_positions_.data(), rows.count);
         }
     }
-    const llmdump_tensor tensor = describe(item.layout, data, positions);
-    llmdump_dump(&item.site, item.name.data(), LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TENSOR, &tensor);
+    Layout layout = item.layout;
+    // A tensor with no token axis goes to each sequence whole.
+    if (layout.token_axis && step.rows.count < rows_.count && data != nullptr) {
+        data = static_cast<const uint8_t *>(data) + select_rows(layout, rows);
+    }
+    if (rows.count > 0) {
+        const llmdump_tensor tensor = describe(layout, data, positions);
+        llmdump_dump(&site, item.name.data(), LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TENSOR, &tensor);
+    }
 }
 
 }  // namespace llmdump_llama

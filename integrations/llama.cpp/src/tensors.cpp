@@ -5,6 +5,19 @@
 #include "nodes.h"
 
 namespace llmdump_llama {
+namespace {
+
+Layout flat(ggml_type type, int64_t count) {
+    Layout layout;
+    layout.type = type;
+    layout.bytes = ggml_row_size(type, count);
+    layout.rank = 1;
+    layout.shape[0] = count;
+    layout.token_axis = 0;
+    return layout;
+}
+
+}  // namespace
 
 Layout layout_of(const ggml_tensor &tensor, int64_t rows) {
     const ggml_tensor *shaped = &tensor;
@@ -32,6 +45,23 @@ Layout layout_of(const ggml_tensor &tensor, int64_t rows) {
         }
     }
     return layout;
+}
+
+size_t select_rows(Layout &layout, Span rows) {
+    const size_t axis = *layout.token_axis;
+    std::array<int64_t, GGML_MAX_DIMS> dense{};
+    int64_t stride = 1;
+    for (size_t each = layout.rank; each-- > 0; stride *= layout.shape[each]) {
+        dense[each] = stride;
+    }
+    const size_t row_bytes = ggml_row_size(layout.type, layout.strides.value_or(dense)[axis]);
+    const size_t offset = row_bytes * static_cast<size_t>(rows.first);
+    layout.bytes -= row_bytes * static_cast<size_t>(layout.shape[axis] - rows.count);
+    layout.shape[axis] = rows.count;
+    if (axis > 0 && !layout.strides) {
+        layout.strides = dense;
+    }
+    return offset;
 }
 
 const void *host_bytes(const ggml_tensor &tensor, size_t offset, size_t bytes, std::vector<uint8_t> &scratch) {
@@ -75,6 +105,34 @@ llmdump_site site_at(llmdump_kind kind, int chunk) {
     site.flags = LLMDUMP_SITE_CHUNK;
     site.position.chunk = static_cast<uint64_t>(chunk);
     return site;
+}
+
+llmdump_site in_step(llmdump_site site, const llmdump_position &at) {
+    site.flags = LLMDUMP_SITE_POSITION;
+    site.position.sequence = at.sequence;
+    site.position.step = at.step;
+    return site;
+}
+
+void dump_list(const llmdump_site &site, const char *name, const int32_t *values, int64_t count,
+               std::optional<Span> positions) {
+    const Layout layout = flat(GGML_TYPE_I32, count);
+    const llmdump_tensor tensor = describe(layout, values, positions);
+    llmdump_dump(&site, name, LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_LIST, &tensor);
+}
+
+void dump_number(const llmdump_site &site, const char *name, int64_t value) {
+    const Layout layout = flat(GGML_TYPE_I64, 1);
+    const llmdump_tensor tensor = describe(layout, &value, std::nullopt);
+    llmdump_dump(&site, name, LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_NUMBER, &tensor);
+}
+
+void dump_text(const llmdump_site &site, const char *name, std::string_view text) {
+    const Layout layout = flat(GGML_TYPE_I8, static_cast<int64_t>(text.size()));
+    llmdump_tensor tensor = describe(layout, text.data(), std::nullopt);
+    tensor.dtype = LLMDUMP_DTYPE_U8;
+    tensor.dtype_code = 0;
+    llmdump_dump(&site, name, LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TEXT, &tensor);
 }
 
 }  // namespace llmdump_llama

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace llmdump_llama {
@@ -21,14 +22,26 @@ struct Span {
 };
 
 template <typename Integer>
-std::optional<Span> span_of(const std::vector<Integer> &values) {
-    for (size_t index = 0; index < values.size(); ++index) {
-        if (values[index] < 0 || values[index] - values[0] != static_cast<Integer>(index)) {
+std::optional<Span> span_of(const std::vector<Integer> &all, Span part) {
+    const Integer *values = all.data() + part.first;
+    for (int64_t index = 0; index < part.count; ++index) {
+        if (values[index] < 0 || values[index] - values[0] != index) {
             return std::nullopt;
         }
     }
-    return Span{values.empty() ? 0 : values[0], static_cast<int64_t>(values.size())};
+    return Span{part.count == 0 ? 0 : values[0], part.count};
 }
+
+// The rows of a graph that belong to one sequence.
+struct Step {
+    llmdump_position at;
+    Span rows;
+    // Absent if they are not consecutive.
+    std::optional<Span> positions;
+    // Whether none of its earlier positions has been moved, and whether no other sequence has used the context.
+    bool is_in_order;
+    bool is_alone;
+};
 
 // A graph's input is there from the start, so it can be read before the node that uses it has been computed.
 template <typename Integer>
@@ -53,6 +66,9 @@ struct Layout {
 // Without the outer axes of size 1, unless one is that of the `rows` tokens.
 Layout layout_of(const ggml_tensor &tensor, int64_t rows);
 
+// Narrows `layout` to some of its tokens, and gives the offset of the first in bytes.
+size_t select_rows(Layout &layout, Span rows);
+
 // The tensor's own memory if the host can read it, or else a copy in `scratch`.
 const void *host_bytes(const ggml_tensor &tensor, size_t offset, size_t bytes, std::vector<uint8_t> &scratch);
 
@@ -61,5 +77,13 @@ llmdump_tensor describe(const Layout &layout, const void *data, std::optional<Sp
 
 // A chunk of the current step.
 llmdump_site site_at(llmdump_kind kind, int chunk = 0);
+// The same chunk in the sequence and step of `at`.
+llmdump_site in_step(llmdump_site site, const llmdump_position &at);
+
+// These are text, so they are kept where tensors are only summarised.
+void dump_list(const llmdump_site &site, const char *name, const int32_t *values, int64_t count,
+               std::optional<Span> positions = std::nullopt);
+void dump_number(const llmdump_site &site, const char *name, int64_t value);
+void dump_text(const llmdump_site &site, const char *name, std::string_view text);
 
 }  // namespace llmdump_llama

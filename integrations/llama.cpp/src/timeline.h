@@ -3,9 +3,18 @@
 
 #pragma once
 
-#include "tensors.h"
+#include "batch.h"
 
 namespace llmdump_llama {
+
+// What a graph shows of its rows. Each list is empty if it does not, and otherwise has an entry for each row.
+struct Rows {
+    int64_t count = 0;
+    std::vector<int32_t> tokens;
+    std::vector<int32_t> positions;
+    // Only where each slot has a cache of its own.
+    std::vector<int32_t> slots;
+};
 
 class Timeline {
 public:
@@ -20,41 +29,45 @@ public:
     Turn claim();
 
     // Reads the settings again.
-    void begin_step() const;
+    void begin_graph() const;
 
-    // As `llmdump_wants`. Until the step has been placed it may yet turn out to be step 0 of another prompt.
-    bool may_want(llmdump_site site, const char *name) const;
+    // As `llmdump_wants`, before the graph has been placed: it may go on with any conversation, or begin one.
+    bool may_want(const llmdump_site &site, const char *name) const;
 
-    // `positions` is absent if they are not consecutive, and `tokens` is empty if the batch brought embeddings.
-    void place_step(std::optional<Span> positions, const std::vector<int32_t> &tokens);
+    // Makes a step of each slot's rows, and dumps their tokens if `is_dumped`. It fills in what `rows` lacks.
+    // False if the rows are of several sequences that cannot be told apart.
+    bool place(Rows &rows, bool is_dumped);
+    // Those steps of the graph that the settings let through.
+    const std::vector<Step> &steps() const { return steps_; }
 
-    // Dumps the step's tokens, and the earlier ones if the run lacks them.
-    void dump_tokens(const std::vector<int32_t> &tokens);
-
-    void note_shift();
+    void note_shift_graph();
     void note_unseen_graph();
 
-    // Where a model that tells no positions has got to.
-    int64_t next_position() const;
-    std::optional<Span> positions() const { return positions_; }
-    bool is_in_order() const { return !was_shifted_; }
+    // The rest is for a caller that sees the program's calls to llama.cpp. Once it has announced a batch, it must
+    // announce every one, and mirror every change to the cache in `slots`.
+    std::vector<Batch::Row> &announce_batch();
+    bool is_told() const { return is_told_; }
+    Slots &slots() { return slots_; }
+    // `index` is as in `llama_get_logits_ith`. A token is forced if more than the logits chose it.
+    void note_sampled(int32_t index, int32_t token, bool is_forced);
 
 private:
-    bool starts_prompt(std::optional<Span> positions) const;
+    void find_slots(Rows &rows);
+    void place_step(Slot &slot, const Rows &rows, Span part, bool is_dumped);
+    bool starts_prompt(const Slot &slot, const Rows &rows, Span part, std::optional<Span> positions) const;
+    bool all_want_logits(Span part) const;
+    void dump_inputs(Slot &slot, const Rows &rows, const Step &step) const;
 
-    // Absent until a step has been placed.
+    Slots slots_;
+    Batch batch_;
+    bool is_told_ = false;
+    // The current sequence as we left it. The program may begin another.
     std::optional<uint32_t> sequence_;
+    // The step that the next graph probably is.
     uint64_t next_step_ = 0;
-    std::optional<Span> positions_;
-    bool was_shifted_ = false;
-    bool is_just_shifted_ = false;
-    // The tokens from position 0 on, or empty if some are not known, and how many of them the run has.
-    std::vector<int32_t> history_;
-    int64_t dumped_tokens_ = 0;
+    std::vector<Step> steps_;
+    // For each of the graph's rows, its row in the batch, or null.
+    std::vector<Batch::Row *> told_;
 };
-
-// A list is text, so it is kept where tensors are only summarised.
-void dump_list(llmdump_kind kind, const char *name, const int32_t *values, int64_t count,
-               std::optional<Span> positions = std::nullopt);
 
 }  // namespace llmdump_llama

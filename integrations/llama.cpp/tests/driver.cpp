@@ -31,15 +31,22 @@ bool watch(ggml_tensor *node, bool ask, void *user_data) {
     return watcher.goes_on;
 }
 
-// Between the scheduler and the tap, to count the tensors that are asked for.
+// Between the scheduler and the tap, to count the tensors that are asked for, and to stand in for a version of
+// llama.cpp that has other names: the first letter of each name that begins with `hidden` is changed.
 struct Counter {
     ggml_backend_sched_eval_callback callback;
     void *user_data;
     int asked = 0;
+    std::string hidden{};
 };
 
 bool count(ggml_tensor *node, bool ask, void *user_data) {
     auto &counter = *static_cast<Counter *>(user_data);
+    for (ggml_tensor *tensor : {node, node->src[0], node->src[1], node->view_src}) {
+        if (tensor != nullptr && !counter.hidden.empty() && std::string(tensor->name).rfind(counter.hidden, 0) == 0) {
+            tensor->name[0] = 'X';
+        }
+    }
     counter.asked += ask ? 0 : 1;
     return counter.callback(node, ask, counter.user_data);
 }
@@ -92,7 +99,7 @@ public:
     }
 
 private:
-    // open ID TAPPED SEQUENCES
+    // open ID TAPPED SEQUENCES SHARE-A-CACHE
     void open(std::istream &words) {
         Context &context = contexts_[next<int>(words)];
         llama_context_params params = options_.context_params;
@@ -107,6 +114,7 @@ private:
             params.cb_eval_user_data = &context.counter;
         }
         params.n_seq_max = next<uint32_t>(words);
+        params.kv_unified = next<bool>(words);
         context.llama.reset(llama_init_from_model(model_.get(), params));
         if (!context.llama) {
             throw std::runtime_error("cannot make a context");
@@ -134,6 +142,8 @@ private:
         } else if (command == "shift") {
             const auto from = next<int>(words);
             llama_memory_seq_add(llama_get_memory(llama), 0, from, -1, next<int>(words));
+        } else if (command == "hide") {
+            context.counter.hidden = next<std::string>(words);
         } else if (command == "inner") {
             llmdump_llama_set_inner(context.tap.get(), next<bool>(words));
         } else if (command == "pause") {

@@ -3,8 +3,10 @@
 import functools
 import json
 import os
+import re
 import struct
 import subprocess
+import tempfile
 from pathlib import Path
 
 import gguf
@@ -12,13 +14,21 @@ import numpy as np
 
 BUILD = Path(os.environ["LLMDUMP_LLAMA_BUILD"])
 SMOLLM2 = Path(os.environ.get("SMOLLM2_GGUF", "SMOLLM2_GGUF is not set"))
-# "The capital of France is".
+STOCK = Path(os.environ["LLAMA_PREFIX"]) / "bin"
+STATE_VERSION = int(re.search(r"STATE_SEQ_VERSION (\d+)", (STOCK / "../include/llama.h").resolve().read_text())[1])
+PRELOAD = BUILD / "libllmdump-preload.so"
+TEXT = "The capital of France is"
 PROMPT = [504, 3575, 282, 4649, 314]
 
 
 def environment(**variables):
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("LLMDUMP_")}
     return inherited | {key: str(value) for key, value in variables.items()}
+
+
+def run(*command, **variables):
+    streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "errors": "replace"}
+    return subprocess.run(command, env=environment(**variables), check=False, **streams)
 
 
 def tool(*arguments):
@@ -58,6 +68,8 @@ class Tree:
 
     def read(self, entry):
         file = self.folder / entry["file"]
+        if entry["form"] in ("text", "number"):
+            return file.read_text() if entry["form"] == "text" else int(file.read_text())
         return json.loads(f"[{file.read_text()[1:-1]}]") if entry["form"] == "list" else np.load(file)
 
     def load(self, name, **keys):
@@ -71,6 +83,17 @@ class Tree:
         return rows[marks["padding_before"] : len(rows) - marks["padding_after"]]
 
 
+def sequence_of(folder, number):
+    """One sequence of a recording, as a tree."""
+    out = Path(tempfile.mkdtemp(dir=folder.parent)) / "tree"
+    tool("export", folder, "--sequence", str(number), "--to", "tree", "--out", out)
+    return Tree(out)
+
+
+def tokens_of(tree):
+    return [tree.read(dump) for dump in tree.find("input_tokens")]
+
+
 def positions(entry):
     marks = entry["tokens"]
     count = entry["shape"][marks["axis"]] - marks["padding_before"] - marks["padding_after"]
@@ -78,7 +101,9 @@ def positions(entry):
 
 
 class Driver:
-    def __init__(self, folder, model, options, *, tapped=True, watch=None, sequences=1, env=None, **properties):
+    def __init__(
+        self, folder, model, options, *, tapped=True, watch=None, sequences=1, shared=False, env=None, **properties
+    ):
         self.folder = folder
         self.run = folder / "run"
         self.position = 0
@@ -93,7 +118,7 @@ class Driver:
         )
         if watch:
             self.send("watch", watch, 1)
-        self.send("open", 0, int(tapped), sequences)
+        self.send("open", 0, int(tapped), sequences, int(shared))
 
     def set(self, **properties):
         self._properties |= properties
@@ -145,7 +170,7 @@ class Driver:
             _magic, _sequence, streams = take("IiI")
             cells = next(count for _ in range(streams) if (count := take("I")[0]))
             cell_positions = [take("iIi")[0] for _ in range(cells)]
-            is_transposed, layers = take("II")
+            is_transposed, layers, *_rotations = take("II" if STATE_VERSION < 4 else "IIII")
             keys = [rows() for _ in range(layers)]
             values = [columns() if is_transposed else rows() for _ in range(layers)]
         return cell_positions, {"k": keys, "v": values}

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from runtime import assert_caches_are, assert_same_bits, positions, weights
-from tiny_models import HEAD_DIM, HEADS, KV_HEADS, LAYERS, WIDTH
+from tiny_models import HEAD_DIM, HEADS, KV_HEADS, LAYERS, WIDTH, write_model
 
 INNER = {"LLMDUMP_LLAMA_INNER": 1}
 
@@ -136,21 +136,92 @@ def test_a_quantized_cache_keeps_its_blocks(start, tiny):
         assert tree.facts[f"cache.{name}.rotated"] == "true"
 
 
-@pytest.mark.parametrize("flash", ["on", "off"])
-def test_sequences_with_caches_of_their_own(start, tiny, flash):
-    driver = start(tiny(), "--flash-attn", flash, level=2, sequences=2)
-    driver.batch(
-        [(token, position, sequence, 1) for sequence in (0, 1) for position, token in enumerate([sequence, 7])]
-    )
-    driver.batch([(9, 2, 1, 1)])
-    saved = driver.saved_caches(1)
-    tree = driver.tree()
+def test_settings_and_types_are_those_of_the_graph(start, tiny):
+    driver = start(tiny(), "--cache-type", "q8_0", "--flash-attn", "on", level=1)
+    driver.decode([1, 2])
+    facts = {key: value for key, value in driver.tree().facts.items() if not key.startswith(("model.", "runtime"))}
+    assert facts == {
+        "settings.rope_base": "10000",
+        "settings.rope_scale": "1",
+        "settings.rope_dimensions": str(HEAD_DIM),
+        "settings.norm_epsilon": "1e-05",
+        "settings.attention_scale": "0.125",
+        "settings.flash_attention": "on",
+        "cache.k.type": "q8_0",
+        "cache.v.type": "q8_0",
+        "cache.k.rotated": "true",
+        "cache.v.rotated": "true",
+        "weights.types": "f32",
+    }
 
-    assert tree.load("input_positions", step=0) == [0, 1, 0, 1]
-    assert "tokens" not in tree.entry("output", step=0, chunk=0)
-    assert tree.entry("k", step=0, chunk=0)["shape"] == [2, 256, KV_HEADS, HEAD_DIM]
-    assert positions(tree.entry("k", step=0, chunk=0)) == []
-    assert_caches_are(tree, saved, step=1)
+
+def test_weights_of_another_type_are_listed(start, tmp_path):
+    halves = ("token_embd", "blk.0.ffn_up", "blk.1.ffn_up", "blk.0.attn_v", "blk.2.attn_v")
+    write_model(tmp_path / "mixed.gguf", "llama", halves=[f"{name}.weight" for name in halves])
+    driver = start(tmp_path / "mixed.gguf", level=1)
+    driver.decode([1, 2])
+    assert driver.tree().facts["weights.types"] == "f32; attn_v f16 0,2; ffn_up f16 0-1; token_embd f16"
+
+
+@pytest.mark.parametrize("hidden", ["l_out", "l_out-0", "l_out-2"])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "mamba"])
+def test_outputs_with_no_name_are_found(start, tiny, architecture, hidden):
+    trees = []
+    for name in ("nothing", hidden):
+        driver = start(tiny(architecture), level=2)
+        driver.send("hide", 0, name)
+        driver.decode([1, 2, 3], outputs=[])
+        driver.decode([4, 5])
+        driver.decode([6])
+        trees.append(driver.tree())
+    named, unnamed = trees
+    assert (unnamed.dumps, unnamed.drops) == (named.dumps, {})
+    for dump in named.find(form="tensor"):
+        assert_same_bits(unnamed.read(dump), named.read(dump))
+
+
+@pytest.mark.parametrize("architecture", ["bert", "eurobert"])
+def test_encoders_name_no_output(start, tiny, architecture):
+    trees = []
+    for inner in ({}, INNER):
+        driver = start(tiny(architecture), level=2, env=inner)
+        driver.decode([1, 2, 3], outputs=range(3))
+        trees.append(driver.tree())
+    plain, tree = trees
+    assert plain.drops == tree.drops == {}
+    outputs = [plain.load("output", chunk=chunk) for chunk in range(LAYERS)]
+    assert positions(plain.entry("output", chunk=LAYERS - 1)) == [0, 1, 2]
+    for chunk, output in enumerate(outputs):
+        if architecture == "eurobert":
+            expected = output / np.sqrt((output**2).mean(1, keepdims=True) + 1e-5)
+            place = {"chunk": chunk + 1} if chunk + 1 < LAYERS else {"kind": "response"}
+            np.testing.assert_allclose(tree.load("norm", **place), expected, atol=1e-5)
+        else:
+            scale, bias = (weights(tiny("bert"), f"blk.{chunk}.layer_output_norm.{end}") for end in ("weight", "bias"))
+            summed = tree.load("ffn_inp", chunk=chunk) + tree.load("ffn_out", chunk=chunk)
+            normed = (summed - summed.mean(1, keepdims=True)) / np.sqrt(summed.var(1, keepdims=True) + 1e-5)
+            np.testing.assert_allclose(output, normed * scale + bias, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "hidden", "word"),
+    [
+        ("llama", "inp_tokens", "start"),
+        ("llama", "cache_", "caches"),
+        ("bloom", "cache_", "positions,caches"),
+        ("llama", "l_out-1", "layers"),
+        ("llama", "result_output", "logits"),
+    ],
+)
+def test_a_graph_that_is_not_understood_is_logged_and_recorded(start, tiny, capfd, architecture, hidden, word):
+    driver = start(tiny(architecture), level=2)
+    driver.send("hide", 0, hidden)
+    driver.decode([1, 2])
+    driver.decode([3])
+    tree = driver.tree()
+    assert tree.facts["runtime.not_understood"] == word
+    assert tree.drops
+    assert capfd.readouterr().err.count("is not understood: ") == len(word.split(","))
 
 
 @pytest.mark.skipif("VK_ICD_FILENAMES" not in os.environ, reason="needs a Vulkan driver; .ci/full has one")

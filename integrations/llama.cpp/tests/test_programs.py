@@ -1,39 +1,24 @@
-"""llmdump-llama, the preloaded library on llama.cpp's own programs, and the scripts."""
+"""llmdump-llama and the scripts."""
 
-import http.client
-import json
 import os
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
-from runtime import BUILD, PROMPT, SMOLLM2, Tree, assert_same_bits, environment, positions
+from runtime import BUILD, PROMPT, SMOLLM2, STOCK, TEXT, Tree, assert_same_bits, positions, run, tokens_of
 
-STOCK = Path(os.environ["LLAMA_PREFIX"]) / "bin"
-PRELOAD = BUILD / "libllmdump-preload.so"
 SOURCE = Path(__file__).parent.parent
-TEXT = "The capital of France is"
+WITH_TOOL = f"{Path(os.environ['LLMDUMP_TOOL']).parent}:{os.environ['PATH']}"
 
 
-def run(*command, **variables):
-    return subprocess.run(
-        command, env=environment(**variables), stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    )
-
-
-def llmdump_llama(folder, *options):
-    done = run(BUILD / "llmdump-llama", SMOLLM2, "--threads", "1", *options, LLMDUMP_LEVEL=1, LLMDUMP_DIR=folder)
+def llmdump_llama(folder, *options, model=SMOLLM2, **variables):
+    command = BUILD / "llmdump-llama", model, "--threads", "1", *options
+    done = run(*command, LLMDUMP_LEVEL=1, LLMDUMP_DIR=folder, **variables)
     assert done.returncode == 0, done.stderr
     return done.stdout, Tree(folder)
-
-
-def tokens_of(tree):
-    return [tree.read(dump) for dump in tree.find("input_tokens")]
 
 
 def test_it_generates_or_follows(tmp_path):
@@ -46,8 +31,76 @@ def test_it_generates_or_follows(tmp_path):
     dumped = (generated.folder / "inference/0/input_tokens.txt").read_text()
     _, followed = llmdump_llama(tmp_path / "followed", "--tokens", dumped, "--follow", "2,40", "--batch", "3")
     assert tokens_of(followed) == [PROMPT[:3], PROMPT[3:], [2], [40]]
-    assert [dump["dump"] for dump in followed.find(kind="prompt")] == ["text_of_tokens"]
+    assert {dump["dump"]: followed.read(dump) for dump in followed.find(kind="prompt")} == {"text": TEXT}
     assert not followed.find("sampled_token")
+
+
+def test_given_tokens_that_their_text_would_not_give_are_marked(tmp_path):
+    _, tree = llmdump_llama(tmp_path, "--tokens", "81,81", "--generate", "0")
+    assert tree.load("text") == tree.load("text_of_tokens") == "aa"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--chat"], "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"),
+        (
+            ["--system", "Be"],
+            "<|im_start|>system\nBe<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n",
+        ),
+        (["--chat-template", "gemma"], "<start_of_turn>user\nHi<end_of_turn>\n<start_of_turn>model\n"),
+    ],
+)
+def test_the_prompt_goes_into_a_chat_template(tmp_path, options, expected):
+    assert llmdump_llama(tmp_path, "--prompt", "Hi", "--generate", "0", *options)[1].load("text") == expected
+
+
+def test_an_override_reaches_the_graph_and_the_facts(tiny, tmp_path):
+    overrides = ["llama.rope.freq_base=float:500", "llama.attention.layer_norm_rms_epsilon=float:1e-3"]
+    options = [f"--override-kv={override}" for override in overrides]
+    _, tree = llmdump_llama(tmp_path, "--tokens", "1,2", "--generate", "0", *options, model=tiny())
+    assert (tree.facts["settings.rope_base"], tree.facts["settings.norm_epsilon"]) == ("500", "0.001")
+
+
+@pytest.mark.parametrize("store", ["tree", "recording"])
+def test_a_replay_takes_the_same_steps(start, tiny, tmp_path, store):
+    driver = start(tiny(), level=1, format=store)
+    driver.decode([9, 9])
+    driver.go_back(0)
+    driver.send("prompt", "hello")
+    driver.decode([1, 2, 3])
+    driver.decode([4, 5, 6], outputs=range(3))
+    driver.go_back(5)
+    driver.decode([7])
+    original = driver.tree()
+    search = {"PATH": WITH_TOOL if store == "recording" else ""}
+    _, replayed = llmdump_llama(tmp_path / "replayed", "--replay", driver.run, model=tiny(), **search)
+    assert replayed.load("text") == "hello"
+    assert tokens_of(replayed) == [[1, 2, 3], [4, 5, 6], [7]]
+    assert [dump["file"] for dump in replayed.dumps] == [dump["file"] for dump in original.find(sequence=1)]
+    for dump in original.find(sequence=1, form="tensor"):
+        assert_same_bits(replayed.read(dump), original.read(dump))
+
+    first = BUILD / "llmdump-llama", tiny(), "--threads=1", "--replay", driver.run, "--sequence=0"
+    if store == "tree":
+        assert "another sequence has replaced inference/0/input_tokens.txt" in run(*first).stderr
+    else:
+        assert "`llmdump` must be on the PATH" in run(*first, PATH="").stderr
+        assert tokens_of(llmdump_llama(tmp_path / "first", *first[3:], model=tiny(), **search)[1]) == [[9, 9]]
+
+
+def test_a_replay_of_a_late_start_computes_the_earlier_tokens(start, tiny, tmp_path):
+    driver = start(tiny(), level=1, steps="1,3")
+    for tokens in ([1, 2], [3], [4], [5]):
+        driver.decode(tokens)
+    driver.stop()
+    _, replayed = llmdump_llama(tmp_path / "replayed", "--replay", driver.run, model=tiny())
+    assert tokens_of(replayed) == [[1, 2], [3], [4], [5]]
+    assert positions(replayed.entry("logits", step=3)) == [4]
+
+    (driver.run / "inference/3/input_tokens.txt").write_text("\ufeff{x}\r\n")
+    done = run(BUILD / "llmdump-llama", tiny(), "--replay", driver.run)
+    assert "inference/3/input_tokens.txt takes whole numbers from 0 up, not 'x'" in done.stderr
 
 
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
@@ -68,6 +121,13 @@ def test_control_characters_do_not_reach_the_terminal(tmp_path):
         (["--inner=no"], "--inner takes no value"),
         (["--prompt", "a", "--tokens", "1"], "give --prompt or --tokens, not both"),
         (["--follow", "1", "--generate", "1"], "give --generate or --follow, not both"),
+        (["--replay", "run", "--prompt", "a"], "give --prompt or --replay, not both"),
+        (["--replay", "nowhere"], "the run nowhere does not exist"),
+        (["--sequence", "1"], "--sequence needs --replay"),
+        (["--chat-template", "none"], "llama.cpp has no chat template 'none'; give --chat-template one of"),
+        (["--override-kv", "llama.rope.freq_base=1"], "--override-kv takes KEY=TYPE:VALUE"),
+        (["--override-kv", "llama.rope.freq_base=float:1x"], "--override-kv takes KEY=TYPE:VALUE"),
+        (["--override-kv", "llama.rope.freq_base=int:1"], "did not use --override-kv llama.rope.freq_base"),
         (["--nonsense"], "unexpected argument '--nonsense'"),
     ],
 )
@@ -75,61 +135,6 @@ def test_bad_options_are_named(options, message):
     done = run(BUILD / "llmdump-llama", SMOLLM2, *options)
     assert done.returncode == 2
     assert message in done.stderr
-
-
-COMPLETION = [STOCK / "llama-completion", "-m", SMOLLM2, "-p", TEXT, "-n", "3", "-c", "256", "-t", "1"]
-COMPLETION += ["--temp", "0", "-no-cnv", "--no-mmap"]
-
-
-def test_preloaded_into_llama_completion(tmp_path):
-    plain = run(*COMPLETION)
-    dumping = run(*COMPLETION, LD_PRELOAD=PRELOAD, LLMDUMP_LEVEL=1, LLMDUMP_DIR=tmp_path / "stock")
-    assert (dumping.returncode, dumping.stdout) == (0, plain.stdout)
-    assert "warming up" in dumping.stderr
-
-    stock, (_, ours) = Tree(tmp_path / "stock"), llmdump_llama(tmp_path / "ours", "--prompt", TEXT, "--generate", "2")
-    assert stock.dumps == [dump for dump in ours.dumps if dump["dump"] not in ("text", "sampled_token")]
-    assert stock.facts == ours.facts
-    assert stock.drops == {}
-    for dump in stock.find(form="tensor"):
-        assert_same_bits(stock.read(dump), ours.read(dump))
-
-
-def test_preloaded_into_another_version(tmp_path):
-    (tmp_path / "other.c").write_text('const char *ggml_commit(void) { return "other"; }')
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", tmp_path / "other.c"], check=True)
-    done = run(*COMPLETION, LD_PRELOAD=f"{tmp_path / 'other.so'}:{PRELOAD}")
-    assert done.returncode == 1
-    assert "this program uses other; build it again" in done.stderr
-
-
-def post(address, path, body):
-    connection = http.client.HTTPConnection("localhost")
-    with socket.socket(socket.AF_UNIX) as connection.sock:
-        connection.sock.connect(str(address))
-        connection.request("POST", path, json.dumps(body))
-        return connection.getresponse().status
-
-
-def test_preloaded_into_llama_server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("server")
-    address = folder / "server.sock"
-    command = [STOCK / "llama-server", "-m", SMOLLM2, "-c", "512", "-t", "1", "--host", address]
-    variables = environment(LD_PRELOAD=PRELOAD, LLMDUMP_LEVEL=1, LLMDUMP_DIR=folder / "run")
-    with subprocess.Popen(command, env=variables) as server:
-        try:
-            deadline = time.monotonic() + 120
-            while not address.exists() or post(address, "/tokenize", {"content": ""}) != 200:
-                assert server.poll() is None
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
-            assert not (folder / "run").exists()
-            for prompt in (PROMPT, [40, 41, 42]):
-                assert post(address, "/completion", {"prompt": prompt, "n_predict": 2, "temperature": 0}) == 200
-        finally:
-            server.terminate()
-    steps = [(dump["sequence"], positions(dump)) for dump in Tree(folder / "run").find("input_tokens")]
-    assert steps == [(0, [0, 1, 2, 3, 4]), (0, [5]), (1, [0, 1, 2]), (1, [3])]
 
 
 def test_a_planted_fault_changes_one_tensor(tiny, tmp_path):

@@ -116,11 +116,11 @@ def test_paused_graphs_do_not_count(start, tiny):
 
 def test_one_context_dumps_until_another_is_attached(start, tiny):
     driver = start(tiny(), level=1)
-    driver.send("open", 1, 1, 1)
+    driver.send("open", 1, 1, 1, 0)
     driver.decode([1, 2])
     assert driver.batch([(3, 0, 0, 1)], context=1) == 0
     driver.decode([4])
-    driver.send("open", 2, 1, 1)
+    driver.send("open", 2, 1, 1, 0)
     driver.batch([(5, 0, 0, 1)], context=2)
     tree = driver.tree()
     assert steps_of(tree) == [(0, 0, [0, 1]), (0, 1, [2]), (1, 0, [0])]

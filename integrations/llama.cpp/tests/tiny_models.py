@@ -61,9 +61,18 @@ def _recurrent():
     )
 
 
-def write_model(path, architecture):
+def _norms_after():
+    layer = {name: [WIDTH, WIDTH] for name in ("attn_q", "attn_k", "attn_v", "attn_output")}
+    layer |= {"ffn_up": [HIDDEN, WIDTH], "ffn_down": [WIDTH, HIDDEN]}
+    layer |= {"attn_output_norm": [WIDTH], "layer_output_norm": [WIDTH]}
+    outer = {"position_embd.weight": [256, WIDTH], "token_types.weight": [2, WIDTH]}
+    return outer | _with_biases({"token_embd_norm": [WIDTH]}), _with_biases(layer)
+
+
+def write_model(path, architecture, halves=()):
     is_fused = architecture in ("gpt2", "bloom")
-    outer, layer = _fused(architecture) if is_fused else _recurrent() if architecture == "mamba" else _rotary()
+    shapes_of = {"mamba": _recurrent, "bert": _norms_after}.get(architecture, _rotary)
+    outer, layer = _fused(architecture) if is_fused else shapes_of()
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(VOCABULARY)
@@ -81,13 +90,16 @@ def write_model(path, architecture):
         writer.add_ssm_time_step_rank(RANK)
     else:
         writer.add_head_count(HEADS)
-        writer.add_head_count_kv(HEADS if is_fused else KV_HEADS)
+        writer.add_head_count_kv(HEADS if is_fused or architecture == "bert" else KV_HEADS)
+    if architecture.endswith("bert"):
+        writer.add_causal_attention(False)
+        writer.add_token_type_count(2)
     shapes = {"token_embd.weight": [VOCABULARY, WIDTH], **outer}
     shapes |= {f"blk.{index}.{name}": shape for index in range(LAYERS) for name, shape in layer.items()}
     random = np.random.default_rng(0)
     for name, shape in shapes.items():
         values = random.normal(1 if name.endswith("norm.weight") else 0, shape[-1] ** -0.5, shape)
-        writer.add_tensor(name, values.astype(np.float32))
+        writer.add_tensor(name, values.astype(np.float16 if name in halves else np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

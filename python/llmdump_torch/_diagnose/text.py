@@ -18,8 +18,9 @@ def _sampled(run: llmdump.Run) -> list[llmdump.Dump]:
 
 
 def _prompt_text(run: llmdump.Run) -> str | None:
-    texts = {dump.name: dump for dump in run.dumps(names="prompt_text,text") if dump.kind == "prompt"}
-    dump = texts.get("prompt_text") or texts.get("text")
+    texts = {dump.name: dump for dump in run.dumps(names="prompt_text,text,text_of_tokens") if dump.kind == "prompt"}
+    # A text that was spelled from given tokens was never tokenized.
+    dump = texts.get("prompt_text") or (None if "text_of_tokens" in texts else texts.get("text"))
     text = run[dump.path] if dump and dump.stored == "data" else None
     return text if isinstance(text, str) else None
 

@@ -1,7 +1,4 @@
-// For LD_PRELOAD: attaches a tap to each context of a llama.cpp program that was built without llmdump.
-
-#include <dlfcn.h>
-#include <llmdump_llama.h>
+// Attaches a tap to each context.
 
 #include <cstdio>
 #include <cstdlib>
@@ -10,12 +7,15 @@
 #include <mutex>
 #include <string>
 
+#include "preload.h"
+
 namespace {
 
 struct Registry {
     std::mutex lock;
     std::map<const llama_model *, std::string> paths;
-    std::map<const llama_context *, llmdump_llama_tap *> taps;
+    // By the context, and by its memory.
+    std::map<const void *, llmdump_llama_tap *> taps;
 };
 
 // Never destroyed, because programs free their contexts in static destructors.
@@ -23,14 +23,6 @@ Registry &registry() {
     static auto *const registry = new Registry;
     return *registry;
 }
-
-template <typename Function>
-Function *original(const char *name) {
-    void *found = dlsym(RTLD_NEXT, name);
-    return reinterpret_cast<Function *>(found);
-}
-
-#define ORIGINAL(function) original<decltype(function)>(#function)
 
 // Parameters are passed by value, and their layout changes from week to week, so they could not even be passed on.
 bool is_same_version() {
@@ -44,14 +36,14 @@ bool is_same_version() {
     return false;
 }
 
-void set_paused(const llama_context *context, bool paused) {
-    const std::lock_guard guard(registry().lock);
-    if (const auto found = registry().taps.find(context); found != registry().taps.end()) {
-        llmdump_llama_set_paused(found->second, paused);
-    }
-}
-
 }  // namespace
+
+llmdump_llama::Tap *llmdump_llama::find_tap(const void *owner) {
+    const std::lock_guard guard(registry().lock);
+    const auto found = registry().taps.find(owner);
+    return owner != nullptr && found != registry().taps.end() && found->second != nullptr ? &tap_of(*found->second)
+                                                                                          : nullptr;
+}
 
 llama_model *llama_model_load_from_file(const char *path_model, llama_model_params params) {
     llama_model *model = is_same_version() ? ORIGINAL(llama_model_load_from_file)(path_model, params) : nullptr;
@@ -86,28 +78,32 @@ llama_context *llama_init_from_model(llama_model *model, llama_context_params pa
         return nullptr;
     }
     guard.lock();
-    registry().taps[context] = tap;
+    registry().taps[context] = registry().taps[llama_get_memory(context)] = tap;
     return context;
 }
 
 void llama_free(llama_context *ctx) {
     std::unique_lock guard(registry().lock);
     const auto entry = registry().taps.extract(ctx);
+    if (entry) {
+        registry().taps.erase(llama_get_memory(ctx));
+    }
     guard.unlock();
     ORIGINAL(llama_free)(ctx);
     llmdump_llama_free(entry ? entry.mapped() : nullptr);
 }
 
-void llama_set_warmup(llama_context *ctx, bool warmup) {
-    set_paused(ctx, warmup);
+// Newer versions lack it, and so never call it.
+extern "C" void llama_set_warmup(llama_context *ctx, bool warmup) {
+    if (llmdump_llama::Tap *tap = llmdump_llama::find_tap(ctx)) {
+        tap->paused = warmup;
+    }
     ORIGINAL(llama_set_warmup)(ctx, warmup);
 }
 
 // From llama.cpp's `common` library, which has no installed header. The server calls it as it starts, and it decodes
 // two made-up tokens. Its result is an enum.
-__attribute__((visibility("default"))) int common_context_can_seq_rm(llama_context *context) {
-    set_paused(context, true);
-    const int result = original<int(llama_context *)>("_Z25common_context_can_seq_rmP13llama_context")(context);
-    set_paused(context, false);
-    return result;
+int common_context_can_seq_rm(llama_context *context) {
+    const llmdump_llama::Pause pause(context, true);
+    return ORIGINAL_NAMED(int(llama_context *), "_Z25common_context_can_seq_rmP13llama_context")(context);
 }
