@@ -32,7 +32,7 @@ fi
 # The vectors start two hundred processes, and valgrind takes over the `operator new` that one test counts with.
 skipped=(vectors_pass no_string_is_built ::disabled_)
 # These reach no function that the others do not, and each process takes valgrind over a second.
-[[ ${1:-} == --full ]] || skipped+=(manual:: mtk:: released::)
+[[ ${1:-} == --full ]] || skipped+=(hosts:: manual:: mtk:: released::)
 echo "The tests, against the full library under valgrind"
 LLMDUMP_TEST_RUNNER="valgrind --quiet --error-exitcode=99 --leak-check=full --fair-sched=yes --read-inline-info=no" \
   LLMDUMP_TEST_BUILD=release abi_tests "${skipped[@]/#/--skip=}"

@@ -21,7 +21,9 @@ static void dump_step(uint64_t step) {
 }
 
 static void close_all(void) {
-    for (int descriptor = 3; descriptor < 3 + OWN_FILES; ++descriptor) close(descriptor);
+    for (int descriptor = 3; descriptor < 3 + OWN_FILES; ++descriptor) {
+        close(descriptor);
+    }
 }
 
 static void contexts_after_closing(void) {
@@ -75,7 +77,9 @@ static void *dump_while_cancelled(void *has_finished) {
     CHECK(llmdump_model_device("missing.meta", &device) != LLMDUMP_OK);
     CHECK(pthread_mutex_unlock(&turn) == 0);
     // These contend for the library's lock.
-    for (int call = 0; call < 200; ++call) status_now();
+    for (int call = 0; call < 200; ++call) {
+        status_now();
+    }
     *(bool *)has_finished = true;
     pthread_testcancel();
     return NULL;
@@ -99,7 +103,9 @@ static void cancels_threads(void) {
 static void dump_late(void) { dump_step(1); }
 
 __attribute__((destructor)) static void dump_last(void) {
-    if (steps == UINT64_MAX) dump_step(2);
+    if (steps == UINT64_MAX) {
+        dump_step(2);
+    }
 }
 
 static void dumps_as_it_exits(void) {

@@ -12,7 +12,9 @@
 
 static int descriptors(void) {
     int count = 0;
-    for (int descriptor = 0; descriptor < 256; ++descriptor) count += fcntl(descriptor, F_GETFD) != -1;
+    for (int descriptor = 0; descriptor < 256; ++descriptor) {
+        count += fcntl(descriptor, F_GETFD) != -1;
+    }
     return count;
 }
 
@@ -31,7 +33,9 @@ static unsigned long mapped_pages(void) {
 
 static bool is_folder_locked(void) {
     const int folder = open("llm_dump", O_RDONLY);
-    if (folder < 0) return false;
+    if (folder < 0) {
+        return false;
+    }
     const bool is_locked = flock(folder, LOCK_EX | LOCK_NB) != 0;
     CHECK(close(folder) == 0);
     return is_locked;
