@@ -179,6 +179,7 @@ impl<'a> Tensor<'a> {
 
     /// Bytes `start..` of the dense row-major form, at most `limit` of them and at least one
     /// while any remain: borrowed if the tensor is dense, else gathered into `scratch`.
+    #[inline]
     pub(crate) fn dense_piece<'s>(&'s self, start: usize, limit: usize, scratch: &'s mut [u8]) -> &'s [u8] {
         let length = limit.min(self.byte_len().saturating_sub(start));
         if self.strides.is_none() {

@@ -33,6 +33,10 @@ llmdump_llama_tap *llmdump_llama_attach_to(ggml_backend_sched_eval_callback *cal
 // Whether to dump every inner tensor too, from the next step on. It starts as `LLMDUMP_LLAMA_INNER` says.
 void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner);
 
+// Whether a recording reads the whole of each cache at every step. Otherwise it reads the cells that the graph wrote and
+// a share of the rest, and stores any other write up to 64 steps late. It starts as `LLMDUMP_LLAMA_EXACT_CACHES` says.
+void llmdump_llama_set_exact_caches(llmdump_llama_tap *tap, bool exact);
+
 // While paused, graphs are neither dumped nor counted as steps. It is for warming up.
 void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused);
 
@@ -57,6 +61,7 @@ static inline llmdump_llama_tap *llmdump_llama_attach_to(ggml_backend_sched_eval
     return NULL;
 }
 static inline void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner) { (void)tap, (void)inner; }
+static inline void llmdump_llama_set_exact_caches(llmdump_llama_tap *tap, bool exact) { (void)tap, (void)exact; }
 static inline void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused) { (void)tap, (void)paused; }
 static inline void llmdump_llama_free(llmdump_llama_tap *tap) { (void)tap; }
 

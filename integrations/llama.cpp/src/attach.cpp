@@ -83,6 +83,12 @@ void llmdump_llama_set_inner(llmdump_llama_tap *tap, bool inner) {
     }
 }
 
+void llmdump_llama_set_exact_caches(llmdump_llama_tap *tap, bool exact) {
+    if (tap != nullptr) {
+        tap->tap.exact_caches = exact;
+    }
+}
+
 void llmdump_llama_set_paused(llmdump_llama_tap *tap, bool paused) {
     if (tap != nullptr) {
         tap->tap.paused = paused;

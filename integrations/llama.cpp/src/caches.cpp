@@ -81,13 +81,16 @@ bool Caches::wants(int layer, const Step &step) const {
            (is_wanted(layers_[index].keys, site, "k") || is_wanted(layers_[index].values, site, "v"));
 }
 
-void Caches::dump(int layer, const Step &step, std::vector<uint8_t> &scratch) const {
+void Caches::dump(int layer, const Step &step, bool is_exact, std::vector<uint8_t> &scratch) {
     if (static_cast<size_t>(layer) >= layers_.size()) {
         return;
     }
-    const Layer &found = layers_[static_cast<size_t>(layer)];
+    Layer &found = layers_[static_cast<size_t>(layer)];
     const llmdump_site site = in_step(site_at(LLMDUMP_KIND_CACHE, layer), step.at);
     const std::optional<Span> cells = found.cells.empty() ? std::nullopt : span_of(found.cells, step.rows);
+    // Shifting, rolling back and restoring a cache write where no graph shows, and then the positions do not go on.
+    const bool goes_on = step.positions && step.positions->first == found.next_position;
+    found.next_position = step.positions ? std::optional(step.positions->end()) : std::nullopt;
     for (const auto &[name, view] : {std::pair{"k", found.keys}, std::pair{"v", found.values}}) {
         if (!is_wanted(view, site, name)) {
             continue;
@@ -110,8 +113,11 @@ void Caches::dump(int layer, const Step &step, std::vector<uint8_t> &scratch) co
             offset = cache.nb[2] * static_cast<size_t>(found.cells[static_cast<size_t>(step.rows.first)] / cache.ne[1]);
         }
         const Layout layout = cache_layout(*view);
-        const llmdump_tensor tensor =
-            describe(layout, host_bytes(cache, offset, layout.bytes, scratch), known, first_cell);
+        llmdump_tensor tensor = describe(layout, host_bytes(cache, offset, layout.bytes, scratch), known, first_cell);
+        if (!is_exact && goes_on && cells && (step.is_alone || cache.ne[2] > 1)) {
+            tensor.written_first = static_cast<size_t>(cells->first % cache.ne[1]);
+            tensor.written_count = static_cast<size_t>(cells->count);
+        }
         llmdump_dump(&site, name, LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TENSOR, &tensor);
     }
 }

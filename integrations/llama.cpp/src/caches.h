@@ -15,7 +15,8 @@ public:
 
     bool is_any_found() const;
     bool wants(int layer, const Step &step) const;
-    void dump(int layer, const Step &step, std::vector<uint8_t> &scratch) const;
+    // Unless `is_exact`, it tells a recording which cells the graph wrote, so that the rest need not all be read.
+    void dump(int layer, const Step &step, bool is_exact, std::vector<uint8_t> &scratch);
 
 private:
     struct Layer {
@@ -24,6 +25,8 @@ private:
         const ggml_tensor *values = nullptr;
         // Where this graph's tokens went, counted through all the streams.
         std::vector<int64_t> cells;
+        // The position after the last dump's.
+        std::optional<int64_t> next_position;
     };
 
     Layer &at(int layer);

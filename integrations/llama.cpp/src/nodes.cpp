@@ -140,10 +140,6 @@ bool is_token_lookup(const ggml_tensor &node) {
     return original_name(*node.src[0]) == "token_embd.weight" && original_name(*node.src[1]) == "inp_tokens";
 }
 
-bool is_skipped(const ggml_tensor &node) {
-    return (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0;
-}
-
 bool is_layer_output(const Label &label) {
     return label.layer != NO_LAYER && std::string_view(label.name.data()) == "l_out";
 }

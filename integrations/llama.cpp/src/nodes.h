@@ -50,7 +50,14 @@ bool is_token_lookup(const ggml_tensor &node);
 inline bool starts_graph(const ggml_tensor &node) {
     return node.op == GGML_OP_GET_ROWS && is_token_lookup(node);
 }
-bool is_skipped(const ggml_tensor &node);
+inline bool is_skipped(const ggml_tensor &node) {
+    return (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0;
+}
+// It computes nothing.
+inline bool is_view(const ggml_tensor &node) {
+    return node.op == GGML_OP_RESHAPE || node.op == GGML_OP_VIEW || node.op == GGML_OP_PERMUTE ||
+           node.op == GGML_OP_TRANSPOSE;
+}
 bool is_layer_output(const Label &label);
 // A sum or a norm's last step, with a row for each token.
 bool may_end_layer(const ggml_tensor &node);

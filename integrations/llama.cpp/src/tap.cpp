@@ -32,7 +32,10 @@ void copy_bytes(const ggml_tensor &tensor, std::vector<uint8_t> &bytes) {
 }  // namespace
 
 Tap::Tap(const llama_model *model, const char *model_path)
-    : inner_requested(is_switched_on("LLMDUMP_LLAMA_INNER")), model_(model, model_path), layers_(model_.layers()) {}
+    : inner_requested(is_switched_on("LLMDUMP_LLAMA_INNER")),
+      exact_caches(is_switched_on("LLMDUMP_LLAMA_EXACT_CACHES")),
+      model_(model, model_path),
+      layers_(model_.layers()) {}
 
 bool Tap::ask(const ggml_tensor &node) {
     if (starts_graph(node)) {
@@ -52,6 +55,12 @@ bool Tap::ask(const ggml_tensor &node) {
             facts_->record();
             facts_.reset();
         }
+    }
+    graph_.is_computed = graph_.is_computed && is_view(node);
+    // A stop costs more than a dump, and a view of what has been computed needs none.
+    if (is_wanted && graph_.is_computed) {
+        take(node);
+        return false;
     }
     return is_wanted;
 }
@@ -122,8 +131,8 @@ void Tap::begin_graph(const ggml_tensor &lookup) {
         with_output_rows_.clear();
     }
     if (graph_.is_dumped && graph_.with_inner) {
-        for (auto &repeat : repeats_) {
-            repeat.second = 0;
+        for (auto &names : names_) {
+            names.clear();
         }
     }
     if (model_.is_recurrent()) {
@@ -270,6 +279,7 @@ void Tap::plan(const ggml_tensor &node, const Label &label) {
 }
 
 void Tap::take(const ggml_tensor &node) {
+    graph_.is_computed = true;
     if (plan_.as_embeddings) {
         hold_embeddings(node);
     }
@@ -298,14 +308,18 @@ void Tap::abandon_graph() noexcept {
 
 Name Tap::numbered(const llmdump_site &site, const char *name) {
     // FNV-1a, since `std::hash` has too few bits on 32-bit phones.
-    uint64_t hash = 0xcbf29ce484222325 ^ (site.position.chunk << 16 | site.kind << 8);
+    uint64_t hash = 0xcbf29ce484222325 ^ site.kind << 8;
     Name result{};
     char *end = result.data();
     for (; *name != '\0'; ++name) {
         hash = (hash ^ static_cast<uint8_t>(*name)) * 0x100000001b3;
         *end++ = *name;
     }
-    if (const uint32_t earlier = repeats_[hash]++; earlier > 0) {
+    const auto chunk = static_cast<size_t>(site.position.chunk);
+    names_.resize(std::max(names_.size(), chunk + 1));
+    const auto earlier = std::count(names_[chunk].begin(), names_[chunk].end(), hash);
+    names_[chunk].push_back(hash);
+    if (earlier > 0) {
         *end = '.';
         std::to_chars(end + 1, &result.back(), earlier);
     }
@@ -368,7 +382,7 @@ void Tap::write_unnamed_output(int layer) {
 
 void Tap::write_caches(int layer) {
     for (const Step &step : timeline_.steps()) {
-        caches_.dump(layer, step, scratch_);
+        caches_.dump(layer, step, exact_caches, scratch_);
     }
 }
 

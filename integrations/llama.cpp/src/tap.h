@@ -7,7 +7,6 @@
 #pragma once
 
 #include <atomic>
-#include <unordered_map>
 
 #include "caches.h"
 #include "graph_facts.h"
@@ -36,6 +35,7 @@ public:
     Timeline &timeline() { return timeline_; }
 
     std::atomic<bool> inner_requested;
+    std::atomic<bool> exact_caches;
     std::atomic<bool> paused{false};
 
 private:
@@ -69,6 +69,8 @@ private:
         bool has_embeddings = false;
         bool is_checked = false;
         bool was_stopped = false;
+        // Whether nothing but views has been shown since the scheduler last stopped for us.
+        bool is_computed = false;
         size_t held = 0;
     };
 
@@ -125,8 +127,8 @@ private:
     Copy candidate_;
     std::vector<Copy> held_;
     std::vector<uint8_t> scratch_;
-    // How often each name has come up in this graph, by a hash of it and its site.
-    std::unordered_map<uint64_t, uint32_t> repeats_;
+    // For each chunk, a hash of each name that has come up in this graph, and of its kind.
+    std::vector<std::vector<uint64_t>> names_;
 };
 
 Tap &tap_of(llmdump_llama_tap &attached);

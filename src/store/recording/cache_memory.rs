@@ -94,12 +94,14 @@ pub(super) struct CacheMemory {
     pool: Pool,
     used: usize,
     caches: usize,
+    /// The block after the one that was last asked for. Each step dumps its caches in the same order.
+    next: usize,
 }
 
 impl CacheMemory {
     /// Uses only `given`, or else maps what it needs.
     pub fn new(given: Option<&'static mut [u8]>) -> Self {
-        Self { pool: given.map_or(Pool::Mapped(None), Pool::Given), used: 0, caches: 0 }
+        Self { pool: given.map_or(Pool::Mapped(None), Pool::Given), used: 0, caches: 0, next: 0 }
     }
 
     fn bytes(&mut self) -> &mut [u8] {
@@ -109,13 +111,22 @@ impl CacheMemory {
         }
     }
 
+    fn find(&mut self, key: u64) -> Option<(usize, History)> {
+        let mut start = self.next;
+        for _ in 0..self.caches {
+            start = if start == self.used { 0 } else { start };
+            let history = History::load(&self.bytes()[start..]);
+            if history.key == key {
+                return Some((start, history));
+            }
+            start += history.block_len();
+        }
+        None
+    }
+
     /// The cache called `key`, with slots for `positions`. `None` if there is no memory for it.
     pub fn get(&mut self, key: u64, positions: usize, work_bytes: usize) -> Option<Remembered<'_>> {
-        let (mut start, mut found) = (0, None);
-        while start < self.used && found.is_none() {
-            let history = History::load(&self.bytes()[start..]);
-            if history.key == key { found = Some(history) } else { start += history.block_len() }
-        }
+        let (start, found) = self.find(key).map_or((self.used, None), |(start, history)| (start, Some(history)));
         if found.is_none() && self.caches == MAX_CACHES {
             return None;
         }
@@ -126,7 +137,7 @@ impl CacheMemory {
         let (old_end, end) = (start + found.map_or(0, |old| old.block_len()), start + history.block_len());
         let (old_used, used) = (self.used, self.used + end - old_end);
         self.ensure(used + work_bytes)?;
-        (self.used, self.caches) = (used, self.caches + usize::from(found.is_none()));
+        (self.used, self.caches, self.next) = (used, self.caches + usize::from(found.is_none()), end);
         let (blocks, work) = self.bytes().split_at_mut(used);
         if end != old_end {
             blocks.copy_within(old_end..old_used, end);

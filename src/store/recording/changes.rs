@@ -143,6 +143,8 @@ impl<'a> Changes<'a> {
     /// Hands `put` the new positions, as `[outer, new positions, row_bytes]`.
     pub fn put_new(&self, tensor: &Tensor<'_>, scratch: &mut [u8], put: Put<'_>) -> Result<(), Error> {
         let Geometry { outer, positions, row_bytes } = self.geometry;
+        // A transposed cache comes a few bytes at a time, and each `put` costs more than collecting them.
+        let mut collected = heapless::Vec::<u8, 512>::new();
         for plane in 0..outer {
             for run in self.work.as_chunks::<4>().0[..self.bounds].as_chunks::<2>().0 {
                 let first = plane * positions + self.window.start;
@@ -150,11 +152,14 @@ impl<'a> Changes<'a> {
                 while start < end {
                     let piece = tensor.dense_piece(start, end - start, scratch);
                     start += piece.len();
-                    put(piece)?;
+                    if piece.len() > 32 || collected.extend_from_slice(piece).is_err() {
+                        put(&collected).and_then(|()| put(piece))?;
+                        collected.clear();
+                    }
                 }
             }
         }
-        Ok(())
+        put(&collected)
     }
 
     /// Remembers the cache as the record at `offset` holds it. Called only once that record is

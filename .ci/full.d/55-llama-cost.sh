@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# What dumping costs in llama-bench: instructions, which are held to limits, and then times, which are only shown.
+# shellcheck source=.ci/scoring.sh
+source "$(dirname "$0")/../scoring.sh"
+need_apt valgrind
+
+run_llama cost.py instructions --instructions --rows off outputs caches every-tensor
+run_llama cost.py shallow
+run_llama cost.py deep --depth 2048 --rounds 1 --rows bare-again caches exact-caches
