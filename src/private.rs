@@ -5,6 +5,8 @@ use core::sync::atomic::AtomicU8;
 pub use crate::platform::{Holder, Uncancellable, at_unload, thread_id};
 pub use crate::settings::filter::{Names, Ranges};
 pub use crate::settings::properties_file::read_properties;
+pub use crate::store::flight::{LAST_PART_FACT, outlives_step};
+pub use crate::store::parts::KEPT;
 pub use crate::store::tree::{Tree, npy_header};
 pub use crate::text::is_litter;
 #[cfg(feature = "std")]

@@ -35,7 +35,13 @@ pub fn find_planted_fault(out: &mut impl Write, layer: usize) -> Result<(), Box<
 fn record(name: &str, options: Options) -> Result<String, Box<dyn Error>> {
     let (dumper, folder) = (Dumper::new(), fresh_folder(name)?);
     let what = [(Key::Level, "2"), (Key::Data, "full"), (Key::Steps, "0-"), (Key::Chunks, "0-"), (Key::Names, "*")];
-    for (key, value) in what.into_iter().chain([(Key::Dir, &*folder), (Key::Budget, "0"), (Key::App, "*")]) {
+    for (key, value) in what.into_iter().chain([
+        (Key::Dir, &*folder),
+        (Key::Budget, "0"),
+        (Key::App, "*"),
+        (Key::Keep, "first"),
+        (Key::Until, "none"),
+    ]) {
         dumper.pin(key, value)?;
     }
     Decoder::new(options, &dumper).generate(PROMPT, NEW_TOKENS);

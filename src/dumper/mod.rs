@@ -1,5 +1,6 @@
 //! The dumper: an ordinary value that a test or a second model can own.
 
+mod brake;
 mod destination;
 mod echo;
 mod facts;
@@ -7,6 +8,7 @@ mod home;
 mod nan_window;
 mod notes;
 mod process;
+mod progress;
 mod run;
 mod session;
 mod shared;
@@ -256,7 +258,21 @@ impl Dumper {
     pub fn close(&self) -> Result<(), Error> {
         self.configure(|state| {
             state.session.home.note_closed();
-            state.session.close()
+            let closed = state.session.close();
+            if state.session.release_brake() {
+                state.apply_settings();
+            }
+            closed
+        })
+    }
+
+    /// Stops dumping so that the run keeps what it has, as for a "report this answer" button. A step that is under way
+    /// is finished first. Dumping goes on, in a new run, after [`close`](Self::close) or once it is switched off and on.
+    pub fn stop(&self) -> Result<(), Error> {
+        self.configure(|state| {
+            let stopped = state.session.stop();
+            state.notice_stop();
+            stopped
         })
     }
 

@@ -6,6 +6,11 @@ use crate::value::Summary;
 /// A step, with its sequence.
 type Step = (u32, u64);
 
+/// −inf is how masks look, so it is no fault.
+pub(super) fn is_faulty(summary: &Summary) -> bool {
+    summary.nans > 0 || summary.positive_infinities > 0
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum NanWindow {
     Waiting,
@@ -14,11 +19,11 @@ pub(super) enum NanWindow {
 }
 
 impl NanWindow {
-    /// Whether `entry` keeps its data. −inf is how masks look, so it is no fault.
+    /// Whether `entry` keeps its data.
     pub fn admits(&mut self, entry: &Entry<'_>, summary: &Summary) -> bool {
         let step = (entry.position.sequence, entry.position.step);
         match self {
-            Self::Waiting if summary.nans > 0 || summary.positive_infinities > 0 => {
+            Self::Waiting if is_faulty(summary) => {
                 *self = Self::Open { first: step, next: None };
             }
             _ if !entry.kind.has_step() => {}

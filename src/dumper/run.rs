@@ -5,18 +5,30 @@ use core::fmt::Write;
 use super::destination::{Destination, PATH_TOO_LONG, Path};
 use super::nan_window::NanWindow;
 use crate::platform::{self, Dir};
-use crate::settings::{Format, Settings};
+use crate::settings::Settings;
 use crate::store::recording::Recording;
-use crate::store::{Drops, Room, RunId, RunInfo, Store, Tree, claim_folder, holds_run, release_folder};
+use crate::store::{
+    Begins, Drops, Files, Flight, Room, RunId, RunInfo, Store, Version, claim_folder, holds_run, release_folder,
+};
 use crate::text::Warn;
 use crate::value::{Cause, Error, Sink};
 
 #[allow(clippy::large_enum_variant)] // There is one in a dumper, and no heap.
 enum AnyStore {
-    Tree(Tree),
-    Recording(Recording),
+    Files(Files),
+    Flight(Flight),
     /// On the program's sink, and whether its first record has been written.
     Stream(Recording, bool),
+}
+
+impl AnyStore {
+    fn as_mut(&mut self) -> &mut dyn Store {
+        match self {
+            Self::Files(files) => files.store(),
+            Self::Flight(flight) => flight,
+            Self::Stream(recording, _) => recording,
+        }
+    }
 }
 
 pub(super) struct Run {
@@ -37,11 +49,12 @@ fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
 }
 
 impl Run {
-    fn new(store: AnyStore, room: Room) -> Self {
-        Self { store, id: None, room, nan_window: NanWindow::Waiting, has_ended: false }
+    fn new(store: AnyStore, id: Option<RunId>, room: Room) -> Self {
+        Self { store, id, room, nan_window: NanWindow::Waiting, has_ended: false }
     }
 
-    /// `path` is left naming the run's folder, or the one that failed.
+    /// Hands the run to `place`, as it is too large to be passed back through every frame. `path` is left naming its
+    /// folder, or the one that failed.
     #[cold]
     #[inline(never)] // Keeps its buffers off the stack of every other dump.
     pub fn in_folder(
@@ -50,14 +63,15 @@ impl Run {
         path: &mut Path,
         scratch: &mut [u8],
         warn: Warn<'_>,
-    ) -> Result<Self, Error> {
+        place: &mut dyn FnMut(Self),
+    ) -> Result<(), Error> {
         let opened = destination.open(path, warn).and_then(|dump_dir| {
             beginning(|id, info| {
                 let (folder, name) = claim_folder(dump_dir.reopen()?, id, scratch)?;
                 let named =
                     name.as_ref().map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG);
                 // Opening is tried again at every step, so a failure must leave no folder behind.
-                named.and_then(|()| Self::start_in(folder, info, settings, scratch)).inspect_err(|_| {
+                named.and_then(|()| Self::start_in(folder, info, settings, scratch, place)).inspect_err(|_| {
                     name.inspect(|name| release_folder(&dump_dir, name));
                 })
             })
@@ -65,15 +79,29 @@ impl Run {
         opened.map_err(|error| if error.cause() == Cause::Io { error.because(Cause::BadFolder) } else { error })
     }
 
-    fn start_in(folder: Dir, info: &RunInfo<'_>, settings: &Settings, scratch: &mut [u8]) -> Result<Self, Error> {
+    fn start_in(
+        folder: Dir,
+        info: &RunInfo<'_>,
+        settings: &Settings,
+        scratch: &mut [u8],
+        place: &mut dyn FnMut(Self),
+    ) -> Result<(), Error> {
         let root = folder.reopen()?;
         let mut room = Room::new(Some(folder), settings.budget());
         room.check_file_length(0)?;
-        let store = match settings.format {
-            Format::Tree => AnyStore::Tree(Tree::create_in(root, info, &mut room)?),
-            Format::Recording => AnyStore::Recording(Recording::create_in(root, info, &mut room, scratch)?),
+        let files = if settings.keeps_last {
+            Flight::create_root(settings.format, root, info, &mut room)
+        } else {
+            Files::create(settings.format, root, info, Version::Whole, &mut room, scratch)
         };
-        Ok(Self { id: Some(RunId::new(info.started_ms, info.pid)), ..Self::new(store, room) })
+        files.map(|files| Self::assemble(files, room, info, settings, place))
+    }
+
+    #[inline(never)]
+    fn assemble(files: Files, room: Room, info: &RunInfo<'_>, settings: &Settings, place: &mut dyn FnMut(Self)) {
+        let store =
+            if settings.keeps_last { AnyStore::Flight(Flight::new(files, info)) } else { AnyStore::Files(files) };
+        place(Self::new(store, Some(RunId::new(info.started_ms, info.pid)), room));
     }
 
     /// Whether the host has closed the folder's descriptor, and so most likely the others.
@@ -94,15 +122,19 @@ impl Run {
             *folder = found;
         }
         let root = folder.reopen()?;
-        match &mut self.store {
-            AnyStore::Tree(tree) => tree.reopen(root),
-            AnyStore::Recording(recording) | AnyStore::Stream(recording, _) => recording.reopen(root),
+        self.store.as_mut().reopen(root)
+    }
+
+    /// Says what the next dump begins.
+    pub fn note(&mut self, begins: Begins) {
+        if let AnyStore::Flight(flight) = &mut self.store {
+            flight.begins = flight.begins.max(begins);
         }
     }
 
     /// Writes nothing until [`start`](Self::start).
     pub fn on_sink(sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) -> Self {
-        Self::new(AnyStore::Stream(Recording::over_sink(sink, cache_memory), false), Room::new(None, u64::MAX))
+        Self::new(AnyStore::Stream(Recording::over_sink(sink, cache_memory), false), None, Room::new(None, u64::MAX))
     }
 
     pub fn is_on_sink(&self) -> bool {
@@ -123,19 +155,16 @@ impl Run {
 
     pub fn is_deleted(&self) -> bool {
         match &self.store {
-            AnyStore::Tree(tree) => tree.is_deleted(),
-            AnyStore::Recording(recording) | AnyStore::Stream(recording, _) => recording.is_deleted(),
+            AnyStore::Files(files) => files.is_deleted(),
+            AnyStore::Flight(flight) => flight.is_deleted(),
+            AnyStore::Stream(..) => false,
         }
     }
 
     /// The store, to write to, once the run has started.
     pub fn writer(&mut self) -> Option<(&mut dyn Store, &mut Room)> {
         self.has_ended = false;
-        match &mut self.store {
-            AnyStore::Tree(tree) => Some((tree, &mut self.room)),
-            AnyStore::Recording(recording) | AnyStore::Stream(recording, true) => Some((recording, &mut self.room)),
-            AnyStore::Stream(_, false) => None,
-        }
+        self.has_started().then(|| (self.store.as_mut(), &mut self.room))
     }
 
     pub fn end(&mut self, drops: &Drops) -> Result<(), Error> {
@@ -144,7 +173,7 @@ impl Run {
         {
             // In case the last count could not be written at the time.
             let counted = if drops.total() > 0 { store.drops(drops, room) } else { Ok(()) };
-            counted.and(store.end())?;
+            counted.and(store.end()).and(room.finish_deleting())?;
             self.has_ended = true;
         }
         Ok(())

@@ -1,20 +1,22 @@
 //! Opens a run at the first dump, stores into it, counts what it cannot store, and ends it.
 
-use core::fmt;
+use core::fmt::{self, Write};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::brake::{Brake, STOPPED_FACT, holds_nan};
 use super::destination::{Destination, Path};
 use super::facts::Facts;
 use super::home::Home;
 use super::nan_window::NanWindow;
 use super::notes::Notes;
+use super::progress::Progress;
 use super::run::Run;
 use crate::platform::{self, MAX_PATH};
-use crate::settings::{Data, Format, Settings};
+use crate::settings::{Data, Format, Settings, Until};
 use crate::store::{Drops, Entry, Resources, Stored};
 use crate::text::json::Quoted;
-use crate::value::{Cause, Error, Form, Sink, Summary, Tensor};
+use crate::value::{Cause, Error, Form, Level, Position, Sink, Summary, Tensor};
 
 const SCRATCH_BYTES: usize = 4096;
 
@@ -28,6 +30,7 @@ const ODD_FOLDER: u8 = 31;
 struct Target {
     dir_hash: u64,
     format: Format,
+    keeps_last: bool,
     confined: bool,
 }
 
@@ -55,6 +58,9 @@ pub(super) struct Session {
     wanted: Target,
     opened: Target,
     data: Data,
+    until: Until,
+    brake: Brake,
+    progress: Progress,
     /// Why no run could be opened. It is tried again at the next step, not at each dump.
     failure: Option<Error>,
     is_new_step: bool,
@@ -76,7 +82,7 @@ pub(super) struct Session {
 
 impl Session {
     pub const fn new() -> Self {
-        const NO_TARGET: Target = Target { dir_hash: 0, format: Format::Tree, confined: false };
+        const NO_TARGET: Target = Target { dir_hash: 0, format: Format::Tree, keeps_last: false, confined: false };
         Self {
             run: Slot::Empty,
             path: Path::new(),
@@ -86,6 +92,9 @@ impl Session {
             wanted: NO_TARGET,
             opened: NO_TARGET,
             data: Data::Full,
+            until: Until::NONE,
+            brake: Brake::Released,
+            progress: Progress::new(),
             failure: None,
             is_new_step: false,
             has_sink: false,
@@ -104,8 +113,10 @@ impl Session {
     }
 
     /// Lets go of the run without writing to it or unlocking it, as a forked child does with its parent's.
+    #[inline(never)]
     pub fn disown_run(&mut self) {
-        (self.run, self.run_drops) = (Slot::Empty, Drops::new());
+        self.run = Slot::Empty;
+        self.run_drops = Drops::new();
     }
 
     /// After a fork that caught another thread in the middle of a call.
@@ -123,12 +134,64 @@ impl Session {
     /// The run goes on until a dump finds that its folder or format is no longer wanted, so that
     /// clearing the settings and setting them again does not split it.
     pub fn note_settings(&mut self, settings: &Settings, confined: bool) {
-        self.wanted = Target { dir_hash: xxh3_64(settings.dir.as_bytes()), format: settings.format, confined };
+        let &Settings { format, keeps_last, until, .. } = settings;
+        let wanted = Target { dir_hash: xxh3_64(settings.dir.as_bytes()), format, keeps_last, confined };
+        if settings.level == Level::Off || (wanted, until) != (self.wanted, self.until) {
+            self.release_brake();
+        }
+        (self.wanted, self.until) = (wanted, until);
         self.failure = None;
         let rearm = core::mem::replace(&mut self.data, settings.data) != settings.data;
         if let Some(run) = self.run.as_mut().filter(|_| rearm) {
             run.nan_window = NanWindow::Waiting;
         }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.brake == Brake::Stopped
+    }
+
+    /// Returns whether it had stopped.
+    pub fn release_brake(&mut self) -> bool {
+        core::mem::replace(&mut self.brake, Brake::Released) == Brake::Stopped
+    }
+
+    /// At the program's wish.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        if !self.run().is_some_and(Run::has_started) || self.is_stopped() {
+            return Ok(());
+        }
+        self.apply_brake(Brake::AfterThisStep, format_args!("by the program"));
+        if self.progress.is_between_steps() { self.halt() } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn apply_brake(&mut self, brake: Brake, why: fmt::Arguments<'_>) {
+        if core::mem::replace(&mut self.brake, brake) == Brake::Released {
+            let mut text = heapless::String::<80>::new();
+            let _ = text.write_fmt(why);
+            let _ = self.write_fact(STOPPED_FACT, &text);
+            self.notes.info(format_args!("dumping is being stopped {text}"));
+        }
+    }
+
+    fn halt(&mut self) -> Result<(), Error> {
+        self.brake = Brake::Stopped;
+        self.close()
+    }
+
+    /// Looks for what `dumpuntil` names.
+    fn watch(&mut self, entry: &Entry<'_>, tensor: &Tensor<'_>) {
+        let event = if self.until.token_loop && self.progress.loops_after(entry, tensor) {
+            "loop"
+        } else if self.until.nan && holds_nan(entry, tensor, &mut self.scratch) {
+            "NaN"
+        } else {
+            return;
+        };
+        let Position { sequence, step, .. } = entry.position;
+        self.apply_brake(Brake::AfterNextStep, format_args!("after a {event} in step {step} of sequence {sequence}"));
     }
 
     pub fn set_sink(&mut self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
@@ -206,7 +269,11 @@ impl Session {
 
     #[cold]
     fn begin(&mut self, settings: &Settings) -> Result<(), Error> {
+        (self.progress, self.brake) = (Progress::new(), Brake::Released);
         if let Some(on_sink) = self.run.as_mut() {
+            if settings.keeps_last {
+                self.notes.warn(format_args!("debug.llm.dumpkeep is ignored: a sink can take nothing back"));
+            }
             on_sink.room.set_budget(settings.budget());
             on_sink.start()?;
         } else if self.has_sink {
@@ -221,8 +288,8 @@ impl Session {
                     self.notes.warn(message);
                 }
             };
-            self.run =
-                Slot::Open(Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn)?);
+            let place = &mut |run| self.run = Slot::Open(run);
+            Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn, place)?;
             self.home.note_opened();
             self.notes.info(format_args!("dumping to {}", self.home.anchor().resolve(&self.path, &mut self.scratch)));
         }
@@ -266,9 +333,23 @@ impl Session {
     }
 
     /// Stores a dump in the run that [`open`](Self::open) made sure of.
-    pub fn store(&mut self, entry: &mut Entry<'_>, tensor: &Tensor<'_>, settings: &Settings) -> Result<(), Error> {
+    pub fn store(
+        &mut self,
+        entry: &mut Entry<'_>,
+        tensor: &Tensor<'_>,
+        settings: &Settings,
+        is_queued: bool,
+    ) -> Result<(), Error> {
         const NOT_OPEN: Error = Error::new(Cause::BadFolder, "no run is open");
+        let begins = self.progress.note(entry, is_queued);
+        self.brake.advance(begins);
+        if self.is_stopped() {
+            // The dump is left out, not lost, and a failure to end the run has been logged.
+            let _ = self.halt();
+            return Ok(());
+        }
         let run = self.run.as_mut().ok_or(NOT_OPEN)?;
+        run.note(begins);
         run.room.check_open()?;
         let mut data = Some(tensor);
         if settings.data != Data::Full && entry.is_bulk() {
@@ -279,7 +360,10 @@ impl Session {
             data = data.filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry, &summary));
             entry.summary = Some(summary);
         }
-        let (store, room) = run.writer().ok_or(NOT_OPEN)?;
+        if self.until != Until::NONE && self.brake == Brake::Released {
+            self.watch(entry, tensor);
+        }
+        let (store, room) = self.run.as_mut().and_then(Run::writer).ok_or(NOT_OPEN)?;
         let stored =
             store.dump(entry, data, Resources { room, scratch: &mut self.scratch, raw_caches: settings.kv })?;
         self.dumps += 1;
@@ -354,7 +438,7 @@ impl Session {
         let ended = self.end();
         if let Some(run) = self.run.as_mut().filter(|run| !run.is_on_sink()) {
             run.unlock();
-            (self.run, self.run_drops) = (Slot::Empty, Drops::new());
+            self.disown_run();
         }
         ended
     }

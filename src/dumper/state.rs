@@ -75,6 +75,14 @@ impl State {
                 .warn(format_args!("debug.llm.dumpecho is ignored: in an app, only the program can allow it"));
         }
         self.session.note_settings(settings, is_untrusted(Key::Dir));
+        self.notice_stop();
+    }
+
+    /// A dumper that has stopped costs no more than one that is off.
+    pub fn notice_stop(&mut self) {
+        if self.session.is_stopped() {
+            self.level = Level::Off;
+        }
     }
 
     pub fn next_sequence(&mut self) {
@@ -130,12 +138,13 @@ impl State {
             let tensor = value.tensor();
             let mut entry = Entry::new(site.kind, position, name, value.form(), *tensor.info());
             entry.origin = site.origin;
-            session.store(&mut entry, &tensor, settings)
+            session.store(&mut entry, &tensor, settings, site.position.is_some())
         });
         if let Err(error) = result {
             self.session.count_drops(name, error, 1);
         }
         self.session.end_if_exiting();
+        self.notice_stop();
         (result, (self.echo > 0 && value.is_ok()).then_some(Echo { position, edge_items: self.echo }))
     }
 }

@@ -86,6 +86,5 @@ pub(crate) struct Space {
     pub total: u64,
     pub free: u64,
     /// What files and folders take whole multiples of.
-    #[allow(dead_code)]
     pub block: u64,
 }

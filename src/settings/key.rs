@@ -29,6 +29,10 @@ pub enum Key {
     Echo,
     /// `dumpapp`: a glob; only processes with this name dump.
     App,
+    /// `dumpkeep`: at the budget, `first` stops and `last` gives up the oldest steps.
+    Keep,
+    /// `dumpuntil`: a list of `nan` and `loop`; dumping stops one step after that happens.
+    Until,
 }
 
 pub(super) const KEY_COUNT: usize = Key::ALL.len();
@@ -45,6 +49,8 @@ pub(super) const PROPERTIES: [&CStr; KEY_COUNT] = [
     c"debug.llm.dumpbudget",
     c"debug.llm.dumpecho",
     c"debug.llm.dumpapp",
+    c"debug.llm.dumpkeep",
+    c"debug.llm.dumpuntil",
 ];
 
 impl Key {
@@ -61,6 +67,8 @@ impl Key {
         Key::Budget,
         Key::Echo,
         Key::App,
+        Key::Keep,
+        Key::Until,
     ];
 
     /// The system property, such as `debug.llm.dumplevel`.
@@ -82,6 +90,8 @@ impl Key {
             Key::Budget => "LLMDUMP_BUDGET",
             Key::Echo => "LLMDUMP_ECHO",
             Key::App => "LLMDUMP_APP",
+            Key::Keep => "LLMDUMP_KEEP",
+            Key::Until => "LLMDUMP_UNTIL",
         }
     }
 

@@ -12,7 +12,7 @@ mod watched_file;
 pub use key::Key;
 pub(crate) use live::Live;
 pub use live::Source;
-pub(crate) use values::{Data, Format, RawCacheLayout, Settings};
+pub(crate) use values::{Data, Format, RawCacheLayout, Settings, Until};
 
 use crate::value::{Cause, Error};
 

@@ -20,6 +20,29 @@ pub(crate) enum Data {
     AroundFirstNan,
 }
 
+/// What stops dumping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Until {
+    pub nan: bool,
+    pub token_loop: bool,
+}
+
+impl Until {
+    pub const NONE: Self = Self { nan: false, token_loop: false };
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut until = Self::NONE;
+        for word in text.split([',', ' ']).filter(|word| !word.is_empty()) {
+            match ["nan", "loop", "none"].iter().position(|known| known.eq_ignore_ascii_case(word))? {
+                0 => until.nan = true,
+                1 => until.token_loop = true,
+                _ => {}
+            }
+        }
+        Some(until)
+    }
+}
+
 /// A cache of raw bytes is `[outer, positions, row_bytes]`.
 #[derive(Clone, Copy)]
 pub(crate) struct RawCacheLayout {
@@ -41,6 +64,8 @@ pub(crate) struct Settings {
     /// Edge items, or 0 for no echo.
     pub echo: usize,
     pub app: Names,
+    pub keeps_last: bool,
+    pub until: Until,
 }
 
 impl Settings {
@@ -57,6 +82,8 @@ impl Settings {
             budget: None,
             echo: 0,
             app: Names::ALL,
+            keeps_last: false,
+            until: Until::NONE,
         }
     }
 
@@ -93,6 +120,9 @@ impl Settings {
                 self.echo = text.parse().map_err(|_| bad_setting("expected a number of edge items, or off"))?
             }
             Key::App => self.app = Names::parse(text)?,
+            Key::Keep if is("") || is("first") || is("last") => self.keeps_last = is("last"),
+            Key::Keep => return Err(bad_setting("expected first or last")),
+            Key::Until => self.until = Until::parse(text).ok_or(bad_setting("expected nan, loop, both or none"))?,
         }
         Ok(())
     }

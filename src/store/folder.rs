@@ -2,6 +2,7 @@
 
 use core::fmt::Write;
 
+use super::parts::KEPT;
 use super::{RunId, recording, tree};
 use crate::platform::{Access, Dir, Named};
 use crate::value::{Cause, Error};
@@ -48,9 +49,12 @@ fn make_way(dump_dir: &Dir, scratch: &mut [u8]) -> Result<bool, Error> {
     let formats: [(&[&str], Identify); 2] =
         [(&tree::ENTRIES, tree::earlier_run), (&recording::ENTRIES, recording::earlier_run)];
     remove_empty_start(dump_dir);
+    // The folder of parts is the first entry of both. It is a tree's if there is one, and else a recording's.
+    let has_tree = present(dump_dir, &tree::ENTRIES[1..])? != 0;
+    let masks = if has_tree { [!0, !1] } else { [0, !0] };
     let mut earlier = [None, None];
-    for ((entries, identify), earlier) in formats.iter().zip(&mut earlier) {
-        if let here @ 1.. = present(dump_dir, entries)? {
+    for (((entries, identify), mask), earlier) in formats.iter().zip(masks).zip(&mut earlier) {
+        if let here @ 1.. = present(dump_dir, entries)? & mask {
             let Some(id) = identify(dump_dir, scratch)? else { return Ok(false) };
             *earlier = Some((id, *entries, here));
         }
@@ -69,7 +73,10 @@ fn remove_empty_start(dump_dir: &Dir) {
             let _ = folder.remove_file(name);
         }
     };
-    recording::ENTRIES.iter().for_each(|name| remove_if_empty(dump_dir, name));
+    recording::ENTRIES[1..].iter().for_each(|name| remove_if_empty(dump_dir, name));
+    if present(dump_dir, &[recording::FILE_NAME, tree::META]) == Ok(0) {
+        let _ = dump_dir.remove_dir(KEPT);
+    }
     if let Ok(meta) = dump_dir.open_dir(tree::META) {
         tree::META_FILES.iter().for_each(|name| remove_if_empty(&meta, name));
         let _ = dump_dir.remove_dir(tree::META);

@@ -5,7 +5,10 @@
 mod buffered;
 pub(crate) mod drops;
 mod entry;
+mod files;
+pub(crate) mod flight;
 mod folder;
+pub(crate) mod parts;
 pub mod recording;
 mod room;
 pub(crate) mod tree;
@@ -13,13 +16,17 @@ pub(crate) mod tree;
 pub(crate) use drops::Drops;
 pub use entry::{Entry, Record, RunInfo};
 pub(crate) use entry::{RunId, check_name};
+pub(crate) use files::{Files, Version};
+pub(crate) use flight::{Begins, Flight};
 pub(crate) use folder::{claim_folder, holds_run, release_folder};
 pub(crate) use room::Room;
 pub(crate) use tree::Tree;
 
 use crate::platform::Dir;
 use crate::settings::RawCacheLayout;
-use crate::value::{Error, Tensor};
+use crate::value::{Cause, Error, Tensor};
+
+const OCCUPIED: Error = Error::new(Cause::BadFolder, "the folder already holds a run");
 
 /// Takes the next bytes of something that is being written.
 type Put<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
@@ -40,6 +47,12 @@ pub(crate) struct Resources<'a> {
     /// At least 2 KiB.
     pub scratch: &'a mut [u8],
     pub raw_caches: Option<RawCacheLayout>,
+}
+
+impl Resources<'_> {
+    fn reborrow(&mut self) -> Resources<'_> {
+        Resources { room: self.room, scratch: self.scratch, raw_caches: self.raw_caches }
+    }
 }
 
 /// Where a run goes. Once a method returns `Ok`, what it wrote survives the death of the process;

@@ -24,6 +24,10 @@ impl Form {
     /// Every form, in the order of their numbers.
     pub const ALL: &'static [Form] = &[Form::Text, Form::Number, Form::List, Form::Bytes, Form::Tensor];
 
+    pub(crate) const fn has_numbers(self) -> bool {
+        !matches!(self, Form::Text | Form::Bytes)
+    }
+
     /// Whether the data is bulk, which a cache's changes may stand in for.
     pub(crate) const fn is_binary(self) -> bool {
         matches!(self, Form::Bytes | Form::Tensor)

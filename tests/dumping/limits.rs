@@ -60,7 +60,9 @@ fn a_long_run_stays_under_its_budget_and_says_what_it_dropped() {
         assert_eq!(fixture.dumper.dump(Kind::Inputs, "small", 1).unwrap_err().cause(), Cause::BudgetSpent);
         for closed in [false, true] {
             let (run, size) = (fixture.run(), size_of_files(&fixture.folder));
-            assert!((800 << 10..=1 << 20).contains(&size), "{size}");
+            // In a tree each dump takes three blocks, with its folders.
+            let least = if format == "tree" { 1 << 17 } else { 800 << 10 };
+            assert!((least..=1 << 20).contains(&size), "{size}");
             assert_eq!(
                 (run.dumps.len(), run.drops(), run.ended),
                 (stored, vec![(Cause::BudgetSpent, 4801 - stored as u64)], closed)

@@ -80,8 +80,8 @@ fn leave_earlier_run(format: &str, ledger: &Ledger) {
 /// A whole run: moving the earlier one aside, facts, each kind of dump, and the end. `true` if it closed.
 fn play_run(format: &str, ledger: &Ledger) -> bool {
     let dumper = dumper_in("", format);
-    // It makes the tail small enough to fill.
-    dumper.pin(Key::Budget, "160K").unwrap();
+    // It makes the tail small enough to fill. A tree's files and folders take a block each.
+    dumper.pin(Key::Budget, if format == "tree" { "1M" } else { "160K" }).unwrap();
     dumper.set_model(MODEL).unwrap();
     ledger.play(&dumper, ENDS[0]..BUDGET_SPENT_FROM);
     dumper.pin(Key::Budget, "1K").unwrap();

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::{fs, ptr, thread};
 
 use llmdump::Kind;
+use llmdump::settings::Key;
 
 use crate::harness::isolated;
 use crate::logger::Player;
@@ -46,6 +47,28 @@ fn with_deepest_calls<T>(folder: &str, format: &str, run: impl FnOnce(&mut (dyn 
     fs::remove_dir_all(format!("{folder}/runs")).unwrap();
     player.audit(folder);
     result
+}
+
+#[test]
+fn giving_up_the_deepest_folders_fits_64_kib() {
+    isolated(|| {
+        for format in FORMATS {
+            let dumper = dumper_in(format, format);
+            for (key, value) in [(Key::Keep, "last"), (Key::Budget, "256K"), (Key::Until, "nan,loop")] {
+                dumper.pin(key, value).unwrap();
+            }
+            let used = stack_used_by(&mut || {
+                for step in 0..20 {
+                    dumper.set_step(step);
+                    dumper.dump(Kind::Inputs, "input_tokens", &[step; 2]).unwrap();
+                    dumper.dump(Kind::Cache, &format!("{}k", "in/".repeat(8)), &[0.5f32; 5000]).unwrap();
+                }
+                dumper.close().unwrap();
+            });
+            eprintln!("stack: {} KiB for the last steps of a {format}", used.div_ceil(1024));
+            assert!(used < STACK_BYTES && !fs::exists(format!("{format}/kept.llmdump/steps-0")).unwrap());
+        }
+    });
 }
 
 #[test]

@@ -448,6 +448,10 @@ typedef int32_t llmdump_device;
 
 #define LLMDUMP_SETTING_APP 10
 
+#define LLMDUMP_SETTING_KEEP 11
+
+#define LLMDUMP_SETTING_UNTIL 12
+
 #define LLMDUMP_LOG_ERROR 1
 
 #define LLMDUMP_LOG_WARNING 2
@@ -703,6 +707,10 @@ LLMDUMP_API uint64_t llmdump_get_drops(llmdump_result cause) LLMDUMP_STUB(0);
 // # Safety
 // `buffer, capacity, length` is an output.
 LLMDUMP_API llmdump_result llmdump_get_folder(char *buffer, size_t capacity, size_t *length) LLMDUMP_STUB_OUTPUT;
+
+// Stops dumping so that the run keeps what it has, as for a "report this answer" button. A step that is under way is
+// finished first. Dumping goes on, in a new run, after `llmdump_close` or once it is switched off and on.
+LLMDUMP_API llmdump_result llmdump_stop(void) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Ends the run, as a normal exit does. A later dump starts another.
 LLMDUMP_API llmdump_result llmdump_close(void) LLMDUMP_STUB(LLMDUMP_OK);

@@ -449,6 +449,9 @@ inline llmdump_position position() {
     return now;
 }
 
+// Stops dumping so that the run keeps what it has. See `llmdump_stop`.
+inline llmdump_result stop() { return llmdump_stop(); }
+
 inline bool enabled(Kind kind) { return LLMDUMP_ENABLED(static_cast<llmdump_kind>(kind)); }
 
 // Whether a dump of this name would be taken.

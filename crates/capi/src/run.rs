@@ -27,6 +27,8 @@ pub const LLMDUMP_SETTING_KV: llmdump_setting = 7;
 pub const LLMDUMP_SETTING_BUDGET: llmdump_setting = 8;
 pub const LLMDUMP_SETTING_ECHO: llmdump_setting = 9;
 pub const LLMDUMP_SETTING_APP: llmdump_setting = 10;
+pub const LLMDUMP_SETTING_KEEP: llmdump_setting = 11;
+pub const LLMDUMP_SETTING_UNTIL: llmdump_setting = 12;
 
 /// A buffer of this many bytes holds any dump folder's path.
 pub const LLMDUMP_MAX_PATH: usize = 1025;
@@ -64,6 +66,8 @@ const SETTINGS: &[(llmdump_setting, Key)] = &[
     (LLMDUMP_SETTING_BUDGET, Key::Budget),
     (LLMDUMP_SETTING_ECHO, Key::Echo),
     (LLMDUMP_SETTING_APP, Key::App),
+    (LLMDUMP_SETTING_KEEP, Key::Keep),
+    (LLMDUMP_SETTING_UNTIL, Key::Until),
 ];
 const _: () = assert!(SETTINGS.len() == Key::ALL.len(), "a setting has no number");
 
@@ -200,6 +204,13 @@ pub unsafe extern "C" fn llmdump_get_folder(
         let folder = global().folder(&mut path).ok_or_else(|| Failure::new(LLMDUMP_NOT_FOUND, &"no run is open"))?;
         Ok(output.give(&folder)?)
     })
+}
+
+/// Stops dumping so that the run keeps what it has, as for a "report this answer" button. A step that is under way is
+/// finished first. Dumping goes on, in a new run, after `llmdump_close` or once it is switched off and on.
+#[unsafe(no_mangle)]
+pub extern "C" fn llmdump_stop() -> llmdump_result {
+    enter(|| Ok(global().stop()?))
 }
 
 /// Ends the run, as a normal exit does. A later dump starts another.

@@ -6,6 +6,12 @@ use llmdump::{DType, Dumper, Error, Form, Kind, Origin, Quantization, Site, Tens
 const MODEL: &str = "tiny.gguf";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    if std::env::args().nth(1).as_deref() == Some("2") {
+        write_last_steps("tree", "tree")?.close()?;
+        write_last_steps("recording", "recording")?.close()?;
+        std::mem::forget(write_last_steps("unclosed", "recording")?);
+        return Ok(());
+    }
     std::fs::write(MODEL, "It only stands for a model.")?;
     write("tree", "tree", false)?.close()?;
     write("recording", "recording", true)?.close()?;
@@ -36,6 +42,33 @@ fn write(folder: &str, format: &str, with_long_cache: bool) -> Result<Dumper, Er
     dumper.pin(Key::Budget, budget)?;
     second_prompt(&dumper)?;
     dumper.set_fact("phase", "late \"größe\"\n")?;
+    Ok(dumper)
+}
+
+/// Two prompts of 100 steps each. The first one's tokens are placed only by its outputs.
+fn write_last_steps(folder: &str, format: &str) -> Result<Dumper, Error> {
+    let (dumper, budget) = (Dumper::new(), if format == "tree" { "256K" } else { "80K" });
+    for (key, value) in
+        [(Key::Dir, folder), (Key::Format, format), (Key::Budget, budget), (Key::Keep, "last"), (Key::Level, "2")]
+    {
+        dumper.pin(key, value)?;
+    }
+    dumper.set_fact("runtime", "stored")?;
+    for (sequence, text) in [(0, "First"), (1, "Second")] {
+        dumper.dump(Kind::Prompt, "text", text)?;
+        let tokens: Vec<i32> = (0..103).map(|position| 1000 * position + sequence).collect();
+        for step in 0..100 {
+            let (start, end) = (if step == 0 { 0 } else { step + 2 }, step + 3);
+            let (axis, fed) = (TokenAxis::new(0, start as u64), Tensor::new(&tokens[start..end], &[end - start])?);
+            dumper.set_position(step as u64, 4);
+            dumper.dump(Kind::Inputs, "input_tokens", if sequence == 0 { Ok(fed) } else { fed.with_tokens(axis) })?;
+            let output = vec![step as f32; 64 * (end - start)];
+            dumper.dump(Kind::ChunkOutput, "output", Tensor::new(&output, &[end - start, 64])?.with_tokens(axis))?;
+            dumper.dump(Kind::Cache, "k", Tensor::new(&tokens[..end], &[end, 1])?.with_tokens(TokenAxis::new(0, 0)))?;
+            dumper.dump(Kind::Response, "sampled_token", tokens[end])?;
+        }
+    }
+    assert!(dumper.dump(Kind::Inputs, "../outside", 1).is_err());
     Ok(dumper)
 }
 

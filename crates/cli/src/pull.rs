@@ -91,10 +91,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub fn write_runs(out: &mut dyn Write, runs: &[DeviceRun]) -> io::Result<()> {
     let rows = runs.iter().map(|run| {
         let live = if run.live == Some(true) { ", being written" } else { "" };
+        let kept = if run.keeps_last { " of the last steps" } else { "" };
         [
             run.identity.id.clone().unwrap_or("-".into()),
             run.identity.process.clone().unwrap_or("-".into()),
-            format!("{}{live}", run.format),
+            format!("{}{kept}{live}", run.format),
             HumanBytes(run.bytes).to_string(),
             run.folder.clone(),
         ]

@@ -42,6 +42,7 @@ Settings that are not given keep their values. An empty value restores the defau
 Examples:
   llmdump set --level 1
   llmdump set --level 2 --steps 0-3 --format recording
+  llmdump set --level 1 --format recording --keep last --budget 64M --until nan,loop
   llmdump set --dir '/data/local/tmp/%tag%/%launch_time%'
   LLMDUMP_PROPS=dump.props llmdump set --level 1 --data nan
   llmdump set --off"
@@ -93,11 +94,17 @@ struct SettingArgs {
     /// Only processes with such a name dump, written as the names are
     #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
     app: Option<String>,
+    /// At the budget, `first` stops; `last` keeps the prompt, every token and the newest steps
+    #[arg(long, value_name = "WHICH")]
+    keep: Option<String>,
+    /// Stop one step after `nan`, a `loop` of tokens, or either, as in nan,loop
+    #[arg(long, value_name = "EVENTS")]
+    until: Option<String>,
 }
 
 impl SettingArgs {
     fn given(self) -> Values {
-        let Self { level, dir, format, data, steps, chunks, names, kv, budget, echo, app } = self;
+        let Self { level, dir, format, data, steps, chunks, names, kv, budget, echo, app, keep, until } = self;
         let all = [
             (Key::Level, level),
             (Key::Dir, dir),
@@ -110,6 +117,8 @@ impl SettingArgs {
             (Key::Budget, budget),
             (Key::Echo, echo),
             (Key::App, app),
+            (Key::Keep, keep),
+            (Key::Until, until),
         ];
         all.into_iter().filter_map(|(key, value)| Some((key, value?.trim().to_owned()))).collect()
     }

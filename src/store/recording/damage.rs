@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::layout::VERSION;
+use crate::store::Version;
 use crate::value::{Cause, Error};
 
 pub(super) const fn damaged(message: &'static str) -> Error {
@@ -28,10 +28,14 @@ impl fmt::Display for OpenError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotARecording => f.write_str("this is not an llmdump recording"),
+            &Self::NewerVersion(version) if version == Version::InParts as u32 => f.write_str(
+                "the recording has format version 2, and goes on in other files: read it with the llmdump tool",
+            ),
             Self::NewerVersion(version) => {
+                let newest = Version::InParts as u32;
                 write!(
                     f,
-                    "the recording has format version {version}, and this llmdump reads up to {VERSION}: update it"
+                    "the recording has format version {version}, and this llmdump reads up to {newest}: update it"
                 )
             }
         }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::damage::{Damage, OpenError};
 use super::layout::{FRAME_BYTES, Frame, HEADER_BYTES, VERSION, header, tail};
 use super::raw::Raw;
-use crate::store::Record;
+use crate::store::{Record, Version};
 
 /// How far a recording's file reaches, and where its tail goes on.
 #[derive(Clone, Copy, Debug)]
@@ -17,13 +17,22 @@ pub struct Extent {
     has_header: bool,
     /// There is a tail that claims to have records, but is damaged or of another run.
     has_bad_tail: bool,
+    /// The run goes on in the parts beside this file.
+    pub has_parts: bool,
 }
 
 impl Extent {
     /// `start` holds at least the first record of the file, which has `length` bytes. Also gives the tail's records.
-    pub fn new<'a>(start: &[u8], length: u64, tail: Option<&'a [u8]>) -> Result<(Self, &'a [u8]), OpenError> {
+    /// The root of a run in parts is refused, unless the caller `reads_parts`.
+    pub fn new<'a>(
+        start: &[u8],
+        length: u64,
+        tail: Option<&'a [u8]>,
+        reads_parts: bool,
+    ) -> Result<(Self, &'a [u8]), OpenError> {
         let (found, first) = start.split_at(start.len().min(HEADER_BYTES));
-        if !header(VERSION).starts_with(found) {
+        let has_parts = reads_parts && found == header(Version::InParts as u32);
+        if !has_parts && !header(VERSION).starts_with(found) {
             let version = found.get(8..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes));
             if version > VERSION && found == header(version) {
                 return Err(OpenError::NewerVersion(version));
@@ -34,12 +43,12 @@ impl Extent {
         let has_records =
             |tail: &&[u8]| tail.get(tail::LENGTH_AT..tail::HEADER_BYTES).is_some_and(|length| length[..4] != [0; 4]);
         let tail = tail.filter(has_records).map(|tail| read_tail(tail, first, length));
-        let (has_header, has_bad_tail) = (found == header(VERSION), tail == Some(None));
+        let (has_header, has_bad_tail) = (has_parts || found == header(VERSION), tail == Some(None));
         // A file that reaches the tail's end has had those records drained into it since.
         let (tail_offset, records) =
             tail.flatten().filter(|(offset, records)| offset + records.len() as u64 > length).unwrap_or((length, &[]));
         let (file_end, end) = (length.min(tail_offset), tail_offset + records.len() as u64);
-        Ok((Self { file_end, tail_offset, end, has_header, has_bad_tail }, records))
+        Ok((Self { file_end, tail_offset, end, has_header, has_bad_tail, has_parts }, records))
     }
 
     /// How many bytes lie between `offset` and the end of the file or the tail that it is in.

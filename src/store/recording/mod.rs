@@ -12,6 +12,7 @@ mod hint;
 #[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
 mod layout;
 mod output;
+mod packed;
 #[cfg(feature = "std")]
 #[allow(missing_docs, missing_debug_implementations)] // Public only as `parts`.
 mod raw;
@@ -24,6 +25,7 @@ mod staged_file;
 mod varint;
 mod writer;
 
+pub(crate) use packed::{PACKED_NAME, Pack};
 pub(crate) use writer::Recording;
 #[cfg(feature = "std")]
 pub use {
@@ -31,6 +33,7 @@ pub use {
     reader::{Reader, Records},
 };
 
+use super::parts::KEPT;
 use super::{Put, RunId};
 use crate::platform::Dir;
 use crate::value::Error;
@@ -41,7 +44,8 @@ use crate::value::Error;
 pub mod parts {
     pub use super::damage::{BAD_RECORD, BROKEN_CACHE};
     pub use super::frames::{Extent, find_frame};
-    pub use super::layout::{CHECKSUM_BYTES, Frame, Geometry, MAX_CHAIN, Place};
+    pub use super::layout::{CHECKSUM_BYTES, Frame, Geometry, HEADER_BYTES, MAX_CHAIN, Place};
+    pub use super::packed::{PACKED_NAME, Packed, unpack};
     pub use super::raw::{Holding, Raw, checked};
     pub use super::rebuild::{Spans, trace};
 }
@@ -53,7 +57,7 @@ pub const FILE_NAME: &str = "recording.llmdump";
 pub const TAIL_NAME: &str = "recording.llmdump.tail";
 
 /// The recording is last, so that a move which is cut short can be finished.
-pub(super) const ENTRIES: [&str; 2] = [TAIL_NAME, FILE_NAME];
+pub(super) const ENTRIES: [&str; 3] = [KEPT, TAIL_NAME, FILE_NAME];
 
 /// Supplies all the bytes of something, in order.
 type Fill<'a> = &'a mut dyn FnMut(Put<'_>) -> Result<(), Error>;

@@ -45,8 +45,9 @@ impl fmt::Debug for Reader<'_> {
 impl<'a> Reader<'a> {
     /// Takes the bytes of `recording.llmdump`, and of `recording.llmdump.tail` if there is one.
     /// A tail from another run counts as damage. Of a live run, copy the tail first.
+    /// A run with `dumpkeep=last` is refused, as version 2; each recording under its `kept.llmdump/` opens.
     pub fn new(file: &'a [u8], tail: Option<&'a [u8]>) -> Result<Self, OpenError> {
-        let (extent, tail) = Extent::new(file, file.len() as u64, tail)?;
+        let (extent, tail) = Extent::new(file, file.len() as u64, tail, false)?;
         Ok(Self { file, tail, extent })
     }
 

@@ -3,11 +3,11 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::layout::{VERSION, header, tail};
+use super::layout::{header, tail};
 use super::{FILE_NAME, Fill, TAIL_NAME};
 use crate::platform::{Dir, File, Memory};
-use crate::store::Room;
 use crate::store::buffered::Buffered;
+use crate::store::{Room, Version};
 use crate::value::{Cause, Error};
 
 /// Small enough to stay in a core's own cache, and large enough that a drain's fixed cost is lost.
@@ -38,7 +38,7 @@ pub(super) struct StagedFile {
 }
 
 impl StagedFile {
-    pub fn create(folder: Dir) -> Result<Self, Error> {
+    pub fn create(folder: Dir, version: Version) -> Result<Self, Error> {
         let file = folder
             .create_file(FILE_NAME)?
             .ok_or(Error::new(Cause::BadFolder, "the folder already holds a recording"))?;
@@ -53,7 +53,7 @@ impl StagedFile {
             tail: None,
             staged: 0,
         };
-        let header = header(VERSION);
+        let header = header(version as u32);
         this.file.write_at(0, &header).inspect_err(|_| this.discard())?;
         this.drained = header.len() as u64;
         Ok(this)
@@ -66,7 +66,7 @@ impl StagedFile {
 
     /// Starts staging, if there is room. `zeros` is scratch space.
     pub fn add_tail(&mut self, run_id: &str, room: &mut Room, zeros: &mut [u8]) {
-        let length = (room.budget() / 8).min(TAIL_BYTES as u64);
+        let length = room.for_staging().min(TAIL_BYTES as u64);
         if length < SMALLEST_TAIL as u64 || room.check(length, length, length).is_err() {
             return;
         }

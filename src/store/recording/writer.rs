@@ -13,7 +13,7 @@ use super::output::{Output, Stream};
 use super::staged_file::StagedFile;
 use super::varint::Encoder;
 use crate::platform::Dir;
-use crate::store::{Drops, Entry, Put, Resources, Room, RunInfo, Store, Stored};
+use crate::store::{Drops, Entry, Put, Resources, Room, RunInfo, Store, Stored, Version};
 use crate::value::{Cause, Error, Kind, Sink, Tensor};
 
 /// Enough for a usual head. A longer one is encoded twice: to measure it, and to write it.
@@ -44,7 +44,7 @@ pub(crate) struct Recording {
     /// Counts that are newer than any record that will stay.
     unreported: Option<Drops>,
     has_taken_hints: bool,
-    has_met_stray_write: bool,
+    pub has_met_stray_write: bool,
 }
 
 impl Recording {
@@ -59,14 +59,19 @@ impl Recording {
         }
     }
 
-    pub fn create_in(folder: Dir, run: &RunInfo<'_>, room: &mut Room, scratch: &mut [u8]) -> Result<Self, Error> {
-        let mut this = Self::new(Output::File(StagedFile::create(folder)?), None);
+    pub fn create_in(folder: Dir, run: &RunInfo<'_>, version: Version, room: &mut Room) -> Result<Self, Error> {
+        let mut this = Self::new(Output::File(StagedFile::create(folder, version)?), None);
         let started = this.start(run, room);
         if let Some(file) = this.output.file() {
             started.inspect_err(|_| file.discard())?;
-            file.add_tail(run.id, room, scratch);
         }
         Ok(this)
+    }
+
+    pub fn add_tail(&mut self, run_id: &str, room: &mut Room, scratch: &mut [u8]) {
+        if let Some(file) = self.output.file() {
+            file.add_tail(run_id, room, scratch);
+        }
     }
 
     /// Nothing is written until [`start`](Self::start).
@@ -86,7 +91,7 @@ impl Recording {
 
     #[cold]
     #[inline(never)] // Keeps its buffer off the stack of every other dump.
-    fn note_stray_write(&mut self, found_in: &Entry<'_>, room: &mut Room) {
+    pub fn note_stray_write(&mut self, found_in: &Entry<'_>, room: &mut Room) {
         let mut path = heapless::String::<336>::new();
         let _ = write!(path, "{}", found_in.path());
         self.has_met_stray_write = self.fact(STRAY_WRITE_FACT, &path, room).is_ok();

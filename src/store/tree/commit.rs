@@ -1,10 +1,11 @@
 //! Puts a dump's file and its line in place together, or neither.
 
+use super::Tree;
 use super::content::Content;
 use super::folders::TreePath;
 use super::index::DumpLine;
-use super::{OCCUPIED, Tree};
 use crate::platform::{File, Named};
+use crate::store::OCCUPIED;
 use crate::store::buffered::Buffered;
 use crate::value::{Cause, Error};
 
@@ -24,14 +25,15 @@ pub(super) enum Undo {
 }
 
 impl Tree {
-    /// Writes a dump's file and then its line, or leaves things as they were. Returns the line's length.
+    /// Writes a dump's file and then its line, or leaves things as they were. Returns the line's length,
+    /// and that of the file which was replaced.
     pub(super) fn commit(
         &mut self,
         path: &TreePath,
         content: &Content<'_>,
         line: &mut DumpLine<'_>,
         scratch: &mut [u8],
-    ) -> Result<u64, Error> {
+    ) -> Result<(u64, Option<u64>), Error> {
         // What failed a write may have failed its clean-up too, so that gets another try.
         if let Err(error) = self.take_back()
             && self.undo_path == *path
@@ -55,7 +57,7 @@ impl Tree {
         line: &mut DumpLine<'_>,
         scratch: &mut [u8],
         undo: &mut Undo,
-    ) -> Result<u64, Error> {
+    ) -> Result<(u64, Option<u64>), Error> {
         let Self { folders, meta, index, buffer, .. } = self;
         let (folder, name) = folders.open_parent(path)?;
         let new_file = folder.create_file(name)?;
@@ -70,7 +72,7 @@ impl Tree {
         if let Some(file) = new_file {
             *undo = Undo::RemoveFile;
             fill(file, buffer)?;
-            return index.append(line, buffer);
+            return Ok((index.append(line, buffer)?, None));
         }
         if folder.look_up(name)? == Named::Folder {
             return Err(Error::new(Cause::BadName, "another dump's subfolder has the name of this one's file"));
@@ -83,8 +85,8 @@ impl Tree {
         *undo = Undo::PutOldFileBack;
         let (before, length) = (index.len, index.append(line, buffer)?);
         meta.rename(REPLACEMENT, folder, name).inspect_err(|_| index.cut_to(before))?;
-        let _ = meta.remove_file(REPLACED);
-        Ok(length)
+        let old_length = meta.open_file(REPLACED).ok().flatten().and_then(|old| old.len().ok());
+        Ok((length, meta.remove_file(REPLACED).ok().and(old_length)))
     }
 
     /// Takes back what is left of a dump that failed. Where the files are not as it left them, there is nothing to do.

@@ -15,25 +15,35 @@ pub(super) struct Folders {
     /// The first folders of `path`.
     kept: heapless::Vec<Dir, KEPT_DEPTH>,
     deepest: Option<Dir>,
+    /// How many folders have been made and not yet paid for.
+    pub made: u64,
 }
 
 impl Folders {
     pub fn new(root: Dir) -> Self {
-        Self { root, path: TreePath::new(), kept: heapless::Vec::new(), deepest: None }
+        Self { root, path: TreePath::new(), kept: heapless::Vec::new(), deepest: None, made: 0 }
+    }
+
+    fn shared_with(&self, path: &str) -> usize {
+        self.path.split('/').zip(path.split('/')).take_while(|(old, new)| old == new).count()
+    }
+
+    /// The most folders that `file` may need made.
+    pub fn missing_for(&self, file: &str) -> u64 {
+        let path = file.rsplit_once('/').unwrap_or_default().0;
+        (path.split('/').count() - self.shared_with(path)) as u64
     }
 
     /// Opens the folder of `file` under the root, making what is missing. Also returns the file's name.
     pub fn open_parent<'a>(&mut self, file: &'a str) -> Result<(&Dir, &'a str), Error> {
         let (path, file_name) = file.rsplit_once('/').unwrap_or_default();
         if self.path != path {
-            let shared = self.path.split('/').zip(path.split('/')).take_while(|(old, new)| old == new).count();
-            self.kept.truncate(shared);
+            self.kept.truncate(self.shared_with(path));
             self.deepest = None;
             self.path.clear();
             for name in path.split('/').skip(self.kept.len()) {
-                let parent = self.current();
-                parent.make_dir(name, Access::Owner)?;
-                self.deepest = self.kept.push(parent.open_dir(name)?).err();
+                self.made += u64::from(self.current().make_dir(name, Access::Owner)?);
+                self.deepest = self.kept.push(self.current().open_dir(name)?).err();
             }
             let _ = self.path.push_str(path);
         }

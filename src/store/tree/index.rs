@@ -4,11 +4,10 @@ use core::fmt::{self, Display, Formatter, from_fn};
 
 use crate::platform::File;
 use crate::store::buffered::Buffered;
-use crate::store::{Drops, Entry, RunId, RunInfo};
+use crate::store::{Drops, Entry, RunId, RunInfo, Version};
 use crate::text::json::{Float, Quoted};
 use crate::value::{Error, Origin, Quantization, Summary, TokenAxis};
 
-const VERSION: u32 = 1;
 const OPENING: &str = r#"{"llmdump":"tree","version":"#;
 const ID: &str = r#","id":""#;
 const BYTES: &str = r#","bytes":"#;
@@ -46,11 +45,11 @@ impl IndexFile {
     }
 }
 
-pub(super) fn start_line(run: &RunInfo<'_>) -> impl Display {
+pub(super) fn start_line(run: &RunInfo<'_>, version: Version) -> impl Display {
     let RunInfo { id, started_ms, pid, process } = *run;
-    let (id, process) = (Quoted(id), Quoted(process));
+    let (id, process, version) = (Quoted(id), Quoted(process), version as u32);
     from_fn(move |f| {
-        writeln!(f, r#"{OPENING}{VERSION},"id":{id},"started_ms":{started_ms},"pid":{pid},"process":{process}}}"#)
+        writeln!(f, r#"{OPENING}{version},"id":{id},"started_ms":{started_ms},"pid":{pid},"process":{process}}}"#)
     })
 }
 

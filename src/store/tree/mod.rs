@@ -15,7 +15,8 @@ use index::{DumpLine, IndexFile};
 
 use super::buffered::{Buffered, text_len};
 use super::folder::present;
-use super::{Drops, Entry, Record, Resources, Room, RunId, RunInfo, Store, Stored, check_name};
+use super::parts::KEPT;
+use super::{Drops, Entry, OCCUPIED, Record, Resources, Room, RunId, RunInfo, Store, Stored, Version, check_name};
 use crate::platform::{Access, Dir, File, Memory, Named};
 use crate::text::is_litter;
 use crate::value::{Cause, Error, Tensor, Value};
@@ -26,15 +27,13 @@ const DROPS: &str = "drops.json";
 pub(super) const META_FILES: [&str; 2] = [DROPS, INDEX];
 
 /// A tree's folders. `meta` is last, so that a move which is cut short can be finished.
-pub(super) const ENTRIES: [&str; 3] = ["prompt", "inference", META];
+pub(super) const ENTRIES: [&str; 4] = [KEPT, "prompt", "inference", META];
 
 const BUFFER_BYTES: usize = 32 << 10;
 /// Holds the largest count of every cause.
 const DROPS_BYTES: usize = 512;
-/// What a file costs on disk beyond its length: a part of a block, and perhaps a new folder.
-const FILE_OVERHEAD: u64 = 8 << 10;
-
-const OCCUPIED: Error = Error::new(Cause::BadFolder, "the folder already holds a run");
+/// Enough for the name of a step's or a chunk's folder.
+const FOLDER_NAME_BYTES: usize = 12;
 
 /// Writes a run as a tree.
 #[allow(missing_debug_implementations)] // Only the tool sees it.
@@ -52,7 +51,7 @@ pub struct Tree {
 impl Tree {
     /// Starts a tree in the folder `path`, which must not hold one.
     pub fn create(path: &str, run: &RunInfo<'_>) -> Result<Self, Error> {
-        Self::create_in(Dir::create_all(path)?, run, &mut Room::new(None, u64::MAX))
+        Self::create_in(Dir::create_all(path)?, run, Version::Whole, &mut Room::new(None, u64::MAX))
     }
 
     /// Adds a record. A dump's `data` may be `None` if it has a summary. [`Record::Start`] adds
@@ -72,9 +71,9 @@ impl Tree {
         }
     }
 
-    pub(crate) fn create_in(root: Dir, run: &RunInfo<'_>, room: &mut Room) -> Result<Self, Error> {
+    pub(crate) fn create_in(root: Dir, run: &RunInfo<'_>, version: Version, room: &mut Room) -> Result<Self, Error> {
         let buffer = Memory::zeroed(BUFFER_BYTES)?;
-        if present(&root, &ENTRIES)? != 0 || !root.make_dir(META, Access::Owner)? {
+        if present(&root, &ENTRIES[1..])? != 0 || !root.make_dir(META, Access::Owner)? {
             return Err(OCCUPIED);
         }
         let started = root.open_dir(META).and_then(|meta| {
@@ -82,9 +81,10 @@ impl Tree {
             let drops = meta.create_file(DROPS)?.ok_or(OCCUPIED)?;
             let (folders, undo, undo_path) = (Folders::new(root.reopen()?), Undo::Nothing, TreePath::new());
             let mut tree = Self { folders, meta, index, drops, buffer, undo, undo_path };
-            tree.append(&index::start_line(run))?;
+            tree.append(&index::start_line(run, version))?;
             tree.drops(&Drops::new(), room)?;
-            room.spend(tree.index.len + DROPS_BYTES as u64);
+            // `meta` and the drops.
+            room.spend(tree.index.len + room.blocks(2));
             Ok(tree)
         });
         // Left behind, a `meta` with no index would pass for someone else's.
@@ -108,14 +108,21 @@ impl Store for Tree {
         let length = content.as_ref().map_or(0, Content::len);
         let mut line = DumpLine { entry, file: data.map(|_| (path.as_str(), length)), replaces: data.is_some() };
         let longest_line = text_len(&line);
-        let on_disk = longest_line + data.map_or(0, |_| length + FILE_OVERHEAD);
-        with.room.check(length + longest_line, on_disk, length.max(self.index.len + longest_line))?;
+        let room = with.room;
+        let folder_cost = room.file_cost(0, entry.name.rfind('/').unwrap_or(0) + FOLDER_NAME_BYTES);
+        let (file_cost, folders) =
+            data.map_or((0, 0), |_| (room.file_cost(length, entry.name.len()), self.folders.missing_for(&path)));
+        let most = longest_line + file_cost + folders * folder_cost;
+        room.check(most, most, length.max(self.index.len + longest_line))?;
 
-        let line_length = match &content {
+        let committed = match &content {
             Some(content) => self.commit(&path, content, &mut line, with.scratch),
-            None => self.append(&line),
-        }?;
-        with.room.spend(length + line_length);
+            None => self.append(&line).map(|length| (length, None)),
+        };
+        room.spend(core::mem::take(&mut self.folders.made) * folder_cost);
+        let (line_length, replaced_length) = committed?;
+        room.spend(file_cost + line_length);
+        room.refund(replaced_length.map_or(0, |length| room.file_cost(length, entry.name.len())));
         Ok(if line.replaces { Stored::Replacing } else { Stored::Plainly })
     }
 
@@ -157,7 +164,7 @@ pub(super) fn earlier_run(root: &Dir, scratch: &mut [u8]) -> Result<Option<RunId
     let Some(index) = root.open_dir(META)?.open_file(INDEX)? else { return Ok(None) };
     let Some(survey) = index::survey(&index, scratch)? else { return Ok(None) };
     let mut files = 0;
-    for name in ENTRIES {
+    for name in &ENTRIES[1..] {
         if root.look_up(name)? != Named::Nothing {
             count_files(&root.open_dir(name)?, 0, &mut files)?;
         }

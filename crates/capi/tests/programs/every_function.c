@@ -83,6 +83,9 @@ static void run(caller *self) {
     CHECK(USE(llmdump_last_error)(self->text, sizeof self->text) > 0);
     CALL(llmdump_get_status, (&status));
     CHECK(status.dumps >= 7);
+    if (self->is_alone) {
+        CALL(llmdump_stop, ());
+    }
     CALL(llmdump_close, ());
 }
 

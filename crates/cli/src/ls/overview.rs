@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use indicatif::{HumanBytes, HumanCount};
+use llmdump::__private::outlives_step;
 use serde::Serialize;
 
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
 use llmdump_host::inspect::{Found, NonFinite, find_non_finite};
-use llmdump_host::run::{Dump, Ending, Format, Identity, Place, Problems, Run, Stored, Unread};
+use llmdump_host::run::{Dump, Ending, Format, GIVEN_UP, Identity, Place, Problems, Run, Stored, Unread};
 
 /// The dumps, steps, chunks and NaNs are those of one sequence.
 #[derive(Serialize)]
@@ -23,6 +24,8 @@ pub struct Overview<'a> {
     sequence: Option<u32>,
     sequence_count: usize,
     steps: Numbers,
+    /// Those of `steps` that were given up, but for their tokens.
+    token_only_steps: Numbers,
     chunks: Numbers,
     dump_count: usize,
     summary_only_count: usize,
@@ -70,6 +73,10 @@ impl Numbers {
 impl<'a> Overview<'a> {
     pub fn of(run: &'a Run, dumps: &[&Dump]) -> anyhow::Result<Self> {
         let catalog = run.catalog();
+        let stepped = || dumps.iter().filter(|dump| dump.kind.has_step());
+        let has_given_up = catalog.drops.contains_key(GIVEN_UP);
+        let is_whole = |dump: &&&Dump| !has_given_up || !outlives_step(dump.kind, run.name(dump));
+        let first_whole = stepped().filter(is_whole).map(|dump| dump.step).min().unwrap_or(u64::MAX);
         Ok(Self {
             run,
             format: catalog.format,
@@ -77,7 +84,8 @@ impl<'a> Overview<'a> {
             facts: &catalog.facts,
             sequence: dumps.first().map(|dump| dump.sequence),
             sequence_count: run.sequences().len(),
-            steps: Numbers::of(dumps.iter().filter(|dump| dump.kind.has_step()).map(|dump| dump.step)),
+            steps: Numbers::of(stepped().map(|dump| dump.step)),
+            token_only_steps: Numbers::of(stepped().map(|dump| dump.step).filter(|step| *step < first_whole)),
             chunks: Numbers::of(dumps.iter().filter(|dump| dump.kind.has_chunk()).map(|dump| dump.chunk)),
             dump_count: dumps.len(),
             summary_only_count: dumps.iter().filter(|dump| dump.stored == Stored::Summary).count(),
@@ -117,6 +125,9 @@ impl<'a> Overview<'a> {
             line("sequence", plain, &format!("{sequence}, one of {}", self.sequence_count))?;
         }
         line("steps", plain, &self.steps.text())?;
+        if self.token_only_steps.count > 0 {
+            line("given up", plain, &format!("{}, but for their tokens", self.token_only_steps.text()))?;
+        }
         line("chunks", plain, &self.chunks.text())?;
         let summaries = match self.summary_only_count {
             0 => String::new(),

@@ -181,10 +181,10 @@ fn later_keys_lines_and_flags_are_passed_over() {
 #[test]
 fn a_later_version_is_refused_whatever_else_its_start_says() {
     let desk = Desk::new();
-    desk.write("tree/meta/index.jsonl", "{\"llmdump\":\"tree\",\"version\":2,\"pid\":[1,2]}\n");
-    desk.write("recording", [&b"\x89LLMDUMP"[..], &2u32.to_le_bytes(), &(!2u32).to_le_bytes(), b"anything"].concat());
+    desk.write("tree/meta/index.jsonl", "{\"llmdump\":\"tree\",\"version\":3,\"pid\":[1,2]}\n");
+    desk.write("recording", [&b"\x89LLMDUMP"[..], &3u32.to_le_bytes(), &(!3u32).to_le_bytes(), b"anything"].concat());
     for run in ["tree", "recording"] {
-        desk.run(&format!("verify {run}")).fails(&["format version 2", "update"]);
+        desk.run(&format!("verify {run}")).fails(&["format version 3", "up to 2", "update"]);
     }
 }
 

@@ -49,7 +49,8 @@ fn each_setting_is_an_option_and_a_json_key_of_its_own_name() {
     let desk = Desk::new();
     for key in Key::ALL {
         let name = key.variable().trim_start_matches("LLMDUMP_").to_lowercase();
-        let value = ["1", "tree", "full", "2x2"].into_iter().find(|value| key.check(value).is_ok()).unwrap();
+        let value =
+            ["1", "tree", "full", "2x2", "last", "nan"].into_iter().find(|value| key.check(value).is_ok()).unwrap();
         assert_eq!(desk.json(&format!("set --props {name} --{name} {value}"))["settings"][&name], value);
         assert_eq!(fs::read_to_string(desk.path(&name)).unwrap(), format!("{}={value}\n", key.property()));
     }

@@ -1,16 +1,18 @@
 //! Copying a run, in an order that gives a consistent copy while it is being written.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::adb::{Device, quote};
 use super::reply::Reply;
 use super::runs::DeviceRun;
 use crate::progress::{self, Progress, Unit};
 use crate::run::index::Index;
+use crate::run::parts::{KEPT, Part, Series};
 use crate::run::{self, DROPS, Format, INDEX, RECORDING, Run, Stored, TAIL};
 use crate::words::counted;
 
@@ -31,8 +33,8 @@ pub struct Copied {
     pub transfers: Vec<Transfer>,
 }
 
-/// The entries of a dump folder that make up a run.
-pub fn parts(format: Format) -> &'static [&'static str] {
+/// The entries of a dump folder that make up a run, but for its parts.
+pub fn entries(format: Format) -> &'static [&'static str] {
     match format {
         Format::Recording => &[TAIL, RECORDING],
         Format::Tree => &["prompt", "inference", "meta"],
@@ -47,21 +49,15 @@ pub fn select_existing(parts: &[&str]) -> String {
 
 pub fn copy(device: &Device, run: &DeviceRun, to: &Path) -> Result<Copied> {
     let progress = &progress::start("Copying", run.bytes, Unit::Bytes);
-    let mut copier = Copier { device, run, to, progress, copied: Copied::default() };
-    match run.format {
-        // The writer moves records from the tail to the main file, and commits a file by its line in the index.
-        Format::Recording => {
-            copier.file(TAIL, format!("cat {TAIL} || [ ! -e {TAIL} ]"))?;
-            copier.growing_file(RECORDING)?;
-            copier.check_same_run(RECORDING)?;
-        }
-        Format::Tree => {
-            copier.growing_file(INDEX)?;
-            copier.folders()?;
-            copier.check_same_run(INDEX)?;
-            copier.warn_of_replaced_files()?;
-        }
-        _ => copier.folders()?,
+    let mut copier = Copier { device, run, part: None, to, progress, copied: Copied::default() };
+    if run.keeps_last {
+        fs::create_dir(to.join(KEPT))?;
+    }
+    copier.store_files()?;
+    if run.keeps_last {
+        // A live run saves a part's tokens before it gives that part up.
+        copier.series(Series::Steps).and_then(|()| copier.series(Series::Tokens))?;
+        copier.check_same_run(if run.format == Format::Tree { INDEX } else { RECORDING })?;
     }
     Ok(copier.copied)
 }
@@ -69,19 +65,90 @@ pub fn copy(device: &Device, run: &DeviceRun, to: &Path) -> Result<Copied> {
 struct Copier<'a> {
     device: &'a Device,
     run: &'a DeviceRun,
+    /// `None` for what is in the run's own folder.
+    part: Option<Part>,
     to: &'a Path,
     progress: &'a Progress,
     copied: Copied,
 }
 
 impl<'a> Copier<'a> {
+    fn format(&self) -> Format {
+        self.part.map_or(self.run.format, |part| part.format(self.run.format))
+    }
+
+    /// The writer moves records from the tail to the main file, and commits a file by its line in the index.
+    fn store_files(&mut self) -> Result<()> {
+        match self.format() {
+            Format::Recording => {
+                self.file(TAIL, format!("cat {TAIL} || [ ! -e {TAIL} ]"))?;
+                self.growing_file(RECORDING)?;
+                self.check_same_run(RECORDING)
+            }
+            Format::Tree => {
+                self.growing_file(INDEX)?;
+                self.folders()?;
+                self.check_same_run(INDEX)?;
+                self.warn_of_replaced_files()
+            }
+            _ => self.folders(),
+        }
+    }
+
+    /// Newest first, until it meets a part that a live run has given up meanwhile.
+    fn series(&mut self, series: Series) -> Result<()> {
+        const TRIES: usize = 3;
+        let list = format!(
+            "cd {KEPT} || exit; for part in *; do \
+             if [ -s \"$part/{RECORDING}\" ] || [ -s \"$part/{INDEX}\" ]; then echo \"$part\"; fi; done"
+        );
+        for _ in 0..TRIES {
+            let names = self.device.text(&self.in_folder(&list))?;
+            let listed: BTreeSet<_> = names.lines().filter_map(Part::named).filter(|it| it.series == series).collect();
+            let mut count = 0;
+            for &part in listed.iter().rev() {
+                if !self.one_part(part).with_context(|| part.path())? {
+                    break;
+                }
+                count += 1;
+            }
+            if count > 0 || listed.is_empty() {
+                return Ok(());
+            }
+        }
+        bail!("it gives its steps up faster than they can be copied; pull while it is idle, or raise its budget")
+    }
+
+    /// `false` if it is gone.
+    fn one_part(&mut self, part: Part) -> Result<bool> {
+        let to = &self.to.join(part.path());
+        fs::create_dir(to)?;
+        let mut copier = Copier { part: Some(part), to, copied: Copied::default(), ..*self };
+        let stored = copier.store_files();
+        if self.device.text(&self.in_folder(&format!("[ -d {} ] || echo gone", part.path())))? == "gone" {
+            return Ok(fs::remove_dir_all(to).map(|()| false)?);
+        }
+        let Copied { files, bytes, listed_lines, may_lack_files, transfers } = copier.copied;
+        self.copied.files += files;
+        self.copied.bytes += bytes;
+        self.copied.listed_lines += listed_lines;
+        self.copied.may_lack_files |= may_lack_files;
+        self.copied.transfers.extend(transfers);
+        stored.map(|()| true)
+    }
+
+    /// As it is run in the run's own folder.
+    fn in_part(&self, command: &str) -> String {
+        self.part.map_or(command.into(), |part| format!("cd {} || exit; {command}", part.path()))
+    }
+
     fn in_folder(&self, command: &str) -> String {
-        format!("cd {} || exit; {command}", quote(&self.run.folder))
+        format!("cd {} || exit; {}", quote(&self.run.folder), self.in_part(command))
     }
 
     fn start(&self, command: String) -> Result<Incoming<'a>> {
         let reply = self.device.start(&self.in_folder(&command))?;
-        Ok(Incoming { command, reply, md5: md5::Context::new(), progress: self.progress })
+        Ok(Incoming { command: self.in_part(&command), reply, md5: md5::Context::new(), progress: self.progress })
     }
 
     fn store(&mut self, name: &str, content: &mut dyn Read) -> io::Result<u64> {
@@ -125,7 +192,7 @@ impl<'a> Copier<'a> {
     }
 
     fn folders(&mut self) -> Result<()> {
-        let select = select_existing(parts(self.run.format));
+        let select = select_existing(entries(self.format()));
         let mut incoming = self.start(format!("{select}; tar -cf - \"$@\""))?;
         let unpacked = self.unpack(&mut incoming);
         if unpacked.as_ref().is_err_and(|error| error.is::<Unwritable>()) {
@@ -143,7 +210,7 @@ impl<'a> Copier<'a> {
     /// Makes only plain files and folders, so that no later name can lead through a link.
     fn unpack(&mut self, archive: &mut Incoming<'_>) -> Result<()> {
         // A live run's newer files are not torn, but would look so beside the index that was copied.
-        let is_live_tree = self.run.live == Some(true) && self.run.format == Format::Tree;
+        let is_live_tree = self.run.live == Some(true) && self.format() == Format::Tree;
         let index = is_live_tree.then(|| Index::open(&self.to.join(INDEX))).transpose()?;
         let is_wanted =
             |name: &str| name != INDEX && index.as_ref().is_none_or(|index| name == DROPS || index.commits(name));
@@ -151,7 +218,7 @@ impl<'a> Copier<'a> {
             let mut entry = entry?;
             let (path, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
             let name = str::from_utf8(&path).unwrap_or_default().trim_end_matches('/');
-            let in_run = parts(self.run.format).iter().any(|part| name.split('/').next() == Some(part));
+            let in_run = entries(self.format()).iter().any(|part| name.split('/').next() == Some(part));
             if !(in_run && run::stays_inside(name) && (kind.is_file() || kind.is_dir())) {
                 let name = String::from_utf8_lossy(&path);
                 log::warn!("skipped {name}: not a plain file of the run");
@@ -169,12 +236,15 @@ impl<'a> Copier<'a> {
     fn has_every_indexed_file(&self) -> bool {
         Run::open(self.to, None).is_ok_and(|copy| {
             let mut with_data = copy.dumps().iter().filter(|dump| dump.stored == Stored::Data);
-            self.run.format == Format::Tree && with_data.all(|dump| copy.load(dump).is_ok())
+            self.format() == Format::Tree && with_data.all(|dump| copy.load(dump).is_ok())
         })
     }
 
     /// A process that starts moves the earlier run away and takes its folder.
     fn check_same_run(&self, name: &str) -> Result<()> {
+        if self.part.is_some() {
+            return Ok(());
+        }
         let now = self.device.output(&self.in_folder(&format!("dd if={name} bs=4096 count=1")))?;
         ensure!(now.starts_with(&self.run.first_bytes), "a new run took its folder during the copy; pull again");
         Ok(())

@@ -25,9 +25,9 @@ look() {
   if ! { [ -r "$1" ] && [ -x "$1" ]; } || { [ -d "$1/meta" ] && [ ! -x "$1/meta" ]; }; then
     denied "$1"
   elif [ -f "$1/recording.llmdump" ]; then
-    report recording "$1" recording.llmdump recording.llmdump recording.llmdump.tail
+    report recording "$1" recording.llmdump recording.llmdump recording.llmdump.tail kept.llmdump
   elif [ -f "$1/meta/index.jsonl" ]; then
-    report tree "$1" meta/index.jsonl prompt inference meta
+    report tree "$1" meta/index.jsonl prompt inference meta kept.llmdump
   else
     for part in "$1"/inference/[0-9]* "$1"/prompt/*.txt; do
       [ -e "$part" ] || continue
@@ -38,7 +38,7 @@ look() {
   fi
   [ "$2" -gt 0 ] || return 0
   for child in "$1"/*; do
-    case ${child##*/} in prompt | inference | meta) continue ;; esac
+    case ${child##*/} in prompt | inference | meta | kept.llmdump) continue ;; esac
     if [ -d "$child" ] && [ ! -L "$child" ]; then look "$child" $(($2 - 1)); fi
   done
 }

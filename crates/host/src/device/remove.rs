@@ -8,9 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::adb::{Device, quote};
-use super::copy::{Copied, parts, select_existing};
+use super::copy::{Copied, entries, select_existing};
 use super::runs::DeviceRun;
 use crate::run::Format;
+use crate::run::parts::KEPT;
 
 const LIVE: &str = "it is still being written";
 const DIFFERS: &str = "it differs from the copy";
@@ -34,9 +35,15 @@ pub fn remove(device: &Device, run: &DeviceRun, copied: &Copied, copy: &Path) ->
         let hash = format!("$({{ {}; }} 2>/dev/null | md5sum)", transfer.command);
         writeln!(script, "hash={hash}; [ \"${{hash%% *}}\" = {} ] || {}", transfer.md5, refuse(DIFFERS))?;
     }
-    writeln!(script, "{}", select_existing(parts(run.format)))?;
-    // The copy leaves out links and the like.
-    writeln!(script, "[ $(find \"$@\" ! -type d | wc -l) -eq {} ] || {}", copied.listed_lines, refuse(DIFFERS))?;
+    writeln!(
+        script,
+        "{}",
+        select_existing(&[entries(run.format), run.keeps_last.then_some(KEPT).as_slice()].concat())
+    )?;
+    // The copy leaves out links and the like, and the steps that a process was deleting when it died.
+    let given_up = quote(&format!(r"^{KEPT}/old-[0-9]+/.*\.(npy|bin|txt|jsonl?|llmdump|tail)$"));
+    let count = format!("$(find \"$@\" ! -type d | grep -v -E {given_up} | wc -l)");
+    writeln!(script, "[ {count} -eq {} ] || {}", copied.listed_lines, refuse(DIFFERS))?;
     writeln!(script, "rm -rf \"$@\" || exit\n}} <.")?;
     if run.folder.rsplit('/').nth(1) == Some("runs") {
         writeln!(script, "rmdir \"$PWD\"; true")?;

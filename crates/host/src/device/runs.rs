@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::adb::{Device, quote};
 use super::reply::OTHER_OWNER;
-use crate::run::{Format, INDEX, Identity, TAIL};
+use crate::run::parts::KEPT;
+use crate::run::{Format, INDEX, Identity, TAIL, has_parts};
 
 /// The default dump folder is below this one, as is nearly any other that adb's user may write.
 const SHELL_FOLDER: &str = "/data/local/tmp";
@@ -44,6 +45,8 @@ pub struct DeviceRun {
     pub bytes: u64,
     /// Whether a process is still writing it, if the device can tell.
     pub live: Option<bool>,
+    /// Whether it keeps its newest steps, and so has parts.
+    pub keeps_last: bool,
     /// Whether `flock` works on its folder.
     #[serde(skip)]
     pub(super) has_lock: bool,
@@ -149,6 +152,7 @@ impl Survey {
                 identity,
                 bytes: sum(sizes).saturating_mul(1024),
                 live,
+                keeps_last: has_parts(format, first_bytes),
                 has_lock,
                 first_bytes: first_bytes.to_vec(),
                 changed_ms: sum(changed).saturating_mul(1000),
@@ -161,7 +165,7 @@ impl Survey {
     /// Where there is no lock to ask: whether the run is open and its process exists.
     fn seems_live(&self, folder: &str, format: Format, pid: u32) -> Result<bool> {
         let is_open = match format {
-            Format::Recording => format!("[ -e {TAIL} ]"),
+            Format::Recording => format!("ls {TAIL} {KEPT}/*/{TAIL} 2>/dev/null | grep -q ."),
             _ => format!(r#"[ "$(tail -n 1 {INDEX})" != '{{"end":true}}' ]"#),
         };
         let script = format!("cd {} && [ -d /proc/{pid} ] && {is_open} && echo live; true", quote(folder));

@@ -12,7 +12,7 @@ use llmdump::store::{Entry, Record, RunInfo};
 use super::job::Job;
 use super::npy::is_about_the_name;
 use crate::progress;
-use crate::run::{Dump, Ending, Identity, Stored};
+use crate::run::{Dump, Ending, GIVEN_UP, Identity, Stored};
 
 pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
     let catalog = job.run.catalog();
@@ -33,7 +33,8 @@ pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
 
     let mut drops = Drops::new();
     for (name, count) in &catalog.drops {
-        drops.add(Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or(Cause::Unsupported), *count);
+        let other = if name == GIVEN_UP { Cause::BudgetSpent } else { Cause::Unsupported };
+        drops.add(Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or(other), *count);
     }
     // The copy is whole, but must not pass for the whole run.
     drops.add(Cause::Damaged, job.done.problems.count as u64);

@@ -136,6 +136,12 @@ pub struct Problems {
 }
 
 impl Problems {
+    pub(super) fn append(&mut self, later: Self) {
+        self.count += later.count;
+        self.listed.extend(later.listed);
+        self.listed.truncate(MAX_LISTED_PROBLEMS);
+    }
+
     pub(crate) fn add(&mut self, place: impl Display, what: impl Display) {
         self.count += 1;
         if self.listed.len() < MAX_LISTED_PROBLEMS {
@@ -189,6 +195,8 @@ pub struct Catalog {
     pub unread: Unread,
     /// What the run takes on disk.
     pub bytes: u64,
+    /// It is only the root of a run, which goes on in its parts.
+    pub(super) has_parts: bool,
     /// The most bytes that one dump is known to have.
     pub(super) largest: u64,
     pub(super) dumps: Vec<Dump>,
@@ -207,6 +215,7 @@ impl Catalog {
             problems: Problems::default(),
             unread: Unread::default(),
             bytes: 0,
+            has_parts: false,
             largest: 0,
             dumps: Vec::new(),
             names: Vec::new(),
@@ -257,9 +266,7 @@ impl Catalog {
         self.facts.extend(later.facts);
         // Counts of drops are totals so far.
         self.drops.extend(later.drops);
-        self.problems.count += later.problems.count;
-        self.problems.listed.extend(later.problems.listed);
-        self.problems.listed.truncate(MAX_LISTED_PROBLEMS);
+        self.problems.append(later.problems);
         if later.identity.id.is_some() {
             self.identity = later.identity;
         }

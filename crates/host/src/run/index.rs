@@ -14,7 +14,9 @@ use super::catalog::{Catalog, Ending, Format, Identity, Stored};
 use super::index_line::DumpLine;
 use super::input::Input;
 
+/// That of a run in one piece, and that of the root of a tree in parts.
 pub const VERSION: u32 = 1;
+const IN_PARTS: u32 = 2;
 
 /// Far above a line with a scale for each of a million channels.
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -115,12 +117,19 @@ pub(super) fn identity(first_bytes: &[u8]) -> Option<Identity> {
     serde_json::from_slice::<StartLine>(line).ok().map(|start| start.identity)
 }
 
+pub(super) fn has_parts(first_bytes: &[u8]) -> bool {
+    let line = first_bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    serde_json::from_slice(line).is_ok_and(|Versioned { version }| version == u64::from(IN_PARTS))
+}
+
 fn read_start(line: &[u8], name: &str, catalog: &mut Catalog) -> Result<()> {
     let version = serde_json::from_slice(line).map_or(0, |Versioned { version }| version);
+    let newest = if catalog.format == Format::Tree { IN_PARTS } else { VERSION };
     ensure!(
-        version <= VERSION.into(),
-        "it has format version {version}, and this llmdump reads up to {VERSION}: update it"
+        version <= newest.into(),
+        "it has format version {version}, and this llmdump reads up to {newest}: update it"
     );
+    catalog.has_parts = version == u64::from(IN_PARTS);
     match identity(line) {
         Some(identity) => catalog.identity = identity,
         None => catalog.problems.add(format_args!("{name}, line 1"), "it does not describe the run"),

@@ -21,6 +21,11 @@ impl Identity {
     }
 }
 
+/// From the start of a tree's index, or of a recording: whether the run goes on in parts.
+pub(crate) fn has_parts(format: Format, first_bytes: &[u8]) -> bool {
+    if format == Format::Recording { recording::has_parts(first_bytes) } else { index::has_parts(first_bytes) }
+}
+
 /// A run's format, and its folder or, for a format that is one file, that file.
 pub struct Location {
     pub format: Format,

@@ -14,7 +14,7 @@ use super::patterned::{self, NoMatch};
 use super::source::Source;
 use super::token_list::INPUT_TOKENS;
 use super::tokens::TokenTexts;
-use super::{Run, followed, plain, recording, safetensors, tree};
+use super::{Run, followed, parts, plain, recording, safetensors, tree};
 
 /// A description of this name in a run's folder needs no `--describe`.
 const OWN_DESCRIPTION: &str = "describe.toml";
@@ -113,12 +113,17 @@ fn open_source(path: &Path, description: &Description, reading: Reading<'_>) -> 
         if !description.patterns.is_empty() && !reading.is_beside {
             log::warn!("the description's [[file]] tables are not used, as a {format} names its own dumps");
         }
-        match format {
+        let (catalog, source) = match format {
             Format::Tree => tree::open(&path).map(shared),
             Format::Recording => recording::open(&path, reading.screens).map(shared),
             Format::PlainTree => plain::open(&path).map(shared),
             Format::Safetensors => safetensors::open(&path).map(shared),
+        }?;
+        if !catalog.has_parts {
+            return Ok((catalog, source));
         }
+        let folder = if format == Format::Recording { path.with_file_name(".") } else { path };
+        parts::open(&folder, (catalog, source), reading.screens).map(shared)
     };
     open().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -28,6 +28,7 @@ pub enum Code {
     DifferentFingerprints,
     Unclosed,
     Drops,
+    StepsGivenUp,
     NoTokens,
     UnknownName,
     PartialBaseline,

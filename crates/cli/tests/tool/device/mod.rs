@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use llmdump::settings::Key;
 use llmdump::{Kind, Tensor, Value};
 use serde_json::json;
 
@@ -269,4 +270,44 @@ fn no_device_and_two_devices_each_say_what_to_do() {
     two[2].prints(&["Dumping is off"]);
     two[3].fails(&["'typo' not found", "adb devices"]);
     none.fails(&["no devices", "USB debugging"]);
+}
+
+#[test]
+#[ignore = "needs adbd"]
+fn a_run_that_keeps_its_last_steps_is_pulled_while_it_gives_others_up_and_removed_once_stopped() {
+    for format in FORMATS {
+        let (phone, desk) = (Phone::reset(), Desk::new());
+        phone.root();
+        let (dumper, stop) = (dumper(&phone.path(DEFAULT), format), AtomicBool::new(false));
+        dumper.pin(Key::Keep, "last").unwrap();
+        dumper.pin(Key::Budget, "1M").unwrap();
+        let dump = |step: u64| {
+            dumper.set_step(step);
+            dumper.dump(Kind::Inputs, "input_tokens", &[step]).unwrap();
+            dumper.dump(Kind::Response, "logits", Tensor::new(&[step as f32; 9000], &[9000])).unwrap();
+        };
+        (0..50).for_each(dump);
+        let pulled = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for step in (50..5000).take_while(|_| !stop.load(Ordering::Relaxed)) {
+                    dump(step);
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+            });
+            let pulled = desk.run("pull --out live");
+            stop.store(true, Ordering::Relaxed);
+            pulled
+        });
+        pulled.prints(&["still being written"]);
+        desk.run("verify live").prints(&["The run is whole", "given_up"]);
+        let listed = desk.json("ls live");
+        let [all, gone] = ["steps", "token_only_steps"].map(|key| listed[key]["ranges"][0][1].as_u64().unwrap());
+        assert!(listed["steps"]["count"] == all + 1 && all >= 49 && (20..all).contains(&gone), "{listed}");
+
+        dumper.stop().unwrap();
+        desk.run("status").prints(&["1 run,", &format!("{format} of the last steps")]);
+        let original = files(&phone.path(DEFAULT));
+        desk.run("pull --out stopped --remove").prints(&["removed"]);
+        assert!(files(&desk.path("stopped")) == original && fs::read_dir(phone.path(DEFAULT)).unwrap().count() == 0);
+    }
 }

@@ -44,6 +44,9 @@ fn the_json_is_the_released_one() {
 }
 
 fn reading(session: &mut Session) {
+    let long = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/v2/recording");
+    std::os::unix::fs::symlink(long, session.desk.path("long")).unwrap();
+    session.run("ls long", 0);
     let desk = &session.desk;
     let run = sample(&desk.path("run"), "tree");
     run.dump(Kind::Inputs, "../dropped", 1).unwrap_err();
@@ -86,7 +89,7 @@ fn reading(session: &mut Session) {
 
 fn settings(session: &mut Session) {
     let all = "--level 1 --dir d --format tree --data nan --steps 0 --chunks 0 --names a --kv 1x1 --budget 1M --echo 3";
-    for line in [&format!("set {all} --app a"), "status", "set --off", "status"] {
+    for line in [&format!("set {all} --app a --keep last --until nan"), "status", "set --off", "status"] {
         session.run(&format!("{line} --props file"), 0);
     }
 }

@@ -1,6 +1,7 @@
 //! The runs in tests/stored, which every version of the tool must open whole.
 
 mod version_1;
+mod version_2;
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -10,14 +11,16 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::support::{Desk, Outcome, files, paths};
 
-fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/stored/v1")
+fn folder(version: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/stored").join(version)
 }
 
-/// With the stored runs in `v1`.
+/// With the stored runs in `v1` and `v2`.
 fn desk() -> Desk {
     let desk = Desk::new();
-    symlink(folder(), desk.path("v1")).unwrap();
+    for version in ["v1", "v2"] {
+        symlink(folder(version), desk.path(version)).unwrap();
+    }
     desk
 }
 
@@ -112,7 +115,7 @@ fn the_recording_of_version_1_is_whole() {
 fn the_unclosed_recording_of_version_1_is_whole_with_its_tail() {
     assert_whole("v1/unclosed", "recording", "unclosed", &version_1::dumps(false));
     let desk = Desk::new();
-    std::fs::copy(folder().join("unclosed/recording.llmdump"), desk.path("alone")).unwrap();
+    std::fs::copy(folder("v1").join("unclosed/recording.llmdump"), desk.path("alone")).unwrap();
     assert!(!paths(&desk.json("ls alone -l")).contains(&"inference/5000000000/response/token"));
 }
 
@@ -130,15 +133,19 @@ fn the_export_of_version_1_is_whole() {
     assert_whole("v1/export.safetensors", "safetensors", "clean", &dumps);
 }
 
-#[test]
-fn the_files_of_version_1_are_unchanged() {
+fn hash_of(version: &str) -> u64 {
     let mut hash = Xxh3::new();
-    for (path, content) in files(&folder()).into_iter().filter(|(path, _)| !path.ends_with(".DS_Store")) {
+    for (path, content) in files(&folder(version)).into_iter().filter(|(path, _)| !path.ends_with(".DS_Store")) {
         hash.update(format!("{} {}\n", path.display(), content.len()).as_bytes());
         hash.update(&content);
     }
+    hash.digest()
+}
+
+#[test]
+fn the_files_of_version_1_are_unchanged() {
     assert_eq!(
-        hash.digest(),
+        hash_of("v1"),
         0x8d96_37ee_7edb_bb71,
         "tests/stored/v1 stands for runs that users keep: restore it, and mend the reader"
     );

@@ -3,7 +3,7 @@
 use llmdump::{Cause, Kind};
 
 use crate::compare::align::{Role, Series, Side, Span, TOKENS};
-use crate::run::Ending;
+use crate::run::{Ending, GIVEN_UP};
 use crate::verdict::{Code, Remark};
 
 pub fn torn(side: &Side<'_>) -> Option<Remark> {
@@ -41,9 +41,10 @@ pub fn is_complete(side: &Side<'_>) -> bool {
     side.run.catalog().ending == Ending::Clean && !has_lost_dumps(side)
 }
 
-/// A tree also counts the files that a later prompt replaced.
+/// A tree also counts the files that a later prompt replaced. Steps that were given up leave the others whole.
 fn has_lost_dumps(side: &Side<'_>) -> bool {
-    side.run.catalog().drops.iter().any(|(cause, count)| *count > 0 && cause != Cause::Replaced.name())
+    let is_loss = |cause: &str| cause != Cause::Replaced.name() && cause != GIVEN_UP;
+    side.run.catalog().drops.iter().any(|(cause, count)| *count > 0 && is_loss(cause))
 }
 
 /// Each activation's last step, how deep in the model it is, and its path.

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::f32::consts::SQRT_2;
 
+use llmdump::__private::outlives_step;
 use llmdump::Kind;
 
 use crate::compare::align::{Alignment, Role, Side, TOKENS};
 use crate::compare::limits::FLOOR;
 use crate::compare::measure::{View, Whole};
 use crate::compare::signs::Assessment;
-use crate::run::Ending;
+use crate::run::{Ending, GIVEN_UP};
 use crate::verdict::{Code, Remark};
 use crate::words::counted;
 
@@ -48,7 +49,15 @@ pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
         warnings.push(Code::Unclosed.with(format!("the {label} did not end cleanly{}", last.unwrap_or_default())));
     }
     for (cause, count) in catalog.drops.iter().filter(|(_, count)| **count > 0) {
-        warnings.push(Code::Drops.with(format!("the {label} dropped {} ({cause})", counted(*count as usize, "dump"))));
+        warnings.push(match (cause.as_str(), first_whole_step(side)) {
+            (GIVEN_UP, Some(0)) => continue,
+            (GIVEN_UP, Some(step)) => Code::StepsGivenUp
+                .with(format!("the {label} has only the tokens of the steps before {step}, so those were not checked")),
+            (GIVEN_UP, None) => {
+                Code::StepsGivenUp.with(format!("the {label} has given up every step of this sequence"))
+            }
+            _ => Code::Drops.with(format!("the {label} dropped {} ({cause})", counted(*count as usize, "dump"))),
+        });
     }
     if let Some((path, steps)) = side.run.fact("cache.stray_write").zip(side.run.fact("cache.checked_within_steps")) {
         warnings.push(Code::StrayWrite.with(format!(
@@ -61,6 +70,13 @@ pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
         warnings.push(Code::NoTokens.with(text));
     }
     warnings
+}
+
+/// 0 also where the sequence starts with a later step.
+fn first_whole_step(side: &Side<'_>) -> Option<u64> {
+    let series = side.series.values().filter(|it| it.key.kind.has_step() && !outlives_step(it.key.kind, it.key.name));
+    let first = series.filter_map(|series| series.pieces.first()).map(|piece| piece.dump.step).min()?;
+    Some(if side.timeline.spans.keys().next() == Some(&first) { 0 } else { first })
 }
 
 fn unknown_names<'a>(side: &Side<'_>, names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Remark> {

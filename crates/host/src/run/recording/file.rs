@@ -42,7 +42,7 @@ impl Recording {
     pub fn with_tail(path: &Path, tail: Option<Vec<u8>>) -> Result<Self> {
         let main = Input::open(path)?;
         let mut first_bytes = main.first_bytes()?;
-        let (extent, records) = Extent::new(&first_bytes, main.stamp.length, tail.as_deref())?;
+        let (extent, records) = Extent::new(&first_bytes, main.stamp.length, tail.as_deref(), true)?;
         // The header, the first frame and the run's id. What follows may be a count of drops, which is rewritten.
         first_bytes.truncate(64);
         let tail_length = tail.as_ref().map(|tail| tail.len() as u64);
