@@ -6,6 +6,8 @@ from pathlib import Path
 
 import torch
 
+import llmdump
+
 from .._errors import LlmdumpError
 from .original import Original
 from .replay.dumps import LOGITS, Dumped, Dumps
@@ -43,6 +45,16 @@ def require_tokens(dumps: Dumps, run: Path) -> None:
         raise LlmdumpError(
             f"{run} has no tokens; dump the values of `input_tokens` in each step, as an input and not as a summary, "
             "or give them with --tokens"
+        )
+
+
+def require_positions(dumps: Dumps, run: llmdump.Run) -> None:
+    """Where even tokens were given up, counting the rest would give each the wrong position."""
+    step, slots = next(iter(dumps.timeline.step_slots.items()))
+    if "kept.tokens" in run.facts and step > 0 and slots.start == 0:
+        raise LlmdumpError(
+            f"{run.path} has given up its tokens before step {step}, and no dump says at which position that is; "
+            "raise its budget, or mark the token axis and dump the caches"
         )
 
 

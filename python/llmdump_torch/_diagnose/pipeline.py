@@ -14,7 +14,7 @@ from .advice import make_advice
 from .causes import explain
 from .document import Document, make_document
 from .findings import Outcome, Remark
-from .inputs import require_same_model, require_tokens, torch_device, weights_from_facts
+from .inputs import require_positions, require_same_model, require_tokens, torch_device, weights_from_facts
 from .original import Original
 from .progress import progress
 from .replay.dumps import Dumps
@@ -42,6 +42,7 @@ def run_stages(
     placed = llmdump._native.Placed(run._handle, map)
     dumps = Dumps(run, placed, torch_device(device))
     require_tokens(dumps, run.path)
+    require_positions(dumps, run)
     original = Original(model)
     require_same_model(dumps, run.facts, original)
     path = Path(weights) if weights else weights_from_facts(run.facts)

@@ -58,9 +58,10 @@ def _choices(run: llmdump.Run, dumps: Dumps, logits: Dumped) -> Iterator[Choice]
     timeline = dumps.timeline
     rows = {slot: row for row, slot in enumerate(logits.slots.tolist())}
     for number, dump in enumerate(_sampled(run)):
-        slots, tokens = timeline.step_slots.get(dump.step or 0, range(0)), np.ravel(run[dump.path])
+        slots = timeline.step_slots.get(dump.step or 0, range(0))
         # After the prompt, a step of several tokens checks a draft, and does not say which row it chose from.
         is_last_row = bool(slots) and (len(slots) == 1 or number == 0)
-        if is_last_row and len(tokens) == 1 and tokens.dtype.kind in "iu" and slots[-1] in rows:
+        tokens = np.ravel(run[dump.path]) if is_last_row and slots[-1] in rows else np.zeros(0)
+        if len(tokens) == 1 and tokens.dtype.kind in "iu":
             row = logits.values[rows[slots[-1]]].numpy()
             yield Choice(dump.step or 0, timeline.positions[slots[-1]], int(tokens[0]), row, dump.path)

@@ -67,7 +67,7 @@ class Sample:
                 self._first.append(rounded)
         self._drop_outliers()
         # Whether some tokens' input is not the run's, and so depends on the arithmetic that the sample was made with.
-        self.has_carried_rows = bool((self.timeline.batches == 0).any())
+        self.has_carried_rows = not bool(walk.is_dumped.all())
 
     def _drop_outliers(self) -> None:
         """A span with several times the others' error is faulty, and says nothing about the device."""

@@ -91,6 +91,10 @@ def faults_of(checked: list[Checked], walk: Walk) -> list[Fault]:
         if stretch and not faults:
             first = stretch.pop(0)
             faults.append(_narrowed(_fault(first, walk), first, walk))
+            if caveats := _earlier_steps(first, walk):
+                # Later layers read what this one made of those steps, so they are not judged by themselves.
+                faults[0].evidence += caveats
+                return faults
         if stretch:
             faults.append(_fault(stretch[0], walk))
         if len(stretch) > 1:
@@ -101,12 +105,31 @@ def faults_of(checked: list[Checked], walk: Walk) -> list[Fault]:
     return faults
 
 
+def _wrong_slots(checked: Checked) -> Tensor:
+    every = filter(None, (checked.output, *(each.judged for each in checked.written)))
+    return torch.cat([judged.comparison.slots[judged.wrong] for judged in every])
+
+
+def _earlier_steps(checked: Checked, walk: Walk) -> list[str]:
+    """What cannot be told of a fault that is there from the oldest steps on, where the run lacks those before."""
+    dumped = walk.is_dumped.nonzero()[:, 0]
+    if not dumped[0] or _wrong_slots(checked).min() > dumped[: len(dumped) // 4 + 1][-1]:
+        return []
+    lines = [f"the run has no values from before step {walk.timeline.steps[dumped[0]]}, so it may have begun earlier"]
+    if checked.part.layers.start and not checked.written:
+        lines.append("an earlier layer that was wrong only in those steps would look alike; the caches would tell")
+    return lines
+
+
 def _fault(checked: Checked, walk: Walk) -> Fault:
     layers = checked.part.layers
     if written := [each for each in checked.written if each.judged.is_wrong]:
         fault, layer = written[0].fault(walk.dumps), written[0].layer
         # Where the run lacks a layer's input, keys and values that are both wrong show that it was.
-        if layer > layers.start and sum(each.layer == layer for each in written) == 2:
+        lacks_input = layer > layers.start or (
+            layer > 0 and not walk.is_dumped[_wrong_slots(replace(checked, output=None))].any()
+        )
+        if lacks_input and sum(each.layer == layer for each in written) == 2:
             fault.evidence[0] = f"both the keys and the values of layer {layer} are wrong, so its input is"
             layer -= 1
         layers = range(layer, layer + 1)

@@ -37,8 +37,11 @@ class Written:
         fault.heads = (excess > min(float(self.judged.limits.min()), float(excess.max()) / 2)).nonzero()[:, 0].tolist()
         first_step, (fault.step, fault.path) = fault.step, self._first_wrong_dump(dumps)
         slot = int(self.judged.comparison.slots[wrong][0])
-        if fault.step > first_step and dumps.timeline.steps[slot] >= 0:
+        before = dumps.read_cache(self.cache.stored.series, fault.step - 1) if fault.step > first_step else None
+        if before and slot in before.slots:
             fault.evidence.insert(0, f"the cached {what} were written right, and step {fault.step} changed them")
+        elif fault.step > first_step or dumps.timeline.steps[slot] < 0:
+            fault.evidence.insert(0, f"the {what} of earlier tokens are wrong in the oldest cache that the run has")
         else:
             fault.evidence.insert(0, f"the {what} are wrong when they are written to the cache")
         return fault

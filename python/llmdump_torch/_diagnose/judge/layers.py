@@ -38,7 +38,7 @@ class Layers:
         self._walk, self._device = walk, device
         self._margin = FITTED_MARGIN if device.arithmetic.level and device.phases else 1
         last = None if walk.parts[-1].chunk is None else walk.dumps.output(walk.parts[-1].chunk)
-        has_all_rows = last and len(last.slots) == (walk.timeline.batches > 0).sum()
+        has_all_rows = last and len(last.slots) == walk.is_dumped.sum()
         self._last_arithmetic = device.arithmetic if has_all_rows else as_for_one_row(device.arithmetic)
         self._ties = 0
         self._unsettled: list[int] = []

@@ -72,6 +72,13 @@ class Walk:
         return self.dumps.read(EMBEDDINGS)
 
     @cached_property
+    def is_dumped(self) -> Tensor:
+        """Whether the run has each slot's values. Of a step that it gave up, or of one before it began, it has none."""
+        first = self.dumps.output(self.dumps.chunks[0]) if self.dumps.chunks else None
+        found = max(filter(None, (first, self.embeddings)), key=lambda dumped: len(dumped.slots), default=None)
+        return self.timeline.mask(found.slots) if found else self.timeline.batches > 0
+
+    @cached_property
     def has_token(self) -> Tensor:
         return torch.tensor([token is not None for token in self.timeline.tokens])
 
