@@ -44,6 +44,8 @@ target_link_libraries(llmdump_llama PUBLIC llama llmdump::llmdump)
 if(LLMDUMP_LLAMA_PROGRAMS)
   add_executable(llmdump-llama programs/main.cpp programs/options.cpp programs/replay.cpp programs/text.cpp)
   target_link_libraries(llmdump-llama PRIVATE llmdump::llama)
+  add_executable(long-run EXCLUDE_FROM_ALL cases/long_run.cpp)
+  target_link_libraries(long-run PRIVATE llmdump::llama)
 
   if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android" AND GGML_BUILD_COMMIT)
     add_library(llmdump-preload MODULE preload/batches.cpp preload/contexts.cpp preload/memory.cpp preload/text.cpp)
