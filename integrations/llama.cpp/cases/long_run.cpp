@@ -1,9 +1,12 @@
-// Samples a long text with a tap attached. From a given step on, one layer's MLP comes out too strong.
+// Samples a long text with a tap attached. In its last steps, one layer's MLP comes out too strong.
+// Before the first of those, it copies the run to HEALTHY_COPY.
 
 #include <llama-cpp.h>
 #include <llmdump_llama.h>
 
+#include <array>
 #include <cmath>
+#include <filesystem>
 #include <iostream>
 #include <stdexcept>
 #include <string>
@@ -11,7 +14,7 @@
 
 namespace {
 
-constexpr const char *USAGE = "Usage: long-run MODEL.gguf PROMPT STEPS [FIRST_FAULTY_STEP LAYER FACTOR]";
+constexpr const char *USAGE = "Usage: long-run MODEL.gguf PROMPT TOKENS FAULTY_STEPS LAYER FACTOR HEALTHY_COPY";
 
 struct Fault {
     std::string tensor;
@@ -50,14 +53,21 @@ llama_sampler_ptr new_sampler(const llama_vocab *vocab) {
     return chain;
 }
 
+void copy_run(const std::string &to) {
+    std::array<char, LLMDUMP_MAX_PATH> folder{};
+    if (llmdump_get_folder(folder.data(), folder.size(), nullptr) != LLMDUMP_OK) {
+        throw std::runtime_error("nothing has been dumped");
+    }
+    std::filesystem::copy(folder.data(), to, std::filesystem::copy_options::recursive);
+}
+
 void run(const std::vector<std::string> &arguments) {
-    if (arguments.size() != 3 && arguments.size() != 6) {
+    if (arguments.size() != 7) {
         throw std::invalid_argument(USAGE);
     }
     const std::string &prompt = arguments[1];
-    const int steps = std::stoi(arguments[2]);
-    const int first_faulty = arguments.size() == 6 ? std::stoi(arguments[3]) : steps;
-    Fault fault = arguments.size() == 6 ? Fault{"ffn_out-" + arguments[4], std::stof(arguments[5])} : Fault{};
+    const int total = std::stoi(arguments[2]);
+    Fault fault{"ffn_out-" + arguments[4], std::stof(arguments[5])};
 
     llama_backend_init();
     const llama_model_ptr model(llama_model_load_from_file(arguments[0].c_str(), llama_model_default_params()));
@@ -67,10 +77,11 @@ void run(const std::vector<std::string> &arguments) {
     const llama_vocab *vocab = llama_model_get_vocab(model.get());
     const auto length = static_cast<int32_t>(prompt.size());
     std::vector<llama_token> tokens(prompt.size() + 2);
-    tokens.resize(static_cast<size_t>(llama_tokenize(vocab, prompt.data(), length, tokens.data(), length + 2, true, true)));
+    const int32_t count = llama_tokenize(vocab, prompt.data(), length, tokens.data(), length + 2, true, true);
+    tokens.resize(static_cast<size_t>(count));
 
     llama_context_params params = llama_context_default_params();
-    params.n_ctx = static_cast<uint32_t>(tokens.size()) + static_cast<uint32_t>(steps);
+    params.n_ctx = params.n_batch = static_cast<uint32_t>(total);
     params.n_threads = params.n_threads_batch = 1;
     params.cb_eval = plant;
     params.cb_eval_user_data = &fault;
@@ -80,11 +91,14 @@ void run(const std::vector<std::string> &arguments) {
     const llama_sampler_ptr sampler = new_sampler(vocab);
 
     LLMDUMP_TEXT(LLMDUMP_KIND_PROMPT, "text", prompt.data(), prompt.size());
-    for (int step = 0; step < steps; ++step) {
-        fault.is_on = step >= first_faulty;
+    for (int end = count; end <= total; ++end) {
+        if (!fault.is_on && end > total - std::stoi(arguments[3])) {
+            copy_run(arguments[6]);
+            fault.is_on = true;
+        }
         const llama_batch batch = llama_batch_get_one(tokens.data(), static_cast<int32_t>(tokens.size()));
         if (!context || llama_decode(context.get(), batch) != 0) {
-            throw std::runtime_error("step " + std::to_string(step) + " failed");
+            throw std::runtime_error("cannot decode " + std::to_string(end) + " tokens");
         }
         tokens = {llama_sampler_sample(sampler.get(), context.get(), -1)};
         LLMDUMP_INT(LLMDUMP_KIND_RESPONSE, "sampled_token", tokens[0]);
