@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -46,6 +47,10 @@ class Export:
 
     def diagnose(self, run, **options):
         return llmdump.diagnose(run, self.original, **{"weights": self.plain} | options)
+
+
+def copy_of(model, tmp_path):
+    return replace(model, folder=shutil.copytree(model.folder, tmp_path / "copy"))
 
 
 @pytest.fixture(scope="session")

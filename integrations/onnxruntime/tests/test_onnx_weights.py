@@ -1,11 +1,9 @@
 """`--weights` with an ONNX model. A match needs the very values that the runtime computed with."""
 
-import shutil
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
+from conftest import copy_of
 
 import llmdump
 
@@ -29,10 +27,6 @@ def test_a_healthy_export_is_a_match(name, export, run, tmp_path):
     assert (verdict.verdict, [warning.code for warning in verdict.warnings]) == ("match", [])
     assert "weights" not in verdict.unchecked
     assert arithmetic in next(note.text for note in verdict.notes if note.code == "arithmetic")
-
-
-def copy_of(model, tmp_path):
-    return replace(model, folder=shutil.copytree(model.folder, tmp_path / "copy"))
 
 
 def test_wrong_scales_are_the_files_fault_or_else_the_runtimes(export, run, tmp_path):

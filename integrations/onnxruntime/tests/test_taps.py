@@ -9,7 +9,7 @@ import sys
 import onnx
 import pytest
 from add_taps import main
-from conftest import PROMPT
+from conftest import PROMPT, copy_of
 
 import llmdump
 
@@ -55,6 +55,26 @@ def test_a_long_step_dumps_only_its_last_logits(export, run, tmp_path):
     dumped = llmdump.open(tmp_path / "run")
     assert dumped["inference/0/response/logits"].shape == (32, 96)
     assert model.diagnose(dumped).verdict == "match"
+
+
+def test_a_graph_with_plain_sums_and_position_ids(export, run, tmp_path):
+    model = copy_of(export(), tmp_path)
+    loaded, nodes = onnx.load(model.plain), []
+    for node in loaded.graph.node:
+        if node.op_type == "SkipSimplifiedLayerNormalization":
+            total = "".join(node.output[3:]) or "last sum"
+            nodes.append(onnx.helper.make_node("Add", node.input[:2], [total]))
+            node = onnx.helper.make_node(
+                "SimplifiedLayerNormalization", [total, node.input[2]], node.output[:1], epsilon=1e-6
+            )
+        nodes.append(node)
+    loaded.graph.ClearField("node")
+    loaded.graph.node.extend(nodes)
+    loaded.graph.input.append(onnx.helper.make_tensor_value_info("position_ids", onnx.TensorProto.INT64, [1, None]))
+    onnx.save(loaded, model.plain)
+    assert run(model.tapped(), level=1) == run(model.plain)
+    verdict = model.diagnose(tmp_path / "run")
+    assert (verdict.verdict, "layer" in verdict.unchecked) == ("match", False)
 
 
 def test_genai_loads_the_library_from_its_config_and_gives_its_caches(export, tmp_path):
