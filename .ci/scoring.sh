@@ -21,6 +21,7 @@ simulate() {
 }
 
 # run_llama SCRIPT CASES OPTION...: builds where steps/50-llama.sh does, and as it does, so that they share the work.
+# $LLAMA_PROGRAM names one more program to build.
 run_llama() {
   local target
   target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
@@ -29,7 +30,8 @@ run_llama() {
   cargo build -q --release -p llmdump-capi
   cmake -S integrations/llama.cpp -B "$target/llama.cpp/build" --log-level=WARNING -DCMAKE_CXX_FLAGS=-Werror \
     -DCMAKE_PREFIX_PATH="$TOOLS/llama" -DLLMDUMP_LIBRARY="$target/release/libllmdump.a" >/dev/null
-  cmake --build "$target/llama.cpp/build" --target llmdump-llama llmdump-preload --parallel "$(nproc)" >/dev/null
+  cmake --build "$target/llama.cpp/build" --parallel "$(nproc)" \
+    --target llmdump-llama llmdump-preload ${LLAMA_PROGRAM:+"$LLAMA_PROGRAM"} >/dev/null
   "$LLMDUMP_BIN/python" "integrations/llama.cpp/cases/$1" "$scratch/$2" "${@:3}" \
     --prefix "$TOOLS/llama" --build "$target/llama.cpp/build" --models "$TOOLS/smollm2"
 }

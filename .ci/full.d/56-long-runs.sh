@@ -3,4 +3,4 @@
 # shellcheck source=.ci/scoring.sh
 source "$(dirname "$0")/../scoring.sh"
 
-LLAMA_PROGRAMS=long-run run_llama long_runs.py long "$@"
+LLAMA_PROGRAM=long-run run_llama long_runs.py long "$@"
