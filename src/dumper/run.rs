@@ -41,6 +41,20 @@ pub(super) struct Run {
     has_ended: bool,
 }
 
+/// An `Option` whose empty form is zeros.
+#[repr(u8)]
+#[allow(clippy::large_enum_variant)]
+pub(super) enum Slot {
+    Empty,
+    Open(Run),
+}
+
+impl Slot {
+    pub fn as_mut(&mut self) -> Option<&mut Run> {
+        if let Self::Open(run) = self { Some(run) } else { None }
+    }
+}
+
 /// Calls `start` with what describes a run that begins now.
 fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
     let (started_ms, pid) = (platform::now_ms(), platform::process_id());
@@ -49,11 +63,7 @@ fn beginning<T>(start: impl FnOnce(&RunId, &RunInfo<'_>) -> T) -> T {
 }
 
 impl Run {
-    fn new(store: AnyStore, id: Option<RunId>, room: Room) -> Self {
-        Self { store, id, room, nan_window: NanWindow::Waiting, has_ended: false }
-    }
-
-    /// Hands the run to `place`, as it is too large to be passed back through every frame. `path` is left naming its
+    /// Leaves the run in `slot`, as it is too large to be passed back through every frame. `path` is left naming its
     /// folder, or the one that failed.
     #[cold]
     #[inline(never)] // Keeps its buffers off the stack of every other dump.
@@ -63,7 +73,7 @@ impl Run {
         path: &mut Path,
         scratch: &mut [u8],
         warn: Warn<'_>,
-        place: &mut dyn FnMut(Self),
+        slot: &mut Slot,
     ) -> Result<(), Error> {
         let opened = destination.open(path, warn).and_then(|dump_dir| {
             beginning(|id, info| {
@@ -71,7 +81,7 @@ impl Run {
                 let named =
                     name.as_ref().map_or(Ok(()), |name| write!(path, "/runs/{name}")).map_err(|_| PATH_TOO_LONG);
                 // Opening is tried again at every step, so a failure must leave no folder behind.
-                named.and_then(|()| Self::start_in(folder, info, settings, scratch, place)).inspect_err(|_| {
+                named.and_then(|()| Self::start_in(folder, info, settings, scratch, slot)).inspect_err(|_| {
                     name.inspect(|name| release_folder(&dump_dir, name));
                 })
             })
@@ -84,7 +94,7 @@ impl Run {
         info: &RunInfo<'_>,
         settings: &Settings,
         scratch: &mut [u8],
-        place: &mut dyn FnMut(Self),
+        slot: &mut Slot,
     ) -> Result<(), Error> {
         let root = folder.reopen()?;
         let mut room = Room::new(Some(folder), settings.budget());
@@ -94,14 +104,28 @@ impl Run {
         } else {
             Files::create(settings.format, root, info, Version::Whole, &mut room, scratch)
         };
-        files.map(|files| Self::assemble(files, room, info, settings, place))
+        // Without optimisation, `?` would copy the store twice more.
+        match files {
+            Ok(files) => Self::assemble(files, room, info, settings, slot),
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 
+    /// One expression, since without optimisation each step would take a run's size in stack.
     #[inline(never)]
-    fn assemble(files: Files, room: Room, info: &RunInfo<'_>, settings: &Settings, place: &mut dyn FnMut(Self)) {
-        let store =
-            if settings.keeps_last { AnyStore::Flight(Flight::new(files, info)) } else { AnyStore::Files(files) };
-        place(Self::new(store, Some(RunId::new(info.started_ms, info.pid)), room));
+    fn assemble(files: Files, room: Room, info: &RunInfo<'_>, settings: &Settings, slot: &mut Slot) {
+        *slot = Slot::Open(Self {
+            store: if settings.keeps_last {
+                AnyStore::Flight(Flight::new(files, info))
+            } else {
+                AnyStore::Files(files)
+            },
+            id: Some(RunId::new(info.started_ms, info.pid)),
+            room,
+            nan_window: NanWindow::Waiting,
+            has_ended: false,
+        });
     }
 
     /// Whether the host has closed the folder's descriptor, and so most likely the others.
@@ -134,7 +158,8 @@ impl Run {
 
     /// Writes nothing until [`start`](Self::start).
     pub fn on_sink(sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) -> Self {
-        Self::new(AnyStore::Stream(Recording::over_sink(sink, cache_memory), false), None, Room::new(None, u64::MAX))
+        let store = AnyStore::Stream(Recording::over_sink(sink, cache_memory), false);
+        Self { store, id: None, room: Room::new(None, u64::MAX), nan_window: NanWindow::Waiting, has_ended: false }
     }
 
     pub fn is_on_sink(&self) -> bool {

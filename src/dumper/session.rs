@@ -11,7 +11,7 @@ use super::home::Home;
 use super::nan_window::NanWindow;
 use super::notes::Notes;
 use super::progress::Progress;
-use super::run::Run;
+use super::run::{Run, Slot};
 use crate::platform::{self, MAX_PATH};
 use crate::settings::{Data, Format, Settings, Until};
 use crate::store::{Drops, Entry, Resources, Stored};
@@ -32,20 +32,6 @@ struct Target {
     format: Format,
     keeps_last: bool,
     confined: bool,
-}
-
-/// An `Option` whose empty form is zeros.
-#[repr(u8)]
-#[allow(clippy::large_enum_variant)]
-enum Slot {
-    Empty,
-    Open(Run),
-}
-
-impl Slot {
-    fn as_mut(&mut self) -> Option<&mut Run> {
-        if let Self::Open(run) = self { Some(run) } else { None }
-    }
 }
 
 pub(super) struct Session {
@@ -288,8 +274,7 @@ impl Session {
                     self.notes.warn(message);
                 }
             };
-            let place = &mut |run| self.run = Slot::Open(run);
-            Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn, place)?;
+            Run::in_folder(&destination, settings, &mut self.path, &mut self.scratch, &mut warn, &mut self.run)?;
             self.home.note_opened();
             self.notes.info(format_args!("dumping to {}", self.home.anchor().resolve(&self.path, &mut self.scratch)));
         }

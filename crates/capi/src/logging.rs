@@ -120,7 +120,7 @@ const LINE_BYTES: usize = 4000;
 
 /// Delivers a message in one piece, or in several if it is longer than [`LINE_BYTES`].
 pub(crate) struct Lines<'a> {
-    line: Clipped<LINE_BYTES>,
+    line: &'a mut Clipped<LINE_BYTES>,
     prefix: &'a str,
     ending: &'a str,
     deliver: &'a dyn Fn(&str),
@@ -130,7 +130,7 @@ impl Lines<'_> {
     // Out of line, so that the buffer is on the stack once.
     #[inline(never)]
     pub fn send(record: &Record<'_>, prefix: &str, ending: &str, deliver: &dyn Fn(&str)) {
-        let mut lines = Lines { line: Clipped::new(), prefix, ending, deliver };
+        let mut lines = Lines { line: &mut Clipped::new(), prefix, ending, deliver };
         lines.line.push(prefix, 0);
         let _ = lines.write_fmt(*record.args());
         lines.end_line();

@@ -38,4 +38,9 @@ fn from_several_threads_with_64_kib_stacks() {
 fn from_inside_the_log_callback_on_a_64_kib_stack() {
     check("log_callback", "FORMAT=tree", 1);
     check("log_callback", "FORMAT=recording", 1);
+    // Without optimisation, opening a run in parts takes a few KiB more than is left here.
+    if build() != "debug" {
+        check("log_callback", "FORMAT=tree KEEP=last", 1);
+        check("log_callback", "FORMAT=recording KEEP=last", 1);
+    }
 }

@@ -83,10 +83,20 @@ static void run(caller *self) {
     CHECK(USE(llmdump_last_error)(self->text, sizeof self->text) > 0);
     CALL(llmdump_get_status, (&status));
     CHECK(status.dumps >= 7);
-    if (self->is_alone) {
-        CALL(llmdump_stop, ());
-    }
     CALL(llmdump_close, ());
+}
+
+// While dumping is stopped, the checks of the other threads would fail.
+static void run_and_stop(caller *self) {
+    static pthread_rwlock_t running = PTHREAD_RWLOCK_INITIALIZER;
+    CHECK(pthread_rwlock_rdlock(&running) == 0);
+    run(self);
+    CHECK(pthread_rwlock_unlock(&running) == 0 && pthread_rwlock_wrlock(&running) == 0);
+    CHECK_OK(llmdump_dump_int(LLMDUMP_KIND_RESPONSE, "last", 1));
+    CALL(llmdump_stop, ());
+    CHECK(!llmdump_enabled(LLMDUMP_KIND_RESPONSE) || !self->is_alone);
+    CHECK_OK(llmdump_close());
+    CHECK(pthread_rwlock_unlock(&running) == 0);
 }
 
 static void set_values(caller *self, llmdump_info *info) {
@@ -176,7 +186,7 @@ static void take_message(void *user, llmdump_log_level level, const char *messag
 
 static void call_everything(caller *self) {
     CHECK(USE(llmdump_set_log_callback)(take_message, NULL) == LLMDUMP_OK || !self->is_alone);
-    run(self);
+    run_and_stop(self);
     contexts(self);
     printing_and_templates(self);
     models(self);

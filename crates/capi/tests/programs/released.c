@@ -216,6 +216,8 @@ CONSTANT(LLMDUMP_SETTING_KV, 7);
 CONSTANT(LLMDUMP_SETTING_BUDGET, 8);
 CONSTANT(LLMDUMP_SETTING_ECHO, 9);
 CONSTANT(LLMDUMP_SETTING_APP, 10);
+CONSTANT(LLMDUMP_SETTING_KEEP, 11);
+CONSTANT(LLMDUMP_SETTING_UNTIL, 12);
 CONSTANT(LLMDUMP_LOG_ERROR, 1);
 CONSTANT(LLMDUMP_LOG_WARNING, 2);
 CONSTANT(LLMDUMP_LOG_INFO, 3);
@@ -285,6 +287,7 @@ TYPE(llmdump_get_status, llmdump_result(llmdump_status *));
 TYPE(llmdump_get_drops, uint64_t(llmdump_result));
 TYPE(llmdump_get_folder, llmdump_result(char *, size_t, size_t *));
 TYPE(llmdump_close, llmdump_result(void));
+TYPE(llmdump_stop, llmdump_result(void));
 TYPE(llmdump_set_log_callback, llmdump_result(llmdump_log_callback, void *));
 TYPE(llmdump_print, llmdump_result(llmdump_form, const llmdump_tensor *, const llmdump_print_options *, char *,
      size_t, size_t *));

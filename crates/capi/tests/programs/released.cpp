@@ -110,6 +110,7 @@ GIVES(bool, enabled(Kind::Cache));
 GIVES(bool, enabled(a<const Site>()));
 GIVES(bool, wants(a<const Site>(), "name"));
 GIVES(llmdump_result, dump(a<const Site>(), "name", 1));
+GIVES(llmdump_result, stop());
 
 EQUALS(DumpType::PROMPT, 0);
 EQUALS(DumpType::INPUTS, 1);
