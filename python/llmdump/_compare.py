@@ -24,6 +24,7 @@ def diff(
     html: StrPath | None = None,
     csv: StrPath | None = None,
     tokens: Tokens | None = None,
+    save_description: StrPath | None = None,
 ) -> Verdict:
     """Finds where `run` first departs from `reference`."""
     tolerance = _tolerance(exact, atol, rtol)
@@ -34,9 +35,12 @@ def diff(
         # The tool reads the same sequence of every run that has several.
         if isinstance(other, Run) and len(other.sequences) > 1:
             _require_sequence(other, other.sequences[-1] if sequence is None else sequence)
-    _check_arguments(run, describe, tokens, html, csv)
+    _check_arguments(run, describe, tokens)
+    _native.check_targets(html, csv, save_description)
     runs = (_source(run), _source(reference), None if baseline is None else _source(baseline))
-    return _finish(_native.diff(runs, map, tolerance, sequence, describe, tokens_as_text(tokens)), html, csv)
+    return _finish(
+        _native.diff(runs, map, tolerance, sequence, describe, tokens_as_text(tokens)), html, csv, save_description
+    )
 
 
 def diagnose(
@@ -52,15 +56,17 @@ def diagnose(
     html: StrPath | None = None,
     csv: StrPath | None = None,
     tokens: Tokens | None = None,
+    save_description: StrPath | None = None,
 ) -> Verdict:
     """Checks `run` against `model`, a Hugging Face name or folder. `weights` is what the device loaded."""
     sequence = _sequence(run, sequence)
-    _check_arguments(run, describe, tokens, html, csv)
+    _check_arguments(run, describe, tokens)
+    _native.check_targets(html, csv, save_description)
     opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe, tokens=tokens)
     from llmdump_torch._diagnose import diagnose as replay
 
     document = replay(opened, model, weights=weights, map=map, device=device, advise=advise)
-    return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html, csv)
+    return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html, csv, save_description)
 
 
 def _tolerance(exact: bool, atol: float | None, rtol: float | None) -> tuple[float, float] | None:
@@ -87,25 +93,23 @@ def _require_sequence(run: Run, wanted: int) -> None:
         raise LlmdumpError(f"{run.path} was opened at sequence {run.sequence}, but sequence {wanted} is to be compared")
 
 
-def _check_arguments(
-    run: Run | StrPath, describe: StrPath | None, tokens: Tokens | None, html: StrPath | None, csv: StrPath | None
-) -> None:
+def _check_arguments(run: Run | StrPath, describe: StrPath | None, tokens: Tokens | None) -> None:
     """Whatever can be refused is, before the work takes its time."""
     for keyword, value in (("describe", describe), ("tokens", tokens)):
         if isinstance(run, Run) and value is not None:
             raise LlmdumpError(f"{run.path} is open already; give `{keyword}` to `llmdump.open`")
-    if html is not None or csv is not None:
-        _native.check_targets(html, csv)
 
 
 def _source(run: Run | StrPath) -> _native.Handle | StrPath:
     return run._handle if isinstance(run, Run) else os.fspath(run)
 
 
-def _finish(native: _native.Verdict, html: StrPath | None, csv: StrPath | None) -> Verdict:
+def _finish(native: _native.Verdict, html: StrPath | None, csv: StrPath | None, description: StrPath | None) -> Verdict:
     verdict = Verdict(native)
     if html is not None:
         verdict.write_html(html)
     if csv is not None:
         verdict.write_csv(csv)
+    if description is not None:
+        native.write_description(description)
     return verdict

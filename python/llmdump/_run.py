@@ -138,8 +138,10 @@ def open(
 
 
 def tokens_as_text(tokens: Tokens | None) -> str | None:
-    if tokens is None or isinstance(tokens, str | os.PathLike):
-        return tokens and os.fspath(tokens)
+    if tokens is None:
+        return None
+    if isinstance(tokens, str | os.PathLike):
+        return os.fspath(tokens)
     items = [np.asarray(item).tolist() for item in tokens]
     return "/".join(map(str, items)) if items and isinstance(items[0], list) else str(items)
 

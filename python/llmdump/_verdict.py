@@ -26,6 +26,7 @@ class Verdict:
     unmatched: list[Record]
     pairs: list[Record]
     advice: Record | None
+    inferred: Record | None
 
     def __init__(self, native: _native.Verdict) -> None:
         self._native = native

@@ -85,7 +85,7 @@ def _text_config(model: Any) -> Any:
     return model.config.get_text_config()
 
 
-def _attention_sizes(config: Any) -> dict[str, int]:
+def attention_sizes(config: Any) -> dict[str, int]:
     heads = getattr(config, "num_attention_heads", None)
     if not isinstance(heads, int):
         return {}
@@ -101,7 +101,7 @@ def _set_model_facts(tree: Tree, model: Any) -> None:
     config = _text_config(model)
     tree.set_fact("model.path", model.name_or_path)
     layers = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
-    sizes = [_attention_sizes(layer) for layer in layers]
+    sizes = [attention_sizes(layer) for layer in layers]
     # A size that differs by layer, as Gemma 4's head_dim does, is no fact about the model.
     for key, size in sizes[0].items():
         if all(other.get(key) == size for other in sizes):

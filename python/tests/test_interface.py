@@ -31,15 +31,15 @@ FLAGS += " --tokens"
 FUNCTIONS = {
     "open": "(path, *, sequence=None, describe=None, tokens=None)",
     "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
-    "describe=None, html=None, csv=None, tokens=None)",
+    "describe=None, html=None, csv=None, tokens=None, save_description=None)",
     "diagnose": "(run, model, *, weights=None, map=None, device=None, advise=False, sequence=None, describe=None, "
-    "html=None, csv=None, tokens=None)",
+    "html=None, csv=None, tokens=None, save_description=None)",
 }
 MEMBERS = {
     "Run": "path sequence sequences facts drops dumps get items keys values",
     "Dump": "path name kind sequence step chunk stored form dtype shape quantization tokens context summary",
     "Verdict": "verdict first also reasons warnings notes unchecked logits noise_floor compared fork tolerance "
-    "unmatched pairs advice to_json write_html write_csv",
+    "unmatched pairs advice inferred to_json write_html write_csv",
 }
 
 
@@ -79,7 +79,9 @@ def test_every_option_of_a_command_is_a_keyword(command):
     usage = subprocess.check_output([sys.executable, "-m", "llmdump", command, "--help"], text=True)
     options = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)) - {"help", "json"}
     parameters = inspect.signature(getattr(llmdump, command)).parameters.values()
-    assert options == {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
+    assert options == {
+        parameter.name.replace("_", "-") for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY
+    }
 
 
 def test_both_distributions_require_the_same_and_never_each_other():

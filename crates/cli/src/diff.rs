@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use llmdump_host::compare::{self, Mapping, Options};
-use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_targets};
+use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_description_target, check_targets};
 
 use crate::exit;
 use crate::report::ReportArgs;
@@ -73,6 +73,9 @@ pub struct VerdictArgs {
     /// Also write the figures by layer. It may replace an earlier table, but no other file
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Also write what was inferred about raw dumps, as a new file for --describe
+    #[arg(long, value_name = "FILE")]
+    save_description: Option<PathBuf>,
 }
 
 impl VerdictArgs {
@@ -81,6 +84,7 @@ impl VerdictArgs {
     }
 
     pub fn check_targets(&self) -> Result<()> {
+        self.save_description.as_deref().map_or(Ok(()), check_description_target)?;
         check_targets(self.html.as_deref(), self.csv.as_deref())
     }
 
@@ -88,6 +92,7 @@ impl VerdictArgs {
         self.report.print(verdict, |out| Ok(write!(out, "{verdict:#}")?))?;
         self.html.as_deref().map_or(Ok(()), |path| verdict.write_page(path))?;
         self.csv.as_deref().map_or(Ok(()), |path| verdict.write_csv(path))?;
+        self.save_description.as_deref().map_or(Ok(()), |path| verdict.write_description(path))?;
         Ok(match verdict.answer {
             Answer::Match => ExitCode::SUCCESS,
             Answer::Diverged => exit::FAULT.into(),

@@ -10,7 +10,7 @@ type Module = Vec<String>;
 /// In each list, a module may use only those before it.
 const ORDERS: [(&[&str], &[&str]); 2] = [
     (&[], &["words", "progress", "staging", "run", "inspect", "export", "device", "verdict", "compare"]),
-    (&["compare"], &["limits", "math", "align", "measure", "signs", "judge", "cause", "report"]),
+    (&["compare"], &["limits", "math", "align", "infer", "measure", "signs", "judge", "cause", "report"]),
 ];
 
 /// Each module's code, without comments, whose links may point anywhere, and without its unit tests.

@@ -19,7 +19,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        placed::{Placed, Rows},
+        placed::{Inference, Placed, Rows},
         run::Handle,
         tokens::token_dumps,
         verdict::{Verdict, check_targets, diff},

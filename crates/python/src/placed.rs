@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use llmdump::Kind;
-use llmdump_host::compare::{self, LayersPerChunk, Mapping};
+use llmdump_host::compare::{self, Expected, LayersPerChunk, Mapping};
 use llmdump_host::run::Run;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -40,6 +40,16 @@ pub struct Rows {
     absolute_rounding: f32,
 }
 
+#[pyclass(frozen, module = "llmdump._native")]
+pub struct Inference(pub compare::Inference);
+
+#[pymethods]
+impl Inference {
+    fn to_json(&self, scales: BTreeMap<Option<u64>, f32>) -> String {
+        self.0.to_json(&scales).to_string()
+    }
+}
+
 #[pymethods]
 impl Placed {
     #[new]
@@ -50,6 +60,27 @@ impl Placed {
             let placed = Owning::try_new(owner, |(run, mapping)| Borrowing::new(run, Some(handle.sequence), mapping))?;
             handle.run.require_unchanged()?;
             Ok(Self(placed))
+        })
+    }
+
+    fn positions_to_infer_from(&self, py: Python<'_>, layers: usize) -> Vec<u64> {
+        py.detach(|| self.0.with_dependent(|_, placed| placed.positions_to_infer_from(layers)))
+    }
+
+    /// The model's values are bytes of f32, with a row for each of `positions`.
+    fn infer(
+        &self,
+        py: Python<'_>,
+        positions: Vec<u64>,
+        layers: Vec<Vec<u8>>,
+        logits: &[u8],
+        heads: Option<(usize, usize)>,
+    ) -> PyResult<Inference> {
+        host(py, || {
+            let floats = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes).collect::<Vec<_>>();
+            let layers: Vec<_> = layers.iter().map(|rows| floats(rows)).collect();
+            let expected = Expected::new(&positions, &layers, &floats(logits), heads);
+            self.0.with_dependent(|(_, mapping), placed| placed.infer(&expected, mapping)).map(Inference)
         })
     }
 

@@ -15,6 +15,7 @@ use pyo3::types::PyString;
 
 use crate::array::array;
 use crate::call::host;
+use crate::placed::Inference;
 
 #[pyclass(frozen, module = "llmdump._native")]
 pub struct Handle {
@@ -46,6 +47,12 @@ impl Handle {
             let (sequence, newest) = (dumps.first().map_or(0, |dump| dump.sequence), indices(&run, &dumps));
             Ok(Self { run, sequence, newest })
         })
+    }
+
+    /// The same dumps, read as `inference` found them to be.
+    fn as_inferred(&self, inference: &Inference) -> Self {
+        let run = inference.0.run.as_ref().unwrap_or(&self.run).clone();
+        Self { run, sequence: self.sequence, newest: self.newest.clone() }
     }
 
     fn __len__(&self) -> usize {

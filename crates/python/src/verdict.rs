@@ -38,10 +38,20 @@ impl Verdict {
     fn write_csv(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         host(py, || self.0.write_csv(&path))
     }
+
+    fn write_description(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        host(py, || self.0.write_description(&path))
+    }
 }
 
 #[pyfunction]
-pub fn check_targets(py: Python<'_>, html: Option<PathBuf>, csv: Option<PathBuf>) -> PyResult<()> {
+pub fn check_targets(
+    py: Python<'_>,
+    html: Option<PathBuf>,
+    csv: Option<PathBuf>,
+    description: Option<PathBuf>,
+) -> PyResult<()> {
+    host(py, || description.as_deref().map_or(Ok(()), verdict::check_description_target))?;
     host(py, || verdict::check_targets(html.as_deref(), csv.as_deref()))
 }
 

@@ -14,6 +14,7 @@ from .advice import make_advice
 from .causes import explain
 from .document import Document, make_document
 from .findings import Outcome, Remark
+from .inference import as_inferred, infer, report
 from .inputs import require_positions, require_same_model, require_tokens, torch_device, weights_from_facts
 from .original import Original
 from .progress import progress
@@ -52,13 +53,19 @@ def run_stages(
         stored = Outcome("weights", False, "No file of the device's weights was given.")
         if device_weights:
             stored = check_weights(original, device_weights, partial(progress, doing="Comparing the weights"))
+        if inference := infer(placed, dumps.timeline, original, None if stored.faults else device_weights):
+            run = as_inferred(run, inference)
+            placed = llmdump._native.Placed(run._handle, map)
+            dumps = Dumps(run, placed, dumps.timeline.device)
         replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, explain)
         sampler = sampler_stage(run, dumps, original, replay.logits)
     outcomes = [tokens, stored, replay.embeddings, replay.layer, replay.head, sampler]
     if path and not weights:
         replay.layer.notes.append(Remark("weights_found", f"the weights are those that the run names: {path}"))
     add_soundness(placed, outcomes)
+    inferred = inference and report(inference, replay.scales, replay.layer)
     document = make_document(run, dumps, original, outcomes, replay, str(path) if path else None)
+    document["inferred"] = inferred
     if advise:
         ids = [token for slot in dumps.timeline.final if (token := dumps.timeline.tokens[slot]) is not None]
         # A model of its own, as replay has put its attention into the first.

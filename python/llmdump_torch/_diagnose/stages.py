@@ -42,6 +42,8 @@ class Replay:
     # With their real values, also where the run had only integers.
     logits: Dumped | None
     agreement: Agreement | None
+    # Those that were fitted to integers that had none, by chunk. None is for the logits.
+    scales: dict[int | None, float]
 
 
 def replay_run(
@@ -57,6 +59,7 @@ def replay_run(
         walk = Walk(dumps, decoder, find_chunks(dumps, reference, len(original.layers), layers_per_chunk))
         embeddings, expected = Embeddings(walk, weights), expected_arithmetic(walk)
         device = fit_device(walk, weights, embeddings.start(expected), expected)
+        embeddings.narrow(device)
         embeddings_outcome, rows = embeddings.check(device.arithmetic)
         layers = Layers(walk, device, embeddings.start(device.arithmetic))
         layer_outcome = layers.outcome()
@@ -84,7 +87,9 @@ def replay_run(
                     layer_outcome.reasons.append(Remark("unseen_layers", text))
             if explain and head_outcome.faults and not replayed:
                 _add_cause(head_outcome, partial(explain_head, head, original))
-            logits = head.logits if logits.lacks_scale else logits
+            if logits.lacks_scale:
+                walk.scales[None] = float(head.logits.absolute_rounding[0] / usable.absolute_rounding[0])
+                logits = head.logits
             # A fault in the layers that were replayed with the head reaches the logits too.
             if replayed and any(
                 fault.layers and fault.layers[1] >= replayed.start - 1 for fault in layer_outcome.faults
@@ -97,7 +102,9 @@ def replay_run(
             layer_outcome.reasons.append(Remark("layers_missing", text))
         _add_remarks(layer_outcome, walk, device, layers, is_inferred=layers_per_chunk is None)
         agreement = measure_agreement(logits, reference, decoder) if logits and not logits.lacks_scale else None
-        return Replay(embeddings_outcome, layer_outcome, head_outcome, rows, floors, device, logits, agreement)
+        return Replay(
+            embeddings_outcome, layer_outcome, head_outcome, rows, floors, device, logits, agreement, walk.scales
+        )
     finally:
         decoder.release()
 
@@ -144,6 +151,9 @@ def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *
     if is_inferred and (sizes := [len(layers) for layers in walk.chunks.values()]) and max(sizes) > 1:
         text = f"the run's {counted(len(sizes), 'chunk')} were taken to hold {', '.join(map(str, sizes))} layers"
         outcome.notes.append(Remark("chunks_grouped", text))
-    if walk.has_fitted_scales:
-        text = "the run's integers have no scale, so each chunk's was fitted; a wrong scale would not be seen"
-        outcome.notes.append(Remark("scales_fitted", text))
+    if walk.scales:
+        text = (
+            "the scales of the run's integers were fitted. That could hide a fault which only multiplies a chunk's "
+            "whole output, such as a wrong scale; give each `scale` of the export in a description"
+        )
+        outcome.warnings.append(Remark("scales_fitted", text))

@@ -133,7 +133,7 @@ def as_an_npu(dumps):
 def test_int16_chunks_with_scales_of_their_own(bench, healthy):
     match = bench.diagnose(as_an_npu(healthy))
     assert match["verdict"] == "match"
-    assert "scales_fitted" in codes(match, "notes")
+    assert "scales_fitted" in codes(match, "warnings")
     assert "2, 2, 2 layers" in note(match, "chunks_grouped")
     for layer, chunk in ((2, 1), (5, 2)):
         assert faults(bench.diagnose(as_an_npu(bench.run(scale_mlp(1.5), [layer]))))[0] == ("layer", chunk)

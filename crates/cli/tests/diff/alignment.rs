@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::model::*;
 use crate::support::{Desk, dumper};
-use crate::{diff, first, mentions};
+use crate::{codes, diff, first, mentions};
 
 #[test]
 fn positions_count_and_not_steps() {
@@ -89,7 +89,14 @@ fn a_padded_int16_run_with_chunks_of_several_layers() {
         let report = diff(&desk, &arguments("late"), "diverged");
         assert_eq!((first(&report), &report["first"]["layers"]), ((0, Some(1), "hidden"), &json!([3, 5])));
     }
-    mentions(&diff(&desk, "good reference --map map.toml", "inconclusive")["reasons"], "--describe");
+    mentions(&diff(&desk, "good reference --map map.toml --atol 1", "inconclusive")["reasons"], "--describe");
+    assert_eq!(diff(&desk, "late reference --map map.toml", "diverged")["first"]["layers"], json!([3, 5]));
+
+    let inferred = diff(&desk, "good reference --map map.toml --save-description saved.toml", "match");
+    let saved = diff(&desk, "good reference --map map.toml --describe saved.toml", "match");
+    mentions(&inferred["inferred"]["description"], "layers_per_chunk = [3, 3]");
+    assert_eq!((&saved["inferred"], &saved["compared"]), (&json!(null), &inferred["compared"]));
+    assert_eq!([&inferred, &saved].map(|report| codes(&report["warnings"])), [["scales_fitted"]; 2]);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Finds where a run first departs from a reference. docs/diagnosis.md explains the method.
 //!
-//! Each step uses only those before it: `align` pairs the runs' tensors, `measure` reads a pair token by token, `signs`
-//! tests the figures, `judge` decides, `cause` looks at the wrong values, and `report` fills in the verdict.
+//! Each step uses only those before it: `align` pairs the runs' tensors, `infer` works out raw ones, `measure` reads a
+//! pair token by token, `signs` tests the figures, `judge` decides, `cause` looks at the wrong values, and `report`
+//! fills in the verdict.
 
 mod align;
 mod cause;
+mod infer;
 mod judge;
 mod limits;
 mod math;
@@ -21,6 +23,7 @@ use crate::run::Run;
 use crate::verdict::{Tolerance, Verdict};
 use align::{Alignment, Side};
 pub use align::{LayersPerChunk, Mapping, Placed, Rows};
+pub use infer::{Expected, Inference};
 pub use report::soundness;
 use signs::Assessment;
 
@@ -46,12 +49,27 @@ pub struct Options<'a> {
 pub fn diff(run: &Run, reference: &Run, options: &Options<'_>) -> Result<Verdict> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| {
-        let sides = align::arrange(run, reference, options.baseline, options.sequence, &options.mapping)?;
-        let alignment = Alignment::new(&sides, &options.mapping, options.tolerance);
+        let (sequence, mapping) = (options.sequence, &options.mapping);
+        let as_given = align::arrange(run, reference, options.baseline, sequence, mapping)?;
+        // Fixed limits are on the values as they are.
+        let infer = |side| match options.tolerance {
+            Some(_) => Ok(Inference::default()),
+            None => infer::beside(side, &as_given[1], mapping),
+        };
+        let (ours, known_good) = (infer(&as_given[0])?, as_given.get(2).map(infer).transpose()?);
+        let sides = match (ours.run.as_deref(), known_good.as_ref().and_then(|inference| inference.run.as_deref())) {
+            (None, None) => as_given,
+            (ours, baseline) => {
+                align::arrange(ours.unwrap_or(run), reference, baseline.or(options.baseline), sequence, mapping)?
+            }
+        };
+        let mut alignment = Alignment::new(&sides, mapping, options.tolerance);
+        alignment.doubts.clone_from(&ours.reasons);
         let columns = options.for_page.then(|| report::columns(&alignment));
         let (assessments, spots) = assess(&alignment, |measured| report::spots(&alignment, columns, measured))?;
         let judgement = judge::judge(&alignment, &assessments);
-        let verdict = report::verdict(&alignment, &assessments, judgement, columns.unwrap_or_default(), spots);
+        let mut verdict = report::verdict(&alignment, &assessments, judgement, columns.unwrap_or_default(), spots);
+        ours.report(&alignment.fitted_scales(), &mut verdict);
         sides.iter().try_for_each(|side| side.run.require_unchanged()).map(|()| verdict)
     })
 }

@@ -1,6 +1,6 @@
 //! Raw dumps, read as the tensors that a description says they are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
@@ -17,11 +17,13 @@ pub struct Described {
     pub description: Description,
     /// The positions of the tokens that each sequence and step took in.
     positions: HashMap<(u32, u64), Range<u64>>,
+    /// The steps that have no `input_tokens`, and were taken to be of one token.
+    guessed: HashSet<(u32, u64)>,
 }
 
 impl Described {
     pub fn new(description: Description) -> Self {
-        Self { description, positions: HashMap::new() }
+        Self { description, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -39,7 +41,7 @@ impl Described {
             return;
         }
         let (mut positions, mut ends) = (HashMap::<_, Range<u64>>::new(), HashMap::new());
-        let mut last_steps = HashMap::<_, u64>::new();
+        let (mut last_steps, mut guessed) = (HashMap::<_, u64>::new(), HashSet::new());
         for dump in run.dumps().iter().filter(|dump| dump.kind.has_step()) {
             let step = (dump.sequence, dump.step);
             if run.followed(dump.sequence).unfed.contains(&dump.step) && !positions.contains_key(&step) {
@@ -49,6 +51,7 @@ impl Described {
                     _ => continue,
                 };
                 positions.insert(step, start..start.saturating_add(1));
+                guessed.insert(step);
                 ends.insert(dump.sequence, start.saturating_add(1));
                 last_steps.insert(dump.sequence, dump.step);
             }
@@ -67,7 +70,7 @@ impl Described {
             ends.insert(dump.sequence, end);
             last_steps.insert(dump.sequence, dump.step);
         }
-        run.described.positions = positions;
+        (run.described.positions, run.described.guessed) = (positions, guessed);
     }
 
     /// Each step, with what its first layer's output shows of its tokens. That needs no `input_tokens`.
@@ -131,7 +134,8 @@ impl Described {
             Padding::Right => (0, free()?),
         };
         let held = size.saturating_sub(before).saturating_sub(after) as u64;
-        let first_position = match (rule.first_position, step) {
+        let is_guessed = self.guessed.contains(&(dump.sequence, dump.step)) && held != 1 && dump.kind != Kind::Cache;
+        let first_position = match (rule.first_position, step.filter(|_| !is_guessed)) {
             (Some(position), _) => position,
             (None, Some(step)) if dump.kind == Kind::Cache => step.end.saturating_sub(held),
             (None, Some(step)) if dump.kind == Kind::Response || held == 1 => {

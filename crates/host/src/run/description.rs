@@ -56,6 +56,7 @@ struct Fields {
     dtype: String,
     shape: Option<Vec<i64>>,
     scale: Option<OneOrMany<f32>>,
+    fitted_scale: Option<f32>,
     zero_point: Option<OneOrMany<i32>>,
     scale_axis: Option<usize>,
     token_axis: Option<usize>,
@@ -97,6 +98,8 @@ pub struct Rule {
     /// `None` is the size that follows from the file's length.
     pub shape: Vec<Option<usize>>,
     pub scales: Option<Scales>,
+    /// Whether the scale came from a run's values, so that a fault of that run may be in it.
+    pub is_fitted: bool,
     pub token_axis: Option<usize>,
     pub first_position: Option<u64>,
     pub padding: Padding,
@@ -170,6 +173,8 @@ impl Rule {
         let needs_axis =
             fields.first_position.is_some() || !matches!(first_padding, Padding::Counted { before: 0, after: 0 });
         ensure!(fields.token_axis.is_some() || !needs_axis, "padding and first_position need a token_axis");
+        ensure!(fields.scale.is_none() || fields.fitted_scale.is_none(), "give either scale or fitted_scale");
+        let scale = fields.scale.or(fields.fitted_scale.map(OneOrMany::One));
         Ok(Self {
             label,
             names: Names::parse(&globs.join(",")).context("name")?,
@@ -178,7 +183,8 @@ impl Rule {
             chunks: ranges(fields.chunks).context("chunks")?,
             dtype: dtype(&fields.dtype)?,
             shape,
-            scales: scales(fields.scale, fields.zero_point, fields.scale_axis)?,
+            scales: scales(scale, fields.zero_point, fields.scale_axis)?,
+            is_fitted: fields.fitted_scale.is_some(),
             token_axis: fields.token_axis,
             first_position: fields.first_position,
             padding,

@@ -38,7 +38,7 @@ fn steps(catalog: &Catalog) -> Vec<((u32, u64), Step<'_>)> {
 
 /// By sequence. `ids` reads a dump of tokens.
 pub fn follow(catalog: &Catalog, ids: impl Fn(&Dump) -> Vec<i64>) -> BTreeMap<u32, Followed> {
-    if catalog.name_id(SAMPLED_TOKEN).is_none() {
+    if catalog.name_id(INPUT_TOKENS).is_none() {
         return BTreeMap::new();
     }
     let steps = steps(catalog);

@@ -128,8 +128,13 @@ impl Run {
         self.described.description.logits_chunk
     }
 
+    /// Whether the description gives `dump` a `fitted_scale`.
+    pub(crate) fn has_fitted_scale(&self, dump: &Dump) -> bool {
+        self.described.rule(dump, self.name(dump)).is_some_and(|rule| rule.is_fitted)
+    }
+
     /// The description as TOML, which is empty if there is none.
-    pub fn description(&self) -> &str {
+    pub(crate) fn description(&self) -> &str {
         &self.described.description.text
     }
 

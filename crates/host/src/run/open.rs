@@ -85,7 +85,7 @@ impl Run {
     }
 
     /// The same run, with the description `text` in place of its own. Its patterns have done their work.
-    pub fn described_by(&self, text: &str) -> Result<Self> {
+    pub(crate) fn described_by(&self, text: &str) -> Result<Self> {
         let mut run = Self {
             path: self.path.clone(),
             catalog: self.catalog.clone(),

@@ -2,6 +2,7 @@
 
 mod advice;
 mod chart;
+mod inferred;
 mod output;
 mod page;
 mod pairs;
@@ -18,6 +19,8 @@ use anyhow::ensure;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::run::Context;
+pub(crate) use inferred::Inferred;
+pub use inferred::check_description_target;
 pub(crate) use pairs::{Distance, Pairs};
 pub(crate) use remark::{Code, Remark};
 pub use tolerance::Tolerance;
@@ -60,6 +63,7 @@ pub struct Verdict {
     #[serde(skip_deserializing)]
     pub(crate) pairs: Pairs,
     pub(crate) advice: Option<advice::Advice>,
+    pub(crate) inferred: Option<Inferred>,
     #[serde(default, skip_serializing)]
     pub(crate) view: View,
 }

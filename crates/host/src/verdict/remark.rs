@@ -23,7 +23,9 @@ pub enum Code {
     ReferenceBroken,
     Borderline,
     UnknownTokens,
+    UnclearReading,
     // Warnings.
+    ScalesFitted,
     DifferentModels,
     DifferentFingerprints,
     Unclosed,
@@ -44,6 +46,7 @@ pub enum Code {
     NotReordered,
     RotatedCache,
     IntegersAsFloats,
+    Inferred,
     // Why something went unmatched, besides `ShapeMismatch`.
     NoCounterpart,
     MissingRows,

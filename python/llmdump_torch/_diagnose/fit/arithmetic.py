@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..replay.arithmetic import LAYOUTS, Arithmetic
 from ..replay.dumps import Dumped
-from ..replay.rounding import BY_TYPE, INT16, ROUNDINGS
+from ..replay.rounding import BY_TYPE, INT16, ROUNDINGS, STATIC_INT8
 from ..replay.span import Variant
 from ..replay.timeline import Phase, Timeline
 from ..replay.walk import Walk
@@ -46,6 +46,9 @@ def expected_arithmetic(walk: Walk) -> Arithmetic:
         cache = walk.dumps.read_cache(("cache", 0, name))
         if cache and (stored := cache.dtype.removeprefix("ggml_").upper()) in _CACHE_TYPES:
             arithmetic = replace(arithmetic, **{field: stored})  # type: ignore[arg-type]
+    # MediaTek's runner only numbers its caches.
+    if (cache := walk.dumps.read_cache(("cache", 0, "cache_0"))) and cache.dtype == "i8":
+        arithmetic = replace(arithmetic, keys=STATIC_INT8, values=STATIC_INT8)
     return arithmetic
 
 

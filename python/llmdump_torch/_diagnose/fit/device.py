@@ -9,7 +9,7 @@ from ..original import Original, Weights
 from ..replay.arithmetic import Arithmetic
 from ..replay.cache import Cache
 from ..replay.comparison import FLOOR, compare, length
-from ..replay.rounding import BY_TYPE, kind_for
+from ..replay.rounding import BY_TYPE, STATIC_INT8, kind_for
 from ..replay.span import Start, Variant
 from ..replay.walk import Walk
 from ..weights import SCHEMES, Requantized
@@ -102,8 +102,9 @@ def _is_reproduced(sample: Sample, search: Search, device: Device) -> bool:
     """Whether guessed weights leave nothing but rounding, at least in the first token."""
     evidence, is_first = search.evidence, sample.is_first(search.evidence)
     # A quantized cache can hide the error of other weights, unless their scheme was recognised.
-    is_hidden = search.arithmetic.keys != "F16" and not device.has_scheme
+    is_hidden = search.arithmetic.keys not in ("F16", STATIC_INT8) and not device.has_scheme
     is_stored_coarsely = (evidence.rounding / evidence.noise).median() < 0.9 or search.arithmetic.activations != "f32"
+    is_stored_coarsely |= search.arithmetic.keys == STATIC_INT8
     is_vouched = is_stored_coarsely and (device.has_scheme or sample.relative_error < 8 * FLOOR)
     return not is_hidden and any(
         rows.any() and evidence.excess[rows].median() <= FITS and (is_vouched or evidence.likeness[rows].median() > 0.7)
@@ -150,13 +151,20 @@ def _find_scheme(sample: Sample, original: Original, expected: Arithmetic) -> We
     is_first = sample.is_first(sample.first)
     # The first token meets no other, so a fault of attention leaves it alone.
     groups = [rows for rows in (torch.ones_like(is_first), is_first) if rows.any()]
-    for scheme in dict.fromkeys([*_LIKELIEST_SCHEMES, *(scheme for scheme in SCHEMES if scheme != "F16")]):
+    schemes = list(dict.fromkeys([*_LIKELIEST_SCHEMES, *(scheme for scheme in SCHEMES if scheme != "F16")]))
+    for number, scheme in enumerate(schemes):
         weights = Requantized(original, scheme)
         # At 8 bits the activations' rounding is the larger part, so it is tried with that too.
         alone, with_rounding = sample.evidence([Variant(weights=weights), Variant(expected, weights=weights)])
         for rows in groups:
             is_all_there = abs(alone.share[rows].median() - 1) < 0.1 and alone.likeness[rows].median() > 0.2
             if is_all_there or (scheme == "Q8_0" and with_rounding.likeness[rows].median() > 0.7):
+                # Two that differ only in how they store their scales share most of their errors, and are neighbours.
+                if scheme not in (*_LIKELIEST_SCHEMES, schemes[-1]):
+                    neighbour = Requantized(original, schemes[number + 1])
+                    (other,) = sample.evidence([Variant(weights=neighbour)])
+                    if other.residue[rows].median() < alone.residue[rows].median():
+                        return neighbour
                 return weights
     return None
 

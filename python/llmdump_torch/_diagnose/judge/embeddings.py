@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..findings import Outcome
+from ..fit.device import Device
 from ..original import Weights
 from ..replay.arithmetic import Arithmetic
 from ..replay.comparison import compare, length
@@ -41,6 +42,23 @@ class Embeddings:
                 return weights
         width = original.shape_of(original.vocabulary_parameters[0])[1]
         return Requantized(original, "INT4_ROW" if width % 32 else "Q4_0")
+
+    def narrow(self, device: Device) -> None:
+        """MediaTek's runner dumps no embeddings, but looks them up in 16 bits. So unless the first chunk shows the
+        rounding of a coarser table, it needs no allowance for one, which would hide its faults."""
+        walk, original = self.walk, self.walk.decoder.original
+        is_runner = ("inputs", 0, "input_string") in walk.dumps.series and not walk.embeddings
+        if not is_runner or self.weights or device.arithmetic.level or walk.parts[0].chunk is None:
+            return
+
+        def error(table: Weights) -> float:
+            stream = walk.embed(table)
+            span, exact, _ = walk.replay(walk.parts[0], walk.start(stream, stream), device.weights, device.arithmetic)
+            return float(length(span.output.values - span.rows(exact)).median()) if span.output else 0
+
+        self._noisy = Requantized(original, "INT8_ROW")
+        if device.has_scheme and error(device.weights) < error(original):
+            self.weights = self._noisy = device.weights
 
     def _streams(self, arithmetic: Arithmetic) -> tuple[Stream, Stream]:
         return self.walk.embed(self.weights or self.walk.decoder.original), self.walk.embed(self._noisy, arithmetic)

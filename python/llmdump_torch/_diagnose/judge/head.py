@@ -1,5 +1,6 @@
 """The stage `head`: the logits against the last layer's output."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,8 +15,9 @@ from ..progress import progress
 from ..replay.arithmetic import Arithmetic, Computation
 from ..replay.comparison import Comparison, compare, length
 from ..replay.dumps import Dumped
+from ..replay.scales import fitted_scale
 from ..replay.span import Start
-from ..replay.walk import Walk, fitted_scale
+from ..replay.walk import Walk
 from ..weights import Requantized
 from .evidence import counted, describe, spanned
 from .layers import as_for_one_row
@@ -51,7 +53,7 @@ class Head:
         # By slot, how many tokens the run rules out, and whether the likeliest is among them.
         self._masked = torch.zeros(len(walk.timeline), dtype=torch.long)
         self._masks_likeliest = torch.zeros(len(walk.timeline), dtype=torch.bool)
-        self.logits = logits
+        self.logits = self._as_dumped = logits
         if device.is_guess:
             self._guess([each for each in (table, device.weights) if each])
         # How many rows each token's logit is wrong in.
@@ -83,6 +85,8 @@ class Head:
         return replace(self.judged, dumped=dumped, comparison=Comparison(*self._compare(dumped, exact, rounded)))
 
     def _replay(self, weights: Weights) -> Generator[tuple[Dumped, Tensor, Tensor], None, None]:
+        # A scale that was fitted under other weights has their error.
+        self.logits = self._as_dumped
         with self.loaded(weights) as compute:
             for rows in torch.arange(len(self.logits.slots)).split(BATCH):
                 exact, rounded = compute(rows, False), compute(rows, True)
@@ -92,19 +96,37 @@ class Head:
 
     def _guess(self, likely: list[Weights]) -> None:
         original: Original = self._walk.decoder.original
-        others = [Requantized(original, scheme) for scheme in ("F16", "Q8_0", "Q4_0")]
+        others = [Requantized(original, scheme) for scheme in ("F16", "Q8_0", "Q4_0", "INT8_ROW", "INT4_ROW")]
         for weights in {each.name: each for each in (*likely, *others)}.values():
             batches = self._replay(weights)
             dumped, exact, rounded = next(batches)
             batches.close()
             noise = compare(dumped, exact, length(centred(rounded - exact)), length(centred(exact))).noise
             # By the median logit, as some may be the fault.
-            error = centred(dumped.values - exact).abs().median(1).values / 0.6745 * dumped.width**0.5
+            own = self._own_error(centred(dumped.values - exact), weights)
+            error = own.abs().median(1).values / 0.6745 * dumped.width**0.5
             if (error / noise).median() <= 1.1:
                 self.weights = weights
                 return
         self.weights, self._is_fitted = original, True
         self._arithmetic = replace(self._arithmetic, level=1)
+
+    def _own_error(self, error: Tensor, weights: Weights) -> Tensor:
+        """Without what layers that are replayed with the head may cause, so that their fault passes for no weights.
+
+        Whatever they hand on, the logits stay a combination of the matrix's columns. Other weights lead out of those.
+        """
+        original = self._walk.decoder.original
+        name = original.vocabulary_parameters[1]
+        width = original.shape_of(name)[1]
+        tokens = range(0, error.shape[1], max(error.shape[1] // (2 * width), 1))
+        if self._walk.parts[-1].chunk is not None or len(tokens) < 1.25 * width:
+            return error
+        matrix = weights.rows(name, list(tokens))
+        basis = torch.linalg.qr(torch.cat([matrix, torch.ones(len(matrix), 1)], 1)).Q
+        error = error[:, :: tokens.step].nan_to_num(0, 0, 0)
+        own: Tensor = error - error @ basis @ basis.T
+        return own * math.sqrt(len(tokens) / (len(tokens) - width - 1))
 
     def _compare(self, dumped: Dumped, exact: Tensor, rounded: Tensor) -> tuple[Tensor, ...]:
         # A runtime may rule a few tokens out.

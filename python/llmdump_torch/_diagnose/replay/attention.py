@@ -14,7 +14,7 @@ from transformers.masking_utils import eager_mask
 
 from ..weights.schemes import fits, rounded
 from .arithmetic import Arithmetic, Computation
-from .rounding import ROUNDINGS
+from .rounding import ROUNDINGS, STATIC_INT8, with_static_scale
 from .timeline import Timeline
 
 IMPLEMENTATION = "llmdump"
@@ -69,6 +69,8 @@ def handled_by(handler: Callable[[Attention], Tensor]) -> Iterator[None]:
 
 def round_operand(heads: Tensor, stored_type: str, computation: Computation, *, is_value: bool = False) -> Tensor:
     assert computation.arithmetic
+    if stored_type == STATIC_INT8:
+        return computation.dither(heads, with_static_scale(heads, 127))
     if stored_type == "F16" or not fits(heads.shape[-1], stored_type):
         return computation.dither(heads, ROUNDINGS["f16"](heads))
     layout = computation.arithmetic.layout

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..original import Weights
 from ..progress import progress
 from .arithmetic import Computation
 from .decoder import Decoder, Stream
@@ -15,18 +16,18 @@ _KEPT_SLOTS = 32
 
 
 class Reference:
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+    def __init__(self, decoder: Decoder, weights: Weights | None = None, kept_slots: Tensor | None = None) -> None:
+        self._decoder, self._weights = decoder, weights or decoder.original
         timeline = decoder.timeline
         self.is_sound = timeline.with_whole_context(torch.tensor([token is not None for token in timeline.tokens]))
-        self.kept_slots = (timeline.batches > 0).nonzero()[-_KEPT_SLOTS:, 0]
+        self.kept_slots = (timeline.batches > 0).nonzero()[-_KEPT_SLOTS:, 0] if kept_slots is None else kept_slots
 
     @cached_property
     def _result(self) -> tuple[Stream, list[Tensor]]:
         decoder, original, outputs = self._decoder, self._decoder.original, []
-        stream = decoder.embed(original, Computation(None, decoder.timeline))
+        stream = decoder.embed(self._weights, Computation(None, decoder.timeline))
         for index in progress(range(len(original.layers)), "Running the original model"):
-            span = Span(decoder, original, range(index, index + 1), Start(stream, stream, self.is_sound), {}, None)
+            span = Span(decoder, self._weights, range(index, index + 1), Start(stream, stream, self.is_sound), {}, None)
             stream = span.run([Variant()])[0].stream
             outputs.append(stream.rows[self.kept_slots])
         return stream, outputs

@@ -12,6 +12,8 @@ Rounding = Callable[[Tensor], Tensor]
 # The kind that ggml's kernels choose by the type of the matrix.
 BY_TYPE = "as ggml rounds for each weight type"
 INT16 = "static int16"
+# Only caches are kept so.
+STATIC_INT8 = "static int8"
 # A static scale is calibrated on other text, and so leaves room above this run's largest value.
 _HEADROOM = 2
 _F16_MAX = torch.finfo(torch.float16).max
@@ -39,8 +41,8 @@ def _int8_with_zero_point(values: Tensor) -> Tensor:
     return (values / scale).round_().clamp_(lowest, lowest + 255).mul_(scale)
 
 
-def _int16(values: Tensor) -> Tensor:
-    scale = values.abs().max().clamp_min(1e-30) * _HEADROOM / 32767
+def with_static_scale(values: Tensor, most: int) -> Tensor:
+    scale = values.abs().max().clamp_min(1e-30) * _HEADROOM / most
     return (values / scale).round_().mul_(scale)
 
 
@@ -53,7 +55,7 @@ ROUNDINGS: dict[str, Rounding] = {
     "int8 by token with a zero point": _int8_with_zero_point,
     # ONNX Runtime's blocks are those of the weights.
     **{f"int8 in blocks of {block}": partial(_int8, block=block) for block in (16, 64, 128, 256)},
-    INT16: _int16,
+    INT16: partial(with_static_scale, most=32767),
 }
 
 

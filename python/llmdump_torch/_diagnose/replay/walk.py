@@ -13,6 +13,7 @@ from .arithmetic import Arithmetic, Computation
 from .cache import Cache
 from .decoder import Decoder, Stream
 from .dumps import EMBEDDINGS, Dumped, Dumps
+from .scales import LOOSE, fitted_scale, input_factor, misfits, scaled_start, with_fitted_scale
 from .span import Replayed, Span, Start, Variant, with_run
 
 
@@ -30,22 +31,6 @@ def other_width(dumped: Dumped, width: int) -> LlmdumpError:
     )
 
 
-def _scales(dumped: Dumped, exact: Tensor) -> Tensor:
-    return (dumped.values * exact).sum(1) / dumped.values.square().sum(1).clamp_min(1)
-
-
-def fitted_scale(dumped: Dumped, exact: Tensor) -> float:
-    """For integers that have none: the one that suits the median token."""
-    return float(_scales(dumped, exact).median().abs().clamp_min(1e-30))
-
-
-def with_fitted_scale(dumped: Dumped, exact: Tensor) -> Dumped:
-    """The tokens' disagreement about the scale counts as noise, up to a point, as a fault makes them disagree too."""
-    scale = fitted_scale(dumped, exact)
-    doubt = (_scales(dumped, exact) / scale - 1).abs().median().clamp(max=2**-8)
-    return replace(dumped.scaled(scale), relative_rounding=doubt.expand(len(exact)))
-
-
 class Walk:
     def __init__(self, dumps: Dumps, decoder: Decoder, chunks: Mapping[int, range]) -> None:
         """`chunks` has the layers of every chunk, dumped or not."""
@@ -54,7 +39,9 @@ class Walk:
         self.timeline = dumps.timeline
         self.chunks = chunks
         self.uses_caches = decoder.has_attention
-        self.has_fitted_scales = False
+        self.scales: dict[int | None, float] = {}
+        # By the layer that each leads to, the chunks whose scale is in doubt.
+        self._loose: dict[int, int | None] = {}
         self.parts: list[Part] = []
         done, count = 0, len(decoder.original.layers)
         for chunk, layers in chunks.items():
@@ -106,9 +93,16 @@ class Walk:
             raise other_width(dumped, width)
         span = Span(self.decoder, weights, part.layers, start, self._caches(part.layers), dumped)
         exact, rounded = span.run([Variant(), Variant(arithmetic)])
+        if span.output and part.layers.start in self._loose and (factor := input_factor(span, span.rows(exact))) != 1:
+            self.scales[self._loose.pop(part.layers.start)] *= factor
+            span = replace(span, start=scaled_start(start, factor))
+            exact, rounded = span.run([Variant(), Variant(arithmetic)])
         if dumped and dumped.lacks_scale:
-            span.dumped = with_fitted_scale(dumped, exact.stream.rows[dumped.slots])
-            self.has_fitted_scales = True
+            rows = exact.stream.rows[dumped.slots]
+            span.dumped, self.scales[part.chunk] = with_fitted_scale(dumped, rows), fitted_scale(dumped, rows)
+            self._loose.pop(part.layers.stop, None)
+            if misfits(dumped.values, rows).median() > LOOSE:
+                self._loose[part.layers.stop] = part.chunk
         return span, exact, rounded
 
     def _caches(self, layers: range) -> dict[int, tuple[Cache, Cache]]:

@@ -23,6 +23,10 @@ pub fn sample_error(ours: Track<'_>, theirs: Track<'_>, end: u64) -> Option<f32>
     let errors = rows.filter_map(|(piece, position)| {
         their_cursor.read_beside(piece, position, &mut their_row).ok().filter(|found| *found)?;
         our_cursor.read(piece, position, &mut our_row).ok().filter(|()| piece.width() == their_row.values.len())?;
+        if our_row.lacks_scale && !their_row.lacks_scale {
+            let scale = share(norm(&their_row.values), norm(&our_row.values).max(1.0));
+            our_row.values.iter_mut().for_each(|value| *value *= scale);
+        }
         Some(share(distance(&our_row.values, &their_row.values), norm(&their_row.values)).min(1.0))
     });
     median(errors.take(SAMPLES))

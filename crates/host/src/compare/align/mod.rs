@@ -10,11 +10,12 @@ mod piece;
 mod placed;
 mod rows;
 mod runtime;
+mod scale;
 mod side;
 mod steps;
 mod timeline;
 
-pub use key::{Role, TOKENS};
+pub use key::{Key, Role, TOKENS};
 pub use mapping::{LayersPerChunk, Mapping};
 pub use pairs::{Alignment, Pair};
 pub use piece::{Content, Piece};

@@ -10,6 +10,7 @@ use super::mapping::Mapping;
 use super::matcher::Matcher;
 use super::rows::Track;
 use super::runtime::{cache_sources, is_input_norm};
+use super::scale;
 use super::side::Side;
 use crate::run::Format;
 use crate::verdict::{Code, Remark, Tolerance};
@@ -74,6 +75,8 @@ pub struct Alignment<'a> {
     pub baseline_end: u64,
     pub head_dim: Option<u32>,
     pub notes: Vec<Remark>,
+    /// What makes the reading of the runs themselves unsure.
+    pub doubts: Vec<Remark>,
 }
 
 impl<'a> Alignment<'a> {
@@ -94,7 +97,7 @@ impl<'a> Alignment<'a> {
             let ends: Vec<String> = split.iter().map(|(ours, theirs)| format!("{ours}→{theirs}")).collect();
             let how = match (&mapping.layers_per_chunk, run.layers_per_chunk()) {
                 (Some(_), _) => "the mapping",
-                (None, Some(_)) => "the description",
+                (None, Some(_)) => "layers_per_chunk",
                 (None, None) => "their values",
             };
             let text = format!("by {how}, the run's chunks end where the reference's do at {}", ends.join(", "));
@@ -130,6 +133,13 @@ impl<'a> Alignment<'a> {
         let mut pairs: Vec<Pair<'a>> = matches.iter().map(pair).collect();
         sort_as_computed(&mut pairs, has_order(run));
         link(&mut pairs);
+        // Fixed limits are on the values as they are.
+        for pair in pairs.iter().filter(|pair| pair.role.is_stage() && tolerance.is_none()) {
+            scale::fit(pair.run, pair.reference, end);
+            if let Some(baseline) = pair.baseline {
+                scale::fit(baseline, pair.reference, baseline_end);
+            }
+        }
 
         let used: BTreeSet<Key<'a>> = matches.values().map(|track| track.series.key).collect();
         let only_ours = run.series.values().filter(|series| !used.contains(&series.key));
@@ -137,8 +147,30 @@ impl<'a> Alignment<'a> {
         let mut unmatched: Vec<Track<'a>> = only_ours.map(|series| Track::new(run, series)).collect();
         unmatched.extend(only_theirs.map(|series| Track::new(reference, series)));
         unmatched.retain(|track| !matcher.leaves_out(track));
-        let notes = matcher.notes;
-        Self { run, reference, baseline, mapping, tolerance, pairs, unmatched, end, baseline_end, head_dim, notes }
+        let (notes, doubts) = (matcher.notes, Vec::new());
+        Self {
+            run,
+            reference,
+            baseline,
+            mapping,
+            tolerance,
+            pairs,
+            unmatched,
+            end,
+            baseline_end,
+            head_dim,
+            notes,
+            doubts,
+        }
+    }
+
+    /// The run's, by chunk. `None` is for the logits.
+    pub fn fitted_scales(&self) -> BTreeMap<Option<u64>, f32> {
+        let scale = |pair: &Pair<'_>| {
+            let chunk = (pair.role == Role::Layer).then_some(pair.run.series.key.chunk);
+            Some((chunk, *pair.run.series.fitted_scale.get()?)).filter(|_| pair.role != Role::Embeddings)
+        };
+        self.pairs.iter().filter_map(scale).collect()
     }
 
     pub fn sides(&self) -> impl Iterator<Item = &'a Side<'a>> {

@@ -91,6 +91,8 @@ pub struct Row {
     pub absolute_rounding: f32,
     /// Whether the stored type has more digits than `values`.
     pub is_narrowed: bool,
+    /// Whether they are an NPU's integers, with nothing to say what they are worth.
+    pub lacks_scale: bool,
 }
 
 pub struct Cursor<'a> {
@@ -128,7 +130,7 @@ impl<'a> Cursor<'a> {
         position < self.track.side.timeline.span(piece.dump.step).redone_from
     }
 
-    fn covering(&self, position: u64) -> Option<&'a Piece<'a>> {
+    pub fn covering(&self, position: u64) -> Option<&'a Piece<'a>> {
         let (_, piece) = self.by_first.range(..=position).next_back()?;
         (piece.holds(position) && self.is_final(piece, position)).then_some(piece)
     }
@@ -170,6 +172,7 @@ impl<'a> Cursor<'a> {
     pub fn read(&mut self, piece: &'a Piece<'a>, position: u64, row: &mut Row) -> Result<()> {
         let is_on_grid =
             self.track.side.hides_integers && matches!(self.track.series.key.role(), Role::Embeddings | Role::Layer);
+        let fitted_scale = self.track.series.fitted_scale.get();
         let (tensor, starts) = self.tensor(piece, position)?;
         row.is_narrowed =
             matches!(tensor.info().dtype(), DType::F64 | DType::I64 | DType::U64 | DType::I32 | DType::U32);
@@ -183,6 +186,12 @@ impl<'a> Cursor<'a> {
             let squares: f32 = (0..channels).map(|channel| quantization.get(channel).0.powi(2)).sum();
             (squares / channels as f32 / 12.0).sqrt()
         });
+        let is_bare = matches!(tensor.info().dtype(), DType::I16 | DType::I8) && tensor.info().quantization().is_none();
+        row.lacks_scale = is_bare && fitted_scale.is_none();
+        if let Some(scale) = fitted_scale.filter(|_| is_bare) {
+            row.values.iter_mut().for_each(|value| *value *= scale);
+            row.absolute_rounding = scale / 12f32.sqrt();
+        }
         if is_on_grid && row.absolute_rounding == 0.0 {
             row.absolute_rounding = grid::rounding(&row.values, row.relative_rounding).unwrap_or(0.0);
         }
@@ -226,6 +235,7 @@ pub fn hides_integers(side: &Side<'_>) -> bool {
         let last = track.series.pieces.iter().rfind(|piece| piece.content == Content::Numbers && piece.count > 0);
         last.is_some_and(|piece| Cursor::new(track).read(piece, piece.end() - 1, &mut row).is_ok())
             && row.absolute_rounding == 0.0
+            && !row.lacks_scale
             && grid::rounding(&row.values, row.relative_rounding).is_some()
     };
     let chunks = side.chunks();

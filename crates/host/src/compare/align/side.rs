@@ -1,6 +1,7 @@
 //! One of the runs, arranged as series: the dumps of one name and chunk, over all steps.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use llmdump::{Form, Kind};
@@ -24,6 +25,8 @@ pub struct Series<'a> {
     pub pieces: Vec<Piece<'a>>,
     /// Why some dump could not be read.
     pub damage: Option<String>,
+    /// For integers that have none.
+    pub fitted_scale: OnceLock<f32>,
 }
 
 impl<'a> Series<'a> {
@@ -73,7 +76,15 @@ impl<'a> Side<'a> {
                 EMBEDDINGS if are_the_embeddings && dump.chunk == 0 => Key { kind: Kind::Inputs, chunk: 0, name },
                 _ => Key { kind: dump.kind, chunk: dump.chunk, name },
             };
-            let new = || Series { key, first: dump, order, dumps: Vec::new(), pieces: Vec::new(), damage: None };
+            let new = || Series {
+                key,
+                first: dump,
+                order,
+                dumps: Vec::new(),
+                pieces: Vec::new(),
+                damage: None,
+                fitted_scale: OnceLock::new(),
+            };
             side.series.entry(key).or_insert_with(new).dumps.push(dump);
         }
         side.series

@@ -24,7 +24,7 @@ pub fn fork(alignment: &Alignment<'_>) -> Option<Fork> {
 
 /// Why the absence of a fault does not make a match.
 pub fn reasons(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Vec<Remark> {
-    let mut reasons = Vec::new();
+    let mut reasons = alignment.doubts.clone();
     if let Some(fork) = fork(alignment).filter(|fork| fork.in_prompt) {
         let text = format!("the runs had different prompts, from position {} on", fork.position);
         reasons.push(Code::DifferentPrompts.with(text));

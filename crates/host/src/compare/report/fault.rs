@@ -29,7 +29,8 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
         evidence.push(format!("{} confirms it: {}", later.place(None), finding.evidence(later)));
     }
     let (chunk, layers) = (fault.blames.or(pair.run.chunk()), fault.layers);
-    if let Some((first, last)) = layers.filter(|_| layers != pair.layers) {
+    if let Some((first, last)) = layers.filter(|_| layers != pair.layers && layers_with_head(alignment, pair).is_none())
+    {
         let layers = if first == last { format!("layer {first}") } else { format!("layers {first} to {last}") };
         evidence.push(match fault.blames {
             Some(before) => {
@@ -38,14 +39,25 @@ pub fn describe(alignment: &Alignment<'_>, found: &Assessment<'_>, fault: &Fault
             None => format!("the fault may also lie in {layers}, whose output was not compared"),
         });
     }
+    let with_head = layers_with_head(alignment, pair);
+    evidence.extend(with_head.map(|layers| {
+        format!("this chunk's output is the logits, so the fault is in {} or in the head", verdict::layers(layers))
+    }));
     verdict::Fault {
-        stage: pair.run.stage(),
+        stage: if with_head.is_some() { Stage::Layer } else { pair.run.stage() },
         chunk,
-        layers,
+        layers: with_head.or(layers),
         heads: fault.heads.clone(),
         cause: cause::find(alignment, pair, fault),
         ..at(pair.run, fault.step, &fault.positions, evidence)
     }
+}
+
+/// The layers of a chunk that ends in the logits.
+fn layers_with_head(alignment: &Alignment<'_>, pair: &Pair<'_>) -> Option<(u64, u64)> {
+    let is_chunk = pair.role == Role::Logits && alignment.run.run.logits_chunk().is_some();
+    let first = pair.input.and_then(|input| alignment.pairs[input].layers).map_or(0, |(_, last)| last + 1);
+    Some((first, *alignment.reference.chunks().last()?)).filter(|(first, last)| is_chunk && first <= last)
 }
 
 pub fn describe_alone(alignment: &Alignment<'_>, alone: &Alone<'_>) -> verdict::Fault {

@@ -41,6 +41,7 @@ pub fn verdict(
         unmatched: totals::unmatched(alignment, all),
         pairs: totals::pairs(all),
         advice: None,
+        inferred: None,
         view: view::of(alignment, all, &faults, columns, spots),
     }
 }

@@ -6,7 +6,7 @@ use std::f32::consts::SQRT_2;
 use llmdump::__private::outlives_step;
 use llmdump::Kind;
 
-use crate::compare::align::{Alignment, Role, Side, TOKENS};
+use crate::compare::align::{Alignment, Role, Series, Side, TOKENS};
 use crate::compare::limits::FLOOR;
 use crate::compare::measure::{View, Whole};
 use crate::compare::signs::Assessment;
@@ -69,7 +69,19 @@ pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
         let text = format!("the {label} has no readable `{TOKENS}`, so other tokens would look like a fault");
         warnings.push(Code::NoTokens.with(text));
     }
+    warnings.extend(fitted_scales(side));
     warnings
+}
+
+fn fitted_scales(side: &Side<'_>) -> Option<Remark> {
+    let is_fitted = |it: &Series<'_>| it.fitted_scale.get().is_some() || side.run.has_fitted_scale(it.first);
+    side.series.values().any(is_fitted).then(|| {
+        Code::ScalesFitted.with(format!(
+            "the scales of the {}'s integers were fitted. That could hide a fault which only multiplies a chunk's \
+             whole output, such as a wrong scale; give each `scale` of the export in a description",
+            side.label
+        ))
+    })
 }
 
 /// 0 also where the sequence starts with a later step.

@@ -139,6 +139,8 @@ fn details(verdict: &Verdict, most: usize) -> Section {
     let [dumps, layers, tokens] = counts.map(|(count, noun)| counted(count, noun));
     section.add("compared", [format!("{dumps} over {layers} and {tokens}")]);
     section.add("note", verdict.notes.iter().map(|note| &note.text));
+    let offer = "--save-description RUN/describe.toml writes this reading, to correct or to use in other commands";
+    section.add("note", verdict.inferred.as_ref().map(|_| offer));
     section.most = most;
     section.add("unmatched", unmatched(verdict, most));
     section
