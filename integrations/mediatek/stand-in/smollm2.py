@@ -7,6 +7,7 @@ import tomllib
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import runner
 import transformers
@@ -31,16 +32,21 @@ class Case:
     prompts: int = 1
 
 
+IN_PROMPT = replace(UNEVEN, fault="mlp", fault_layer=15, fault_when="prompt")
+IN_DECODING = replace(EVEN, fault="position", fault_layer=14, fault_when="decode")
+# From layer 11 on, one step of int16 is nearly 1. That hides the two faults above from diff, and one from diagnose.
+LARGER: dict[str, Any] = {"fault": "mlp", "fault_factor": 2.5}
 CASES = {
     "int16": Case(EVEN),
-    "f16-uneven": Case(replace(UNEVEN, dtype="f16")),
-    "int16-prompt-fault": Case(replace(UNEVEN, fault="mlp", fault_layer=15), fault=(0, 2)),
-    "int16-decode-fault": Case(replace(EVEN, fault="position", fault_layer=14, fault_when="decode"), fault=(2, 1)),
+    "f16": Case(replace(UNEVEN, dtype="f16")),
+    "int16-prompt-fault": Case(replace(IN_PROMPT, **LARGER), fault=(0, 2)),
+    "f16-prompt-fault": Case(replace(IN_PROMPT, dtype="f16"), fault=(0, 2)),
+    "int16-decode-fault": Case(replace(IN_DECODING, **LARGER), fault=(2, 1)),
+    "f16-decode-fault": Case(replace(IN_DECODING, dtype="f16"), fault=(2, 1)),
+    "f16-two-prompts": Case(replace(EVEN, dtype="f16"), prompts=2),
     "4-bit-int16-two-prompts": Case(UNEVEN, 32, prompts=2),
-    "4-bit-f16": Case(replace(EVEN, dtype="f16"), 32),
     "4-bit-prompt-fault": Case(replace(EVEN, fault="mlp", fault_layer=5), 32, (0, 0)),
-    "4-bit-decode-fault": Case(replace(UNEVEN, fault="position", fault_layer=24, fault_when="decode"), 32, (1, 3)),
-    "4-bit-rows": Case(UNEVEN, 0),
+    "4-bit-rows": Case(EVEN, 0),
 }
 
 
@@ -82,6 +88,8 @@ def main() -> int:
             ):
                 right = is_right(verdict, case, may_doubt=command == "diff" and case.block is not None)
                 print(f"{'ok' if right else 'WRONG':6}{name:25}{command:10}{str(verdict).splitlines()[0]}", flush=True)
+                if verdict.verdict == "match" and (floor := verdict.noise_floor):
+                    print(f"{'':41}It would have seen a fault of {floor.worst:.1%} in every chunk.")
                 if not right:
                     print(verdict)
                     failures += 1

@@ -105,6 +105,8 @@ def _is_reproduced(sample: Sample, search: Search, device: Device) -> bool:
     is_hidden = search.arithmetic.keys not in ("F16", STATIC_INT8) and not device.has_scheme
     is_stored_coarsely = (evidence.rounding / evidence.noise).median() < 0.9 or search.arithmetic.activations != "f32"
     is_stored_coarsely |= search.arithmetic.keys == STATIC_INT8
+    # Whatever more noise was allowed for, as for embeddings that were not dumped, the run has no need of it.
+    is_stored_coarsely |= (evidence.error.hypot(evidence.rounding) / evidence.noise).median() <= 1
     is_vouched = is_stored_coarsely and (device.has_scheme or sample.relative_error < 8 * FLOOR)
     return not is_hidden and any(
         rows.any() and evidence.excess[rows].median() <= FITS and (is_vouched or evidence.likeness[rows].median() > 0.7)
