@@ -1,13 +1,15 @@
-//! The examples of docs/c-api.md.
+//! The examples of docs/c-api.md and docs/mediatek.md.
 
 use std::path::Path;
 
 use crate::outcome::Outcome;
 use crate::toolchain::{Link, MANUAL, Program};
 
+const MEDIATEK: &str = include_str!("../../../../docs/mediatek.md");
+
 /// Runs each example in `language`, which must print the `text` block that follows it.
-fn check_examples(language: &str, standard: &str) {
-    let blocks: Vec<_> = MANUAL.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();
+fn check_examples(page: &str, language: &str, standard: &str) {
+    let blocks: Vec<_> = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();
     let examples: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].0 == language).collect();
     assert!(!examples.is_empty());
     let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example").with_extension(language);
@@ -24,10 +26,11 @@ fn check_examples(language: &str, standard: &str) {
 
 #[test]
 fn c_examples_do_what_the_manual_shows() {
-    check_examples("c", "c99");
+    check_examples(MANUAL, "c", "c99");
 }
 
 #[test]
 fn cpp_examples_do_what_the_manual_shows() {
-    check_examples("cpp", "c++11");
+    check_examples(MANUAL, "cpp", "c++11");
+    check_examples(MEDIATEK, "cpp", "c++11");
 }
