@@ -45,7 +45,7 @@ def ggml_types(library: ctypes.CDLL, header: Path) -> dict[int, Traits]:
 def block_cases(library: ctypes.CDLL, type_id: int, traits: Traits) -> Iterator[Case]:
     """Random bytes reach every bit of a layout, and scales that are subnormal, infinite or NaN."""
     name = traits.name.decode()
-    dtype = f"ggml_{name.lower()}"
+    dtype = "f8e4m3" if name == "f8_e4m3" else f"ggml_{name.lower()}"
     data = np.random.default_rng(type_id).integers(0, 256, BLOCKS * traits.bytes, dtype=np.uint8)
     values = np.empty(BLOCKS * traits.elements, np.float32)
     pointers = ctypes.c_void_p(data.ctypes.data), ctypes.c_void_p(values.ctypes.data)
@@ -60,7 +60,7 @@ def block_cases(library: ctypes.CDLL, type_id: int, traits: Traits) -> Iterator[
     yield dtype, "libggml", data, values
     try:
         yield dtype, "gguf", data, gguf.dequantize(data, gguf.GGMLQuantizationType(type_id))
-    except NotImplementedError:
+    except (NotImplementedError, ValueError):
         print(f"gguf does not decode {name}")
 
 
@@ -92,7 +92,7 @@ def main() -> None:
     with np.errstate(all="ignore"):
         cases = list(plain_cases())
         for type_id, traits in types.items():
-            if traits.is_quantized:
+            if traits.is_quantized or traits.name == b"f8_e4m3":
                 cases.extend(block_cases(library, type_id, traits))
     for dtype, source, data, values in cases:
         data.tofile(out / f"{dtype}.{source}.bytes")

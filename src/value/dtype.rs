@@ -73,6 +73,7 @@ impl DType {
             27 => Self::I64,
             28 => Self::F64,
             30 => Self::BF16,
+            43 => Self::F8E4M3,
             _ => GgmlType::from_id(id).map_or(Self::Other(id), Self::Ggml),
         }
     }

@@ -1,7 +1,7 @@
 //! Decodes GGML's blocks.
 //!
 //! In every layout here, each run of 16 elements is 16 small integer codes with one scale and one
-//! offset, and each part of those codes is the same bit field of 16 neighbouring bytes.
+//! offset. In most, each part of those codes is the same bit field of 16 neighbouring bytes.
 
 use crate::value::scalar::f16_to_f32;
 
@@ -39,7 +39,7 @@ macro_rules! layouts {
     };
 }
 
-layouts!(Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, Iq4Nl, Iq4Xs, Mxfp4);
+layouts!(Q1_0, Q2_0, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, Iq4Nl, Iq4Xs, Mxfp4);
 
 /// The groups in a [`Batch`]: a whole number of blocks in every layout.
 pub(in crate::value) const BATCH: usize = 32;
@@ -89,6 +89,10 @@ impl Layout {
         let centred = |codes, zero, scale| Group { codes, zero, scale, offset: NO_OFFSET };
         let shifted = |codes, scale, offset| Group { codes, zero: 0, scale, offset };
         match self {
+            // scale 2, signs 16
+            Self::Q1_0 => centred(block.in_order(2, 1, group) << 1, 1, block.half(0)),
+            // scale 2, codes 16
+            Self::Q2_0 => centred(block.in_order(2, 2, group), 1, block.half(0)),
             // scale 2, codes 16
             Self::Q4_0 => centred(block.plane(2, 16, 4, group), 8, block.half(0)),
             // scale 2, offset 2, codes 16
@@ -175,6 +179,15 @@ impl Block<'_> {
         // The mask takes off whatever a shift would carry between the halves, so two quick shifts do.
         let field = |half: u64| u128::from(half >> (layer * bits % 8) & u64::from_le_bytes([u8::MAX >> (8 - bits); 8]));
         field(bytes as u64) | field((bytes >> 64) as u64) << 64
+    }
+
+    /// A group's `bits`-wide fields, from an array at `at` that holds them in the elements' order.
+    fn in_order(self, at: usize, bits: usize, group: usize) -> u128 {
+        let first = group * GROUP * bits;
+        u128::from_le_bytes(core::array::from_fn(|index| {
+            let bit = first + index * bits;
+            self.byte(at + bit / 8) >> (bit % 8) & u8::MAX >> (8 - bits)
+        }))
     }
 
     /// A group's 5-bit codes, from 32 top bits in element order and the nibbles that follow them.

@@ -32,7 +32,8 @@ const TYPES: &[(u8, &str, u16, u16, Option<Layout>)] = &[
     (35, "tq2_0", 256, 66, None),
     (39, "mxfp4", 32, 17, Some(Layout::Mxfp4)),
     (40, "nvfp4", 64, 36, None),
-    (41, "q1_0", 128, 18, None),
+    (41, "q1_0", 128, 18, Some(Layout::Q1_0)),
+    (42, "q2_0", 64, 18, Some(Layout::Q2_0)),
 ];
 
 /// The elements and the bytes in a block.
@@ -46,7 +47,7 @@ const fn block_size(layout: Layout) -> (usize, usize) {
 
 /// One of GGML's block-quantized types. [`DType::from_ggml`](crate::DType::from_ggml) finds it.
 ///
-/// Elements can be read from `q4_0`, `q4_1`, `q5_0`, `q5_1`, `q8_0`, `q8_1`, `q2_k` to `q8_k`,
+/// Elements can be read from `q1_0`, `q2_0`, `q4_0`, `q4_1`, `q5_0`, `q5_1`, `q8_0`, `q8_1`, `q2_k` to `q8_k`,
 /// `iq4_nl`, `iq4_xs` and `mxfp4`. The others are stored with their shape, but not decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GgmlType {

@@ -17,6 +17,9 @@ from ..._errors import LlmdumpError
 from ..original import f32_copy
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+# The `gguf` package is released later than llama.cpp, and lacks this.
+_NEWER_NAMES = {42: "Q2_0"}
+_SIZES = {kind.name: sizes for kind, sizes in gguf.GGML_QUANT_SIZES.items()} | {"Q2_0": (64, 18)}
 # The decoders make several passes over what they are given, so give them what fits in the processor's cache.
 _VALUES_AT_ONCE = 1 << 17
 
@@ -25,9 +28,12 @@ def decode(data: NDArray[np.uint8], type_name: str) -> torch.Tensor:
     """The values of whole blocks, flat."""
     if type_name in _FLOATS:
         return f32_copy(torch.from_numpy(data).view(_FLOATS[type_name]))
-    kind = GGMLQuantizationType[type_name]
-    block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    block_values, block_bytes = _SIZES[type_name]
     blocks = data.reshape(-1, block_bytes)
+    if type_name == "Q2_0":
+        codes = (blocks[:, 2:, None] >> np.arange(0, 8, 2, dtype=np.uint8) & 3).reshape(len(blocks), -1)
+        return torch.from_numpy((codes - np.float32(1)) * blocks[:, :2].copy().view(np.float16)).flatten()
+    kind = GGMLQuantizationType[type_name]
     values = np.empty((len(blocks), block_values), np.float32)
     step = _VALUES_AT_ONCE // block_values
     with np.errstate(invalid="ignore", over="ignore"):
@@ -37,11 +43,11 @@ def decode(data: NDArray[np.uint8], type_name: str) -> torch.Tensor:
 
 
 def block_size(type_name: str) -> int:
-    return gguf.GGML_QUANT_SIZES[GGMLQuantizationType[type_name]][0]
+    return _SIZES[type_name][0]
 
 
 def byte_count(value_count: int, type_name: str) -> int:
-    block_values, block_bytes = gguf.GGML_QUANT_SIZES[GGMLQuantizationType[type_name]]
+    block_values, block_bytes = _SIZES[type_name]
     return value_count // block_values * block_bytes
 
 
@@ -112,7 +118,7 @@ class _Header(gguf.GGUFReader):
 
 
 def _type_name(path: Path, tensor: str, code: int) -> str:
-    name = next((kind.name for kind in GGMLQuantizationType if kind == code), None)
+    name = next((kind.name for kind in GGMLQuantizationType if kind == code), _NEWER_NAMES.get(code))
     try:
         if name is not None:
             decode(np.zeros(byte_count(256, name), np.uint8), name)
