@@ -2,6 +2,7 @@
 
 mod listing;
 mod overview;
+mod sequences;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ pub struct Args {
 struct Report<'a> {
     #[serde(flatten)]
     overview: Overview<'a>,
+    sequences: Vec<llmdump_host::inspect::Start>,
     dumps: Option<Listing<'a>>,
 }
 
@@ -58,9 +60,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(count) = args.largest {
         selected = llmdump_host::inspect::largest(&run, &selected, count)?;
     }
-    let report = Report { overview, dumps: lists.then_some(Listing { run: &run, dumps: &selected }) };
+    let sequences = llmdump_host::inspect::starts(&run);
+    let report = Report { overview, sequences, dumps: lists.then_some(Listing { run: &run, dumps: &selected }) };
     args.report.print(&report, |out| {
         report.overview.write(out)?;
+        sequences::write(out, &report.sequences)?;
         report.dumps.as_ref().map_or(Ok(()), |listing| listing.write(out))
     })?;
     Ok(ExitCode::SUCCESS)

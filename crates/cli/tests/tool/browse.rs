@@ -171,6 +171,26 @@ fn the_last_sequence_and_the_last_repeat_are_the_default() {
 }
 
 #[test]
+fn ls_lists_the_sequences_with_the_start_of_each() {
+    let desk = Desk::new();
+    let dumper = dumper(&desk.path("run"), "recording");
+    let system = "You are a helpful assistant, and brief. User: ";
+    for question in ["Why\x1b?", "How?"] {
+        dumper.dump(Kind::Prompt, "text", format!("{system}{question}").as_str()).unwrap();
+        dumper.dump(Kind::Inputs, "x", 1).unwrap();
+    }
+    dumper.next_sequence();
+    let ids = Tensor::new(&[7i32, 8], &[2]).unwrap().with_tokens(llmdump::TokenAxis::new(0, 5)).unwrap();
+    dumper.dump(Kind::Inputs, "input_tokens", ids).unwrap();
+    desk.run("ls run").prints(&[
+        "  0         1                     ...\"rief. User: Why",
+        "  1         1                     ...\"rief. User: How?\"\n",
+        "  2         1      5              tokens 7 8\n",
+    ]);
+    assert_eq!(desk.json("ls run")["sequences"][1]["text"], format!("{system}How?"));
+}
+
+#[test]
 fn a_plain_tree_is_read_in_the_order_of_decoding() {
     let desk = Desk::new();
     let order = [

@@ -57,6 +57,8 @@ fn reading(session: &mut Session) {
     odd.pin(Key::Data, "nan").unwrap();
     odd.dump(Kind::Inputs, "early", Tensor::new(&[1.0f32, 2.0], &[2])).unwrap();
     odd.dump(Kind::Cache, "infinite", Tensor::new(&[f32::INFINITY], &[1])).unwrap();
+    let ids = Tensor::new(&[7i32], &[1]).unwrap().with_tokens(llmdump::TokenAxis::new(0, 3)).unwrap();
+    odd.dump(Kind::Inputs, "input_tokens", ids).unwrap();
     let scales = Quantization::per_axis(0, &[0.5, f32::NAN], &[0, 1]);
     odd.dump(Kind::Cache, "scaled", Tensor::new(&[1i8, 2], &[2]).unwrap().with_quantization(scales)).unwrap();
     odd.close().unwrap();
