@@ -55,19 +55,22 @@ ModelFacts::ModelFacts(const llama_model *model, const char *path) : path_(path 
         kv_heads_ = llama_model_n_head_kv(model);
     }
     head_dim_ = heads_ > 0 ? llama_model_n_embd(model) / heads_ : 0;
-    const std::string architecture = metadata(model, "general.architecture");
+    architecture_ = metadata(model, "general.architecture");
     // Layers that only draft tokens are not in the graph.
-    if (const int drafting = number(model, architecture + ".nextn_predict_layers", 0); drafting > 0) {
-        layers_ = number(model, architecture + ".block_count", layers_) - drafting;
+    if (const int drafting = number(model, architecture_ + ".nextn_predict_layers", 0); drafting > 0) {
+        layers_ = number(model, architecture_ + ".block_count", layers_) - drafting;
     }
     has_cache_ = llama_model_has_decoder(model) && !llama_model_is_diffusion(model) &&
-                 metadata(model, architecture + ".attention.causal") != "false";
-    head_dim_ = number(model, architecture + ".attention.key_length", head_dim_);
+                 metadata(model, architecture_ + ".attention.causal") != "false";
+    head_dim_ = number(model, architecture_ + ".attention.key_length", head_dim_);
 }
 
 void ModelFacts::record(const ggml_tensor &weight) const {
     llmdump_set_fact("runtime", "llama.cpp");
     llmdump_set_fact("runtime.commit", ggml_commit());
+    if (!architecture_.empty()) {
+        llmdump_set_fact("model.architecture", architecture_.c_str());
+    }
     for (const auto &[key, value] : {std::pair{"model.layers", layers_}, std::pair{"model.heads", heads_},
                                       std::pair{"model.kv_heads", kv_heads_}, std::pair{"model.head_dim", head_dim_},
                                       std::pair{"settings.window", window_}}) {

@@ -24,13 +24,14 @@ public:
 
 private:
     std::string path_;
+    std::string architecture_;
     int layers_ = 0;
     int heads_ = 0;
     int kv_heads_ = 0;
     int head_dim_ = 0;
     int window_ = 0;
     bool is_recurrent_ = false;
-    bool has_cache_ = false;
+    bool has_cache_ = true;
 };
 
 }  // namespace llmdump_llama

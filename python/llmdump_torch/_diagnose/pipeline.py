@@ -22,7 +22,7 @@ from .replay.dumps import Dumps
 from .soundness import add_soundness
 from .stages import replay_run
 from .text import prompt_length, sampler_stage, tokens_stage
-from .weights import check_weights, open_weights
+from .weights import add_facts, check_weights, open_weights
 
 
 @contextmanager
@@ -59,6 +59,7 @@ def run_stages(
             dumps = Dumps(run, placed, dumps.timeline.device)
         replay = replay_run(dumps, original, device_weights, placed.layers_per_chunk, explain)
         sampler = sampler_stage(run, dumps, original, replay.logits)
+    add_facts(run.facts, original, stored, replay.layer, is_file_given=bool(weights))
     outcomes = [tokens, stored, replay.embeddings, replay.layer, replay.head, sampler]
     if path and not weights:
         replay.layer.notes.append(Remark("weights_found", f"the weights are those that the run names: {path}"))

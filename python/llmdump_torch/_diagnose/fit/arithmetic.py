@@ -30,6 +30,8 @@ FITS = 1.15
 _SAME_SIZE = 1.4
 _INT8 = [kind for kind in ROUNDINGS if kind.startswith("int8")]
 _CACHE_TYPES = ("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1")
+# Types that replay cannot round to, and one that it can with as much noise.
+_AS_COARSE = {"iq4_nl": "Q4_0", "f8_e4m3": "Q5_0", "f8e4m3": "Q5_0"}
 _ROUNDS = 6
 
 # A guess, and the phase that it is judged in, if it changes only one.
@@ -37,14 +39,15 @@ Option = tuple[Arithmetic, Phase | None]
 
 
 def expected_arithmetic(walk: Walk) -> Arithmetic:
-    """From the types of the run's dumps alone."""
+    """From the types of the run's dumps, and those that it states."""
     arithmetic = Arithmetic(dict.fromkeys(walk.timeline.phases, BY_TYPE))
     chunk = walk.parts[0].chunk
     if chunk is not None and (output := walk.dumps.output(chunk)):
         arithmetic = _vouched_by(output, arithmetic)
     for name, field in (("k", "keys"), ("v", "values")):
         cache = walk.dumps.read_cache(("cache", 0, name))
-        if cache and (stored := cache.dtype.removeprefix("ggml_").upper()) in _CACHE_TYPES:
+        stated = cache.dtype.removeprefix("ggml_") if cache else walk.dumps.facts.get(f"cache.{name}.type", "")
+        if (stored := _AS_COARSE.get(stated, stated.upper())) in _CACHE_TYPES:
             arithmetic = replace(arithmetic, **{field: stored})  # type: ignore[arg-type]
     # MediaTek's runner only numbers its caches.
     if (cache := walk.dumps.read_cache(("cache", 0, "cache_0"))) and cache.dtype == "i8":

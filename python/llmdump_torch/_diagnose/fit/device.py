@@ -12,7 +12,7 @@ from ..replay.comparison import FLOOR, compare, length
 from ..replay.rounding import BY_TYPE, STATIC_INT8, kind_for
 from ..replay.span import Start, Variant
 from ..replay.walk import Walk
-from ..weights import SCHEMES, Requantized
+from ..weights import SCHEMES, Requantized, StatedTypes
 from .arithmetic import FITS, Search
 from .sample import Evidence, Sample
 
@@ -75,7 +75,9 @@ def _search(device: Device, walk: Walk, start: Start, sample: Sample) -> tuple[S
 
 def _guess_weights(device: Device, walk: Walk, start: Start, plain: Sample) -> None:
     expected, plain_weights, sample = device.arithmetic, device.weights, plain
-    if scheme := _find_scheme(plain, walk.decoder.original, expected):
+    if scheme := _find_scheme(
+        plain, StatedTypes(walk.decoder.original, walk.dumps.facts), walk.decoder.original, expected
+    ):
         device.weights, device.has_scheme = scheme, True
         sample = Sample(walk, start, scheme, expected)
     sample, search = _search(device, walk, start, sample)
@@ -146,7 +148,7 @@ def _has_other_caches(sample: Sample) -> bool:
     return bool((found.error / found.size).median() < 1 / 16)
 
 
-def _find_scheme(sample: Sample, original: Original, expected: Arithmetic) -> Weights | None:
+def _find_scheme(sample: Sample, stated: StatedTypes, original: Original, expected: Arithmetic) -> Weights | None:
     """The scheme whose every rounding error is in the run. Another quantizer of the same width shares only some."""
     if sample.first.excess.median() <= 1 and (sample.first.rounding / sample.first.noise).median() < 0.9:
         return None
@@ -154,16 +156,16 @@ def _find_scheme(sample: Sample, original: Original, expected: Arithmetic) -> We
     # The first token meets no other, so a fault of attention leaves it alone.
     groups = [rows for rows in (torch.ones_like(is_first), is_first) if rows.any()]
     schemes = list(dict.fromkeys([*_LIKELIEST_SCHEMES, *(scheme for scheme in SCHEMES if scheme != "F16")]))
-    for number, scheme in enumerate(schemes):
-        weights = Requantized(original, scheme)
+    for weights in [stated] * stated.can_round + [Requantized(original, scheme) for scheme in schemes]:
+        scheme = weights.scheme
         # At 8 bits the activations' rounding is the larger part, so it is tried with that too.
         alone, with_rounding = sample.evidence([Variant(weights=weights), Variant(expected, weights=weights)])
         for rows in groups:
             is_all_there = abs(alone.share[rows].median() - 1) < 0.1 and alone.likeness[rows].median() > 0.2
             if is_all_there or (scheme == "Q8_0" and with_rounding.likeness[rows].median() > 0.7):
                 # Two that differ only in how they store their scales share most of their errors, and are neighbours.
-                if scheme not in (*_LIKELIEST_SCHEMES, schemes[-1]):
-                    neighbour = Requantized(original, schemes[number + 1])
+                if weights is not stated and scheme not in (*_LIKELIEST_SCHEMES, schemes[-1]):
+                    neighbour = Requantized(original, schemes[schemes.index(scheme) + 1])
                     (other,) = sample.evidence([Variant(weights=neighbour)])
                     if other.residue[rows].median() < alone.residue[rows].median():
                         return neighbour

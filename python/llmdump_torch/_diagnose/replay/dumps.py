@@ -64,6 +64,7 @@ class Dumped:
 class Dumps:
     def __init__(self, run: llmdump.Run, placed: Placed, device: torch.device) -> None:
         self._placed = placed
+        self.facts = run.facts
         self.series: list[Series] = placed.series
         self.timeline = Timeline(placed.steps, placed.tokens, device)
         # The chunks that have an `output`.

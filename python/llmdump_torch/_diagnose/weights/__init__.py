@@ -3,7 +3,17 @@
 from ..original import Weights
 from .check import check_weights
 from .device import DeviceWeights
+from .facts import StatedTypes, add_facts
 from .formats import open_weights
 from .schemes import SCHEMES, Requantized
 
-__all__ = ["SCHEMES", "DeviceWeights", "Requantized", "Weights", "check_weights", "open_weights"]
+__all__ = [
+    "SCHEMES",
+    "DeviceWeights",
+    "Requantized",
+    "StatedTypes",
+    "Weights",
+    "add_facts",
+    "check_weights",
+    "open_weights",
+]

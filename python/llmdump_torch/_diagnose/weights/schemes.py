@@ -91,11 +91,18 @@ class Requantized(Weights):
         self._original = original
 
     def type_of(self, parameter: str) -> str:
-        shape = self._original.shape_of(parameter)
-        owner = parameter.rpartition(".")[0]
-        if len(shape) < 2 or owner.endswith((".gate", ".router", ".router.layer", ".wpe", ".embed_positions")):
+        if not self._is_matrix(parameter):
             return "F32"
-        width = shape[0 if self._original.is_transposed(parameter) else -1]
+        shape = self._original.shape_of(parameter)
+        return self._scheme_for(parameter, shape[0 if self._original.is_transposed(parameter) else -1])
+
+    def _is_matrix(self, parameter: str) -> bool:
+        is_kept = parameter.rpartition(".")[0].endswith(
+            (".gate", ".router", ".router.layer", ".wpe", ".embed_positions")
+        )
+        return len(self._original.shape_of(parameter)) > 1 and not is_kept
+
+    def _scheme_for(self, parameter: str, width: int) -> str:
         return self.scheme if fits(width, self.scheme) else "F16"
 
     def tensor(self, parameter: str) -> torch.Tensor:

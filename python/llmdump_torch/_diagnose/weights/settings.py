@@ -24,7 +24,7 @@ class _Setting:
 
 
 # By GGUF's keys.
-_SETTINGS = {
+SETTINGS = {
     "rope.freq_base": _Setting("rope_base", "RoPE's base", default=10000.0),
     "rope.freq_base_swa": _Setting("rope_base", "RoPE's base in the layers with a window"),
     "rope.scaling.type": _Setting("rope_scaling", "RoPE's kind of scaling", default="none"),
@@ -64,11 +64,11 @@ def _rope_type(rope: dict[str, Any]) -> str:
     return str(rope.get("rope_type") or rope.get("type") or "default")
 
 
-def _stated_by(config: Any) -> dict[str, Any]:
+def stated_by(config: Any) -> dict[str, Any]:
     values = config.to_dict()
     stated = {
         key: values.get(config.attribute_map.get(attribute, attribute))
-        for key, setting in _SETTINGS.items()
+        for key, setting in SETTINGS.items()
         for attribute in setting.attributes
         if config.attribute_map.get(attribute, attribute) in values
     }
@@ -92,14 +92,14 @@ def _stated_by_folder(weights: DeviceWeights) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        return _stated_by(transformers.AutoConfig.from_pretrained(path, trust_remote_code=False).get_text_config())
+        return stated_by(transformers.AutoConfig.from_pretrained(path, trust_remote_code=False).get_text_config())
     except Exception as error:  # Each config class raises what it likes.
         raise LlmdumpError(f"cannot read {path}; mend it, or take it away to check only the weights") from error
 
 
 def _stated_by_gguf(weights: GgufWeights, wanted: dict[str, Any]) -> dict[str, Any]:
     stated = {key: weights.file.setting(key) for key in wanted}
-    stated = {key: _SETTINGS[key].default if value is None else value for key, value in stated.items()}
+    stated = {key: SETTINGS[key].default if value is None else value for key, value in stated.items()}
     if "rope.scaling.type" not in wanted:
         return stated
     kind, factor = weights.file.setting("rope.scaling.type"), stated["rope.scaling.factor"] or 1.0
@@ -136,13 +136,13 @@ def _check_rope_factors(weights: GgufWeights) -> list[Fault]:
     return faults
 
 
-def _show(value: Any) -> str:
+def shown(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:,.7g}" if value >= 1 else f"{value:.4g}"
 
 
 def check_settings(weights: DeviceWeights, outcome: Outcome) -> int:
     """Adds what is wrong to `outcome`, and returns how many settings were compared."""
-    wanted = _stated_by(weights.original.config)
+    wanted = stated_by(weights.original.config)
     stated = _stated_by_gguf(weights, wanted) if isinstance(weights, GgufWeights) else _stated_by_folder(weights)
     # Lists give a value for each layer, and a model with several sizes of head states only one of them.
     is_uniform = not weights.original.config.to_dict().keys() & {"per_layer_config", "global_head_dim"}
@@ -150,13 +150,13 @@ def check_settings(weights: DeviceWeights, outcome: Outcome) -> int:
     keys = [key for key in keys if is_uniform or key not in ("rope.dimension_count", "attention.head_count_kv")]
     for key in keys:
         # Another kind of scaling brings another factor with it.
-        if _SETTINGS[key].code == "rope_scaling" and any("rope.scaling" in fault.name for fault in outcome.faults):
+        if SETTINGS[key].code == "rope_scaling" and any("rope.scaling" in fault.name for fault in outcome.faults):
             continue
-        found, right, setting = stated[key], wanted[key], _SETTINGS[key]
+        found, right, setting = stated[key], wanted[key], SETTINGS[key]
         is_text = isinstance(found, str) or isinstance(right, str)
         if not (found == right if is_text else math.isclose(found, right, rel_tol=1e-5)):
             name = f"{weights.file.architecture}.{key}" if isinstance(weights, GgufWeights) else key
-            text = f"The file gives {setting.meaning} as {_show(found)}, and the config as {_show(right)}."
+            text = f"The file gives {setting.meaning} as {shown(found)}, and the config as {shown(right)}."
             look_at = f"where the converter sets {name}"
             outcome.faults.append(_fault(name, setting.code, text, look_at, None if is_text else found))
     window = "attention.sliding_window"
