@@ -159,6 +159,10 @@ const ggml_tensor *mask_input(const ggml_tensor &node) {
     return casts_mask ? node.src[0] : attention_mask(node);
 }
 
+const ggml_tensor *cells_of_columns(const ggml_tensor &node) {
+    return node.op == GGML_OP_FLASH_ATTN_EXT ? node.src[5] : nullptr;
+}
+
 bool scores_vocabulary(const ggml_tensor &node) {
     const std::string_view matrix = node.op == GGML_OP_MUL_MAT ? original_name(*node.src[0]) : "";
     return matrix == "output.weight" || matrix == "token_embd.weight";

@@ -65,6 +65,8 @@ bool may_end_layer(const ggml_tensor &node);
 const ggml_tensor *attention_mask(const ggml_tensor &node);
 // The same as an input, which can be read at once. In b9222 the first node to read it casts it for flash attention.
 const ggml_tensor *mask_input(const ggml_tensor &node);
+// In newer versions, flash attention may list the cell that each column of its mask stands for.
+const ggml_tensor *cells_of_columns(const ggml_tensor &node);
 // The product that gives each token of the vocabulary a score.
 bool scores_vocabulary(const ggml_tensor &node);
 // llama.cpp counts it as part of layer 0, and Transformers does not.

@@ -2,8 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace llmdump_llama {
+namespace {
+
+bool is_open(ggml_type type, const void *mask, size_t column) {
+    return mask != nullptr &&
+           !std::isinf(type == GGML_TYPE_F16 ? ggml_fp16_to_fp32(static_cast<const ggml_fp16_t *>(mask)[column])
+                                             : static_cast<const float *>(mask)[column]);
+}
+
+}  // namespace
 
 bool SharedCache::take_if_alone(const std::vector<int64_t> &cells, const std::vector<int32_t> &positions) {
     const std::optional<Span> span = span_of(cells, {0, static_cast<int64_t>(cells.size())});
@@ -15,31 +25,45 @@ bool SharedCache::take_if_alone(const std::vector<int64_t> &cells, const std::ve
     return true;
 }
 
-void SharedCache::assign(const ggml_tensor &mask, const std::vector<int64_t> &cells, Slots &slots,
+void SharedCache::assign(const Mask &mask, const std::vector<int64_t> &cells, Slots &slots,
                          std::vector<int32_t> &found) {
-    cells_.resize(std::max(cells_.size(), static_cast<size_t>(mask.ne[0])));
+    cells_.resize(std::max(cells_.size(), static_cast<size_t>(*std::max_element(cells.begin(), cells.end())) + 1));
     for (const int64_t cell : cells) {
-        cells_.at(static_cast<size_t>(cell)) = {};
+        cells_[static_cast<size_t>(cell)] = {};
     }
     const uint64_t graph_start = written_;
     for (size_t row = 0; row < cells.size(); ++row) {
-        const bool follows = row > 0 && newest_seen(mask, row, {cells[row - 1], 1}).written != 0;
-        found.push_back(follows ? found.back()
-                                : slot_after(newest_seen(mask, row, {0, mask.ne[0]}), graph_start, slots));
+        if (const auto group = static_cast<size_t>(mask.values.ne[1]); row % group == 0) {
+            columns_.resize(static_cast<size_t>(mask.values.ne[0]));
+            std::iota(columns_.begin(), columns_.end(), 0);
+            if (mask.cells != nullptr) {
+                const size_t bytes = mask.cells->nb[1];
+                ggml_backend_tensor_get(mask.cells, columns_.data(), row / group * bytes, bytes);
+            }
+        }
+        const bool follows = row > 0 && sees(mask, row, cells[row - 1]);
+        found.push_back(follows ? found.back() : slot_after(newest_seen(mask, row), graph_start, slots));
         cells_[static_cast<size_t>(cells[row])] = {found.back(), ++written_};
     }
 }
 
-SharedCache::Cell SharedCache::newest_seen(const ggml_tensor &mask, size_t row, Span range) {
-    const size_t offset = row * mask.nb[1] + static_cast<size_t>(range.first) * mask.nb[0];
-    const void *values = host_bytes(mask, offset, static_cast<size_t>(range.count) * mask.nb[0], scratch_);
+bool SharedCache::sees(const Mask &mask, size_t row, int64_t cell) {
+    const int64_t column =
+        mask.cells != nullptr ? std::find(columns_.begin(), columns_.end(), cell) - columns_.begin() : cell;
+    const size_t offset = row * mask.values.nb[1] + static_cast<size_t>(column) * mask.values.nb[0];
+    return column < mask.values.ne[0] &&
+           is_open(mask.values.type, host_bytes(mask.values, offset, mask.values.nb[0], scratch_), 0);
+}
+
+SharedCache::Cell SharedCache::newest_seen(const Mask &mask, size_t row) {
+    const void *values = host_bytes(mask.values, row * mask.values.nb[1], mask.values.nb[1], scratch_);
     Cell newest;
-    for (int64_t index = 0; values != nullptr && index < range.count; ++index) {
-        const Cell &cell = cells_[static_cast<size_t>(range.first + index)];
-        if (cell.written > newest.written &&
-            !std::isinf(mask.type == GGML_TYPE_F16 ? ggml_fp16_to_fp32(static_cast<const ggml_fp16_t *>(values)[index])
-                                                   : static_cast<const float *>(values)[index])) {
-            newest = cell;
+    // The newest are usually last.
+    for (size_t column = columns_.size(); column-- > 0;) {
+        const auto cell = static_cast<size_t>(columns_[column]);
+        const bool is_newer = cell < cells_.size() && cells_[cell].written > newest.written;
+        if (is_newer && is_open(mask.values.type, values, column)) {
+            newest = cells_[cell];
         }
     }
     return newest;

@@ -7,13 +7,19 @@
 
 namespace llmdump_llama {
 
+struct Mask {
+    const ggml_tensor &values;
+    // The cell of each column, for each group of rows. Null if the columns are the cells.
+    const ggml_tensor *cells;
+};
+
 class SharedCache {
 public:
     // Whether the cache holds one sequence, each position in the cell of that number. No mask is needed then.
     bool take_if_alone(const std::vector<int64_t> &cells, const std::vector<int32_t> &positions);
 
     // Gives each row of a graph a slot, and empties one for each sequence that begins or forks. `cells` are the rows'.
-    void assign(const ggml_tensor &mask, const std::vector<int64_t> &cells, Slots &slots, std::vector<int32_t> &found);
+    void assign(const Mask &mask, const std::vector<int64_t> &cells, Slots &slots, std::vector<int32_t> &found);
 
 private:
     struct Cell {
@@ -22,13 +28,15 @@ private:
         uint64_t written = 0;
     };
 
-    // The newest of `range` that `row` sees, or an unwritten cell.
-    Cell newest_seen(const ggml_tensor &mask, size_t row, Span range);
+    // The newest cell that `row` sees, or an unwritten one.
+    Cell newest_seen(const Mask &mask, size_t row);
+    bool sees(const Mask &mask, size_t row, int64_t cell);
     int32_t slot_after(Cell before, uint64_t graph_start, Slots &slots);
 
     std::vector<Cell> cells_;
     uint64_t written_ = 0;
     bool is_alone_ = true;
+    std::vector<int32_t> columns_;
     std::vector<uint8_t> scratch_;
 };
 

@@ -105,7 +105,7 @@ void Slots::copy(int32_t from, int32_t to, int32_t first, int32_t end) {
     Slot copied;
     if (const auto found = slots_.find(from); found != slots_.end() && first <= 0) {
         copied.history = found->second.history;
-        copied.history.remove(between(end < 0 ? History::END : end, -1));
+        copied.history.remove({end < 0 ? History::END : end, History::END});
         copied.was_shifted = found->second.was_shifted;
     }
     slots_[to] = std::move(copied);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -152,9 +153,12 @@ void Tap::find_positions(const ggml_tensor &node) {
         }
     } else if (mask != nullptr || ((node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 && is_in_head(label_of(node)))) {
         if (mask != nullptr && !cells_.empty()) {
-            shared_cache_.assign(*mask, cells_, timeline_.slots(), rows_.slots);
+            shared_cache_.assign({*mask, cells_of_columns(node)}, cells_, timeline_.slots(), rows_.slots);
         }
-        if (graph_.is_dumped && rows_.positions.empty() && !timeline_.is_told()) {
+        if (rows_.positions.empty() && !timeline_.is_told() && !model_.has_cache()) {
+            rows_.positions.resize(static_cast<size_t>(rows_.count));
+            std::iota(rows_.positions.begin(), rows_.positions.end(), 0);
+        } else if (rows_.positions.empty() && !timeline_.is_told() && graph_.is_dumped) {
             puzzles_.report(Puzzle::Positions);
         }
         place();

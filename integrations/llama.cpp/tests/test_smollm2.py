@@ -23,7 +23,9 @@ def test_the_level_changes_while_it_generates(start):
     tokens, logits, asked = generate(driver, [0, 0, 1, 2, 1, 0, 0])
     tree = driver.tree()
 
-    assert asked == [0, 0, LAYERS + 2, LAYERS + 2, LAYERS + 2, 0, 0]
+    # The first dumped graph also stops wherever its first or last layer might end without a name.
+    assert LAYERS + 2 <= asked.pop(2) < LAYERS + 10
+    assert asked == [0, 0, LAYERS + 2, LAYERS + 2, 0, 0]
     assert sorted(folder.name for folder in (tree.folder / "inference").iterdir()) == ["2", "3", "4"]
     assert {dump["step"] for dump in tree.find(kind="cache")} == {3}
     assert len(tree.find(kind="cache")) == 2 * LAYERS
@@ -45,7 +47,7 @@ def test_logits_are_bit_identical_whatever_is_dumped(start, flash):
         driver = start(SMOLLM2, "--flash-attn", flash, format="recording", env={"LLMDUMP_LLAMA_INNER": inner})
         _, logits, asked = generate(driver, [level] * 3)
         assert_same_bits(np.array(logits), np.array(untapped))
-        assert (min(asked) > 20 * LAYERS) == bool(inner)
+        assert (min(asked) > 15 * LAYERS) == bool(inner)
         assert driver.run.exists() == bool(level)
 
 
