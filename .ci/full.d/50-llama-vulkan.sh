@@ -15,6 +15,6 @@ cmake -S integrations/llama.cpp -B "$scratch/build" -DCMAKE_PREFIX_PATH="$TOOLS/
   -DLLMDUMP_LIBRARY="$target/debug/libllmdump.a" >/dev/null
 cmake --build "$scratch/build" --target driver --parallel "$(nproc)" >/dev/null
 
-VK_ICD_FILENAMES=/usr/share/vulkan/icd.d/lvp_icd.$(uname -m).json LLMDUMP_LLAMA_BUILD=$scratch/build \
+VK_ICD_FILENAMES=/usr/share/vulkan/icd.d/lvp_icd.$(uname -m).json LLMDUMP_LLAMA_BUILD=$scratch/build LLAMA_PREFIX=$TOOLS/llama \
   "$TOOLS/python/bin/python" -m pytest -q -p no:cacheprovider --basetemp "$scratch/tests" \
   integrations/llama.cpp/tests/test_graphs.py::test_tensors_in_a_devices_memory

@@ -23,7 +23,9 @@ cmake --build "$build" --target driver --parallel "$(nproc)" >/dev/null
 
 echo "mypy, and clang-tidy without the static analyzer, which .ci/full runs"
 "$PYTHON" -m mypy --config-file "$sources/mypy.ini" --cache-dir "$SMOLLM2_WORK/mypy" "$sources"/{scripts,cases}
-printf '%s\n' "$sources"/{src,preload,programs}/*.cpp |
-  xargs -P "$(nproc)" -n 1 clang-tidy --quiet --checks='-clang-analyzer-*' -p "$build" 2> >(grep -v 'warnings generated' >&2)
+printf '%s\n' "$build"/CMakeFiles/*/Unity/*.cxx |
+  xargs -P "$(nproc)" -n 1 clang-tidy --quiet --config-file=.clang-tidy -p "$build" \
+    --checks='-clang-analyzer-*,-bugprone-suspicious-include' 2> >(grep -v 'warnings generated' >&2)
 
-"$PYTHON" -m pytest -q -rs -p no:cacheprovider --basetemp "$scratch/tests" "$sources/tests"
+echo "The tests, but for the slow ones, which .ci/full runs"
+"$PYTHON" -m pytest -q -rs -p no:cacheprovider -m 'not slow' --basetemp "$scratch/tests" "$sources/tests"

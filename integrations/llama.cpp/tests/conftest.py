@@ -7,6 +7,10 @@ from runtime import Driver
 from tiny_models import write_model
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left to .ci/full")
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Makes a small model with random weights, of the named architecture."""

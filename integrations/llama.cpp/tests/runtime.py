@@ -35,6 +35,14 @@ def tool(*arguments):
     return subprocess.run([os.environ["LLMDUMP_TOOL"], *arguments], check=True, stdout=subprocess.PIPE).stdout
 
 
+def diagnose(folder, *options):
+    done = run(
+        os.environ["LLMDUMP_TOOL"], "diagnose", folder, "HuggingFaceTB/SmolLM2-135M-Instruct", "--json", *options
+    )
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
 @functools.cache
 def _tensors(model):
     return {tensor.name: tensor.data for tensor in gguf.GGUFReader(model).tensors}

@@ -19,6 +19,7 @@ from runtime import (
     TEXT,
     Tree,
     assert_same_bits,
+    diagnose,
     environment,
     positions,
     run,
@@ -49,6 +50,7 @@ def test_llama_completion(tmp_path):
         assert (stock.folder / dump["file"]).read_bytes() == (ours.folder / dump["file"]).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_prompt_cache_in_a_file(tmp_path):
     cached = [*COMPLETION, "-n", "1", "--prompt-cache", tmp_path / "cache"]
     assert run(*cached, "-p", TEXT).returncode == 0
@@ -123,7 +125,9 @@ def sampled_in(tree):
     return [tree.read(dump) for dump in tree.find("sampled_token")]
 
 
-@pytest.mark.parametrize("options", [[], ["-np", "2"]], ids=["one cache", "a cache each"])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["-np", "2"], marks=pytest.mark.slow)], ids=["one cache", "a cache each"]
+)
 def test_requests_at_once_are_kept_apart(serve, options):
     # Of one length and with one end, so that neither positions nor tokens tell them apart.
     texts = [TEXT, "A capital of Japan is"]
@@ -141,6 +145,7 @@ def test_requests_at_once_are_kept_apart(serve, options):
         assert [positions(dump) for dump in tree.find("logits")] == [[position] for position in range(4, 12)]
 
 
+@pytest.mark.slow
 def test_a_reused_prompt_cache_is_followed(serve):
     story = "Once upon a time there was a small dog that"
     with serve("-np", "1", level=0) as server:
@@ -157,6 +162,7 @@ def test_a_reused_prompt_cache_is_followed(serve):
         assert tree.load("input_tokens", step=0) == prompt[count:]
 
 
+@pytest.mark.slow
 def test_a_forced_token_is_no_sampled_one(serve):
     with serve() as server:
         answers = [
@@ -167,6 +173,7 @@ def test_a_forced_token_is_no_sampled_one(serve):
         assert (sampled_in(tree), [tree.load("forced_token")]) == ([], answer["tokens"])
 
 
+@pytest.mark.slow
 def test_a_context_shift_is_followed_and_replayed(serve, tmp_path):
     prompt = np.random.default_rng(0).integers(100, 2000, 252).tolist()
     with serve("-np", "1", "-c", "256", "--context-shift") as server:
@@ -179,3 +186,19 @@ def test_a_context_shift_is_followed_and_replayed(serve, tmp_path):
 
     _, replayed = dumped(tmp_path, *OURS, "--replay", tree.folder)
     assert_same_bits(replayed.load("logits", step=6), tree.load("logits", step=6))
+
+    report = diagnose(server.run)
+    assert (report["verdict"], [reason["code"] for reason in report["reasons"]]) == ("inconclusive", ["context_shift"])
+
+
+@pytest.mark.slow
+def test_each_request_is_diagnosed_by_itself(serve):
+    texts = [TEXT, "A capital of Japan is", f"{TEXT} not Rome but"]
+    with serve() as server, ThreadPoolExecutor() as pool:
+        list(pool.map(lambda text: server.complete(text, 8, ignore_eos=True), texts[:2]))
+        assert server.complete(texts[2])["timings"]["cache_n"] == len(PROMPT)
+    listed = json.loads(tool("ls", server.run, "--json"))["sequences"]
+    assert {each["text"]: each["first_position"] for each in listed} == dict(zip(texts, [0, 0, 5], strict=True))
+    for each in listed:
+        report = diagnose(server.run, "--sequence", str(each["sequence"]))
+        assert (report["verdict"], report["unchecked"]) == ("match", [])
