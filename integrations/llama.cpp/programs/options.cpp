@@ -79,12 +79,18 @@ llama_model_kv_override parse_override(const std::string &text) {
 }
 
 ggml_type parse_cache_type(const std::string &text) {
+    // By name, since older versions lack the last.
+    const std::set<std::string> names{"f32", "f16", "bf16", "q8_0", "q4_0", "f8_e4m3"};
     std::string known;
-    for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
-        if (text == ggml_type_name(type)) {
-            return type;
+    for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
+        const char *name = ggml_type_name(static_cast<ggml_type>(id));
+        if (name == nullptr || names.count(name) == 0) {
+            continue;
         }
-        known += std::string(" ") + ggml_type_name(type);
+        if (text == name) {
+            return static_cast<ggml_type>(id);
+        }
+        known += std::string(" ") + name;
     }
     throw std::invalid_argument("--cache-type takes one of" + known + ", not '" + text + "'");
 }
