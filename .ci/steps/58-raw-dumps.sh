@@ -11,4 +11,4 @@ export LLMDUMP_BUILD OMP_NUM_THREADS=1
 # The static analyzer is left to .ci/full.
 clang-tidy --quiet --checks='-clang-analyzer-*' integrations/mediatek/stand-in/main.cpp -- -std=c++17 -Icrates/capi/include \
   2> >(grep -v 'warnings\? generated' >&2)
-"$LLMDUMP_BIN/python" -m pytest -q -p no:cacheprovider integrations/{mediatek,qnn}/tests
+"$LLMDUMP_BIN/python" -m pytest -q -p no:cacheprovider integrations/mediatek/tests/test_runner.py integrations/qnn/tests

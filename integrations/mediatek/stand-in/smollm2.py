@@ -1,6 +1,7 @@
 """Runs SmolLM2-135M in the stand-in, and exits 0 only if healthy runs match and each planted fault is named."""
 
 import argparse
+import math
 import sys
 import tempfile
 import tomllib
@@ -30,6 +31,8 @@ class Case:
     # The step and the chunk of the fault.
     fault: tuple[int, int] | None = None
     prompts: int = 1
+    # diff may miss the fault, if it says that one of this size could hide.
+    size: float = math.inf
 
 
 IN_PROMPT = replace(UNEVEN, fault="mlp", fault_layer=15, fault_when="prompt")
@@ -41,7 +44,8 @@ CASES = {
     "f16": Case(replace(UNEVEN, dtype="f16")),
     "int16-prompt-fault": Case(replace(IN_PROMPT, **LARGER), fault=(0, 2)),
     "f16-prompt-fault": Case(replace(IN_PROMPT, dtype="f16"), fault=(0, 2)),
-    "int16-decode-fault": Case(replace(IN_DECODING, **LARGER), fault=(2, 1)),
+    "int16-decode-fault": Case(replace(IN_PROMPT, fault_when="decode", **LARGER), fault=(1, 2)),
+    "int16-hidden-fault": Case(replace(IN_DECODING, **LARGER), fault=(2, 1), size=0.2),
     "f16-decode-fault": Case(replace(IN_DECODING, dtype="f16"), fault=(2, 1)),
     "f16-two-prompts": Case(replace(EVEN, dtype="f16"), prompts=2),
     "4-bit-int16-two-prompts": Case(UNEVEN, 32, prompts=2),
@@ -50,10 +54,13 @@ CASES = {
 }
 
 
-def is_right(verdict: llmdump.Verdict, case: Case, *, may_doubt: bool) -> bool:
+def is_right(verdict: llmdump.Verdict, case: Case, command: str) -> bool:
     layers = verdict.inferred and tomllib.loads(verdict.inferred.description)["layers_per_chunk"]
-    if may_doubt and (verdict.verdict == "inconclusive" or (case.fault and not verdict.first)):
-        return True
+    if command == "diff" and not verdict.first:
+        is_admitted = verdict.noise_floor and verdict.noise_floor.worst >= case.size
+        # At 4 bits it may be unable to tell.
+        if is_admitted or (case.block is not None and verdict.verdict == "inconclusive"):
+            return True
     if verdict.first:
         return (verdict.first.step, verdict.first.chunk) == case.fault
     return verdict.verdict == "match" and not case.fault and layers == case.settings.layers
@@ -81,12 +88,11 @@ def main() -> int:
             llmdump_torch.write_reference(
                 original, llmdump_torch.read_steps(run), reference := out / f"{name}-reference"
             )
-            # At 4 bits, diff may miss a fault or be unable to tell. It must raise no false alarm.
             for command, verdict in (
                 ("diagnose", llmdump.diagnose(run, MODEL)),
                 ("diff", llmdump.diff(run, reference)),
             ):
-                right = is_right(verdict, case, may_doubt=command == "diff" and case.block is not None)
+                right = is_right(verdict, case, command)
                 print(f"{'ok' if right else 'WRONG':6}{name:25}{command:10}{str(verdict).splitlines()[0]}", flush=True)
                 if verdict.verdict == "match" and (floor := verdict.noise_floor):
                     print(f"{'':41}It would have seen a fault of {floor.worst:.1%} in every chunk.")

@@ -1,5 +1,6 @@
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,19 @@ class Phone:
         )
         llmdump_torch.write_reference(self.original, steps, reference := self.new_folder())
         return shown(llmdump.diff(run, reference, **options))
+
+
+def offered(verdict):
+    return tomllib.loads(verdict.inferred.description)
+
+
+def codes(remarks):
+    return {remark.code for remark in remarks}
+
+
+def place(verdict):
+    assert verdict.verdict == "diverged"
+    return verdict.first.stage, verdict.first.step, verdict.first.chunk
 
 
 def shown(verdict):

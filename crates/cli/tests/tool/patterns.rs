@@ -132,6 +132,7 @@ fn tokens_that_do_not_fit_are_refused() {
     refuses("1/2/3", "for 3 steps, and the run has 2");
     refuses("1,2,3,4/5", "1 are for step 1");
     refuses("1,2/", "list 2: it is empty");
+    refuses("//ids", "`//ids` is not a whole number");
     refuses("1,-2", "-2 is no token's id");
     refuses("missing.txt", "neither a file nor a list of ids");
     desk.write("d.toml", format!("{DESCRIPTION}padding = 'right'"));

@@ -120,7 +120,7 @@ impl Described {
     /// A tensor holds the newest tokens that it has room for: of its step, or for a cache, of the whole sequence.
     fn tokens(&self, rule: &Rule, dump: &Dump, axis: usize, size: usize) -> Result<TokenAxis> {
         const UNKNOWN: &str =
-            "the step has no input_tokens to count; give padding_before, padding_after and first_position";
+            "the step has no input_tokens to count; give --tokens, or padding_before, padding_after and first_position";
         let step = self.positions.get(&(dump.sequence, dump.step));
         let free = || {
             let step = step.context(UNKNOWN)?;

@@ -94,8 +94,8 @@ fn parse(text: &str) -> Result<Vec<Vec<i64>>> {
     let lines: Vec<_> =
         text.split_inclusive(['\n', '\r']).map(|line| line.split_once("# ").map_or(line, |it| it.0)).collect();
     let plain = lines.join("\n");
-    let parts: Vec<_> =
-        if plain.contains('/') && !plain.contains('#') { plain.split('/').collect() } else { vec![text] };
+    let has_steps = plain.contains('/') && !plain.contains('#') && !plain.contains("//");
+    let parts: Vec<_> = if has_steps { plain.split('/').collect() } else { vec![text] };
     let list = |(index, part): (usize, &&str)| {
         let ids = token_list::parse(part.as_bytes()).and_then(|ids| match ids.iter().min() {
             None => bail!("it is empty"),

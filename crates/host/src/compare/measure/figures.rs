@@ -5,6 +5,7 @@ use super::gap::{Gap, Meter};
 use super::logits::Choice;
 use super::whole::Whole;
 use crate::compare::align::Pair;
+use crate::compare::limits::FEW_TOKENS;
 use crate::compare::math::{median, share};
 use crate::verdict::Tolerance;
 
@@ -73,6 +74,8 @@ pub struct Typical {
     pub update: f32,
     pub added: f32,
     pub update_error: f32,
+    /// The same among the last few tokens, which are the decode steps of a short run.
+    pub last_update_error: f32,
     pub relative_floor: f32,
     /// The added error in floors.
     pub significance: f32,
@@ -90,6 +93,7 @@ impl Typical {
             update: typical(|gap| gap.update),
             added: typical(|gap| gap.added),
             update_error: typical(Gap::update_error),
+            last_update_error: median(gaps.clone().rev().take(FEW_TOKENS).map(Gap::update_error)).unwrap_or(0.0),
             relative_floor: typical(|gap| share(gap.floor, gap.norm)),
             significance: typical(|gap| share(gap.added, gap.floor)),
         }

@@ -11,7 +11,7 @@ mod repeats;
 mod whole;
 
 pub use alone::Flaw;
-pub use figures::{Cell, Measured, Totals, View};
+pub use figures::{Cell, Measured, Totals, Typical, View};
 pub use gap::Gap;
 pub use logits::Choice;
 pub use pass::measure;

@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 
 use crate::compare::align::{Alignment, Role, Track};
 use crate::compare::math::median;
-use crate::compare::measure::{Totals, View, Whole};
+use crate::compare::measure::{Totals, Typical, View, Whole};
 use crate::compare::signs::Assessment;
 use crate::verdict::{Code, Compared, Distance, Logits, NoiseFloor, Pairs, Remark, Stage, Unmatched};
 use crate::words::counted;
 
 /// No fault that a layer hides is larger than the error that it shows.
 pub fn floor(found: &Assessment<'_>) -> f32 {
-    let views = [View::Run, View::Direct].map(|view| found.typical(view));
-    let direct = Some(views[1]).filter(|direct| direct.count > 0).map_or(f32::NAN, |direct| direct.update_error);
-    views[0].update_error.min(direct).min(found.smallest_fault)
+    let [run, direct] = [View::Run, View::Direct].map(|view| found.typical(view));
+    // A fault in the last few tokens leaves the median of all as it was.
+    let error = |it: &Typical| {
+        Some(it.last_update_error).filter(|last| *last > 2.0 * it.update_error).unwrap_or(it.update_error)
+    };
+    error(run).min(if direct.count > 0 { error(direct) } else { f32::NAN }).min(found.smallest_fault)
 }
 
 pub fn noise_floor(all: &[Assessment<'_>]) -> Option<NoiseFloor> {
