@@ -17,7 +17,7 @@ pub(super) enum Brake {
 }
 
 impl Brake {
-    /// A new sequence would tell nothing more, and readers would take it in place of the one that went wrong.
+    /// A fresh start would tell nothing more, and readers would take it in place of what went wrong.
     pub fn advance(&mut self, begins: Begins) {
         *self = match (*self, begins) {
             (Self::Released, _) | (_, Begins::Nothing) => *self,

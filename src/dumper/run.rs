@@ -141,7 +141,10 @@ impl Run {
             // No other run would take a folder that is named after this one, and some volumes have no locks.
             let is_ours = found.try_lock() || path.contains(id.as_str());
             if !is_ours || !holds_run(&found, id, scratch) {
-                return Err(Error::new(Cause::BadFolder, "another run has taken its folder"));
+                return Err(Error::new(
+                    Cause::BadFolder,
+                    "another run has taken its folder, or a child holds its lock",
+                ));
             }
             *folder = found;
         }

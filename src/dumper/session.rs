@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::run::{Run, Slot};
 use crate::platform::{self, MAX_PATH};
 use crate::settings::{Data, Format, Settings, Until};
-use crate::store::{Drops, Entry, Resources, Stored};
+use crate::store::{Begins, Drops, Entry, Resources, Stored, outlives_step};
 use crate::text::json::Quoted;
 use crate::value::{Cause, Error, Form, Level, Position, Sink, Summary, Tensor};
 
@@ -148,7 +148,7 @@ impl Session {
             return Ok(());
         }
         self.apply_brake(Brake::AfterThisStep, format_args!("by the program"));
-        if self.progress.is_between_steps() { self.halt() } else { Ok(()) }
+        if self.progress.is_in_step { Ok(()) } else { self.halt() }
     }
 
     #[cold]
@@ -324,9 +324,10 @@ impl Session {
         tensor: &Tensor<'_>,
         settings: &Settings,
         is_queued: bool,
+        is_retry: bool,
     ) -> Result<(), Error> {
         const NOT_OPEN: Error = Error::new(Cause::BadFolder, "no run is open");
-        let begins = self.progress.note(entry, is_queued);
+        let begins = if is_retry { Begins::Nothing } else { self.progress.note(entry, is_queued) };
         self.brake.advance(begins);
         if self.is_stopped() {
             // The dump is left out, not lost, and a failure to end the run has been logged.
@@ -334,10 +335,15 @@ impl Session {
             return Ok(());
         }
         let run = self.run.as_mut().ok_or(NOT_OPEN)?;
-        run.note(begins);
+        let is_braking = self.brake != Brake::Released;
+        // The part with the evidence stays open, so it cannot be given up for the step that follows.
+        run.note(if is_braking { Begins::Nothing } else { begins });
         run.room.check_open()?;
-        let mut data = Some(tensor);
-        if settings.data != Data::Full && entry.is_bulk() {
+        // No later step would find a stray write.
+        let unhinted = is_braking.then(|| tensor.without_written());
+        let mut data = unhinted.as_ref().or(Some(tensor));
+        let is_kept = settings.keeps_last && outlives_step(entry.kind, entry.name);
+        if settings.data != Data::Full && entry.is_bulk() && !is_kept {
             let summary = match tensor.dense_bytes() {
                 Some(bytes) if entry.form == Form::Bytes => Summary::of_bytes(bytes),
                 _ => Summary::with_scratch(tensor, &mut self.scratch),
@@ -345,7 +351,7 @@ impl Session {
             data = data.filter(|_| settings.data == Data::AroundFirstNan && run.nan_window.admits(entry, &summary));
             entry.summary = Some(summary);
         }
-        if self.until != Until::NONE && self.brake == Brake::Released {
+        if self.until != Until::NONE && !is_braking && !is_retry {
             self.watch(entry, tensor);
         }
         let (store, room) = self.run.as_mut().and_then(Run::writer).ok_or(NOT_OPEN)?;

@@ -131,6 +131,7 @@ impl State {
         self.has_stepped |= site.kind.has_step() && position.sequence == self.position.sequence;
 
         let value = check_name(name).and(value.as_ref().map_err(|&error| error));
+        let mut has_tried = false;
         let result = self.session.retrying(&mut |session| {
             let opened = session.open(settings);
             let value = value?;
@@ -138,7 +139,13 @@ impl State {
             let tensor = value.tensor();
             let mut entry = Entry::new(site.kind, position, name, value.form(), *tensor.info());
             entry.origin = site.origin;
-            session.store(&mut entry, &tensor, settings, site.position.is_some())
+            session.store(
+                &mut entry,
+                &tensor,
+                settings,
+                site.position.is_some(),
+                core::mem::replace(&mut has_tried, true),
+            )
         });
         if let Err(error) = result {
             self.session.count_drops(name, error, 1);

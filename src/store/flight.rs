@@ -3,7 +3,7 @@
 use core::fmt::Write;
 
 use super::parts::{Account, KEPT, MAX_SUBFOLDERS, UNSAVED, open_folder};
-use super::recording::{PACKED_NAME, Pack, Recording};
+use super::recording::{HEAD_BUFFER, PACKED_NAME, Pack, Recording};
 use super::room::SPENT;
 use super::{Drops, Entry, Files, OCCUPIED, Resources, Room, RunId, RunInfo, Store, Stored, Version};
 use crate::platform::{self, Access, Dir};
@@ -27,7 +27,8 @@ const NO_CACHES: Error = Error::new(
 pub(crate) enum Begins {
     Nothing,
     Step,
-    Sequence,
+    /// A sequence, or steps whose numbers have been used.
+    Afresh,
 }
 
 /// The part that steps are written to.
@@ -61,8 +62,11 @@ pub(crate) struct Flight {
     lacks_position: bool,
     /// That of the prompt in the root.
     first_sequence: Option<u32>,
-    /// The budget that was found too small for caches, or 0.
-    cacheless_budget: u64,
+    /// The budget at the last dump, and whether it was found too small for caches.
+    budget: u64,
+    is_cacheless: bool,
+    /// The last dump met a closed descriptor after its tokens were kept, and is being tried again.
+    is_retry: bool,
     has_noted_stray_write: bool,
     pub begins: Begins,
 }
@@ -101,7 +105,9 @@ impl Flight {
             dumps: 0,
             lacks_position: false,
             first_sequence: None,
-            cacheless_budget: 0,
+            budget: 0,
+            is_cacheless: false,
+            is_retry: false,
             has_noted_stray_write: false,
             begins: Begins::Nothing,
         }
@@ -213,8 +219,8 @@ impl Flight {
         let Some(steps) = self.steps.as_mut().filter(|_| begins != Begins::Nothing) else { return };
         (steps.is_first_step, self.lacks_position) = (false, false);
         let grown = with.room.part_bytes(Account::Steps).saturating_sub(steps.fixed_bytes);
-        // In one tree, the new sequence's files would replace the last one's.
-        let would_replace = begins == Begins::Sequence && self.format == Format::Tree;
+        // In one tree, the new files would replace the old.
+        let would_replace = begins == Begins::Afresh && self.format == Format::Tree;
         if grown >= with.room.for_steps() / STEP_PARTS || steps.has_overflowed || would_replace {
             let has_ended = steps.files.store().end().is_ok();
             self.steps = None;
@@ -222,6 +228,15 @@ impl Flight {
             self.part += 1;
             with.room.close_part(Account::Steps, has_ended);
         }
+    }
+
+    /// What is written to the root may make steps go, so their tokens are saved first.
+    fn charge_root(&mut self, with: &mut Resources<'_>) -> Result<&mut Files, Error> {
+        if self.packed_from < self.part {
+            self.save_pack(with)?;
+        }
+        with.room.charge(Account::Root);
+        Ok(&mut self.root)
     }
 
     fn dump_prompt(
@@ -235,11 +250,7 @@ impl Flight {
         if bytes > half {
             Err(SPENT)
         } else if is_first && with.room.part_bytes(Account::Root) + bytes < half {
-            if self.packed_from < self.part {
-                self.save_pack(&mut with)?;
-            }
-            with.room.charge(Account::Root);
-            self.root.store().dump(entry, data, with)
+            self.charge_root(&mut with)?.store().dump(entry, data, with)
         } else {
             self.keep(entry, data, &mut with)
         }
@@ -256,9 +267,14 @@ impl Store for Flight {
     fn dump(&mut self, entry: &Entry<'_>, data: Option<&Tensor<'_>>, mut with: Resources<'_>) -> Result<Stored, Error> {
         self.turn(&mut with);
         let (is_cache, budget) = (entry.kind == Kind::Cache, with.room.budget());
+        if budget < self.budget && self.tokens.is_some() {
+            // The tokens that are saved may no longer leave room for a step.
+            let _ = self.save_pack(&mut with);
+        }
+        self.is_cacheless &= core::mem::replace(&mut self.budget, budget) == budget;
         if entry.kind == Kind::Prompt {
             return self.dump_prompt(entry, data, with);
-        } else if is_cache && self.cacheless_budget == budget {
+        } else if is_cache && self.is_cacheless {
             return Err(NO_CACHES);
         } else if entry.name.bytes().filter(|&byte| byte == b'/').count() > MAX_SUBFOLDERS {
             return Err(Error::new(Cause::TooLong, "with dumpkeep=last, a name may have at most 8 subfolders"));
@@ -266,13 +282,16 @@ impl Store for Flight {
         if self.steps.is_none() {
             self.saving_first(&mut with, |this, with| this.open_part(Account::Steps, with))?;
         }
-        self.keep_tokens(entry, data, &mut with)?;
+        if !core::mem::take(&mut self.is_retry) {
+            self.keep_tokens(entry, data, &mut with)?;
+        }
 
         let before = with.room.part_bytes(Account::Steps);
         let stored = self.saving_first(&mut with, |this, with| {
             with.room.charge(Account::Steps);
             this.steps.as_mut().ok_or(SPENT)?.files.store().dump(entry, data, with.reborrow())
         });
+        self.is_retry = stored.is_err_and(|error| platform::is_closed(&error));
         let steps = self.steps.as_mut().ok_or(SPENT)?;
         let bytes = with.room.part_bytes(Account::Steps).saturating_sub(before);
         if is_cache && steps.is_first_step {
@@ -288,17 +307,16 @@ impl Store for Flight {
                 steps.has_overflowed = true;
                 // Where it is the other dumps that do not fit, as in a long prefill, the next step may.
                 if steps.is_first_step && steps.cache_bytes > with.room.for_steps() / 2 {
-                    self.cacheless_budget = budget;
+                    self.is_cacheless = true;
                 }
             }
             Err(_) => {}
         }
         // The part that says so will go.
-        if let (Files::Recording(part), Files::Recording(root)) = (&steps.files, &mut self.root)
-            && part.has_met_stray_write
+        if matches!(&steps.files, Files::Recording(part) if part.has_met_stray_write)
             && !core::mem::replace(&mut self.has_noted_stray_write, true)
+            && let Ok(Files::Recording(root)) = self.charge_root(&mut with)
         {
-            with.room.charge(Account::Root);
             root.note_stray_write(entry, with.room);
         }
         stored
@@ -308,8 +326,8 @@ impl Store for Flight {
         if room.part_bytes(Account::Root) > room.budget() / 8 * 5 {
             return Err(SPENT);
         }
-        room.charge(Account::Root);
-        self.root.store().fact(key, value, room)
+        let with = &mut Resources { room, scratch: &mut [0; HEAD_BUFFER], raw_caches: None };
+        self.charge_root(with)?.store().fact(key, value, with.room)
     }
 
     /// With no room, the counts are kept in place, and the root does not grow with them.

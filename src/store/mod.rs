@@ -17,7 +17,7 @@ pub(crate) use drops::Drops;
 pub use entry::{Entry, Record, RunInfo};
 pub(crate) use entry::{RunId, check_name};
 pub(crate) use files::{Files, Version};
-pub(crate) use flight::{Begins, Flight};
+pub(crate) use flight::{Begins, Flight, outlives_step};
 pub(crate) use folder::{claim_folder, holds_run, release_folder};
 pub(crate) use room::Room;
 pub(crate) use tree::Tree;

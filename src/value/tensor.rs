@@ -127,6 +127,10 @@ impl<'a> Tensor<'a> {
         Ok(self)
     }
 
+    pub(crate) fn without_written(&self) -> Self {
+        Self { written: None, ..*self }
+    }
+
     pub(crate) fn written(&self) -> Option<Range<usize>> {
         self.written.map(|(start, end)| start..end)
     }

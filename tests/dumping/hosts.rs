@@ -191,3 +191,22 @@ fn only_a_program_that_closes_its_run_takes_the_default_folder_along() {
         assert_eq!(Run::open(&outer.path().join("elsewhere/llm_dump")).paths(), ["prompt/moves"]);
     }
 }
+
+#[test]
+fn a_token_is_kept_once_when_its_dump_is_tried_again() {
+    let fixture = Fixture::new("tree");
+    fixture.dumper.pin(llmdump::settings::Key::Keep, "last").unwrap();
+    let packed_bytes = |name: &str, closes: bool| {
+        as_host(fixture.outer.path(), || {
+            fixture.dumper.pin(llmdump::settings::Key::Dir, name).unwrap();
+            fixture.dumper.dump(Kind::Prompt, "text", "first").unwrap();
+            fixture.dumper.dump(Kind::ChunkOutput, "output", 1).unwrap();
+            close(if closes { NUMBERS } else { 0..0 });
+            fixture.dumper.dump(Kind::Response, "sampled_token", 7).unwrap();
+            fixture.dumper.dump(Kind::Prompt, "text", "second").unwrap();
+        });
+        fs::metadata(fixture.outer.path().join(name).join("kept.llmdump/tokens-0/recording.llmdump")).unwrap().len()
+    };
+    // Process ids of different lengths move the size by less than a second token's head would.
+    assert!(packed_bytes("closed", true).abs_diff(packed_bytes("open", false)) < 8);
+}

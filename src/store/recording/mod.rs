@@ -26,7 +26,7 @@ mod varint;
 mod writer;
 
 pub(crate) use packed::{PACKED_NAME, Pack};
-pub(crate) use writer::Recording;
+pub(crate) use writer::{HEAD_BUFFER, Recording};
 #[cfg(feature = "std")]
 pub use {
     damage::{Damage, OpenError},

@@ -17,7 +17,7 @@ use crate::store::{Drops, Entry, Put, Resources, Room, RunInfo, Store, Stored, V
 use crate::value::{Cause, Error, Kind, Sink, Tensor};
 
 /// Enough for a usual head. A longer one is encoded twice: to measure it, and to write it.
-const HEAD_BUFFER: usize = 512;
+pub(crate) const HEAD_BUFFER: usize = 512;
 
 /// Large data is hashed in pieces of this size, each while it is still in the processor's cache.
 const HASH_PIECE: usize = 1 << 20;

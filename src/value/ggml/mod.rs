@@ -3,6 +3,7 @@
 mod blocks;
 
 use blocks::Layout;
+#[allow(unused_imports)] // Only the vector kernels need them all.
 pub(super) use blocks::{BATCH, Batch, GROUP, NO_OFFSET};
 
 /// The id in `enum ggml_type`, the name, a block's elements and bytes, and how to decode it.
@@ -87,11 +88,13 @@ impl GgmlType {
     }
 
     /// How many bytes make a [`Batch`].
+    #[allow(dead_code)] // Only the vector kernels need it.
     pub(super) fn batch_bytes(self) -> usize {
         BATCH * GROUP / self.block_elements() * self.block_bytes()
     }
 
     /// `None` if the type cannot be decoded, or `data` is shorter than a batch.
+    #[allow(dead_code)] // Only the vector kernels need it.
     pub(super) fn unpack(self, data: &[u8], out: &mut Batch) -> Option<()> {
         TYPES[usize::from(self.row)].4?.unpack(data, out)
     }

@@ -5,12 +5,11 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use indicatif::{HumanBytes, HumanCount};
-use llmdump::__private::outlives_step;
 use serde::Serialize;
 
 use crate::terminal::{BAD, Escaped, FAINT, WARNING, counted};
 use llmdump_host::inspect::{Found, NonFinite, find_non_finite};
-use llmdump_host::run::{Dump, Ending, Format, GIVEN_UP, Identity, Place, Problems, Run, Stored, Unread};
+use llmdump_host::run::{Dump, Ending, Format, Identity, Place, Problems, Run, Stored, Unread};
 
 /// The dumps, steps, chunks and NaNs are those of one sequence.
 #[derive(Serialize)]
@@ -74,9 +73,6 @@ impl<'a> Overview<'a> {
     pub fn of(run: &'a Run, dumps: &[&Dump]) -> anyhow::Result<Self> {
         let catalog = run.catalog();
         let stepped = || dumps.iter().filter(|dump| dump.kind.has_step());
-        let has_given_up = catalog.drops.contains_key(GIVEN_UP);
-        let is_whole = |dump: &&&Dump| !has_given_up || !outlives_step(dump.kind, run.name(dump));
-        let first_whole = stepped().filter(is_whole).map(|dump| dump.step).min().unwrap_or(u64::MAX);
         Ok(Self {
             run,
             format: catalog.format,
@@ -85,7 +81,7 @@ impl<'a> Overview<'a> {
             sequence: dumps.first().map(|dump| dump.sequence),
             sequence_count: run.sequences().len(),
             steps: Numbers::of(stepped().map(|dump| dump.step)),
-            token_only_steps: Numbers::of(stepped().map(|dump| dump.step).filter(|step| *step < first_whole)),
+            token_only_steps: Numbers::of(run.token_only_steps(dumps.iter().copied()).into_iter()),
             chunks: Numbers::of(dumps.iter().filter(|dump| dump.kind.has_chunk()).map(|dump| dump.chunk)),
             dump_count: dumps.len(),
             summary_only_count: dumps.iter().filter(|dump| dump.stored == Stored::Summary).count(),

@@ -12,7 +12,7 @@ use llmdump::store::{Entry, Record, RunInfo};
 use super::job::Job;
 use super::npy::is_about_the_name;
 use crate::progress;
-use crate::run::{Dump, Ending, GIVEN_UP, Identity, Stored};
+use crate::run::{Dump, Ending, GIVEN_UP, GIVEN_UP_FACT, Identity, Stored};
 
 pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
     let catalog = job.run.catalog();
@@ -33,8 +33,12 @@ pub fn write(job: &mut Job<'_>, dumps: &[&Dump], folder: &Path) -> Result<()> {
 
     let mut drops = Drops::new();
     for (name, count) in &catalog.drops {
-        let other = if name == GIVEN_UP { Cause::BudgetSpent } else { Cause::Unsupported };
-        drops.add(Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or(other), *count);
+        if name == GIVEN_UP {
+            tree.write(&Record::Fact { key: GIVEN_UP_FACT, value: &count.to_string() }, None)?;
+        } else {
+            let cause = Cause::ALL.iter().copied().find(|cause| cause.name() == name);
+            drops.add(cause.unwrap_or(Cause::Unsupported), *count);
+        }
     }
     // The copy is whole, but must not pass for the whole run.
     drops.add(Cause::Damaged, job.done.problems.count as u64);

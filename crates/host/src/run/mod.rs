@@ -60,6 +60,7 @@ use input::Changed;
 pub(crate) use locate::has_parts;
 pub use open::Reading;
 pub use parts::GIVEN_UP;
+pub(crate) use parts::GIVEN_UP_FACT;
 pub use recording::Window;
 pub(crate) use recording::{has_finite_scales, whole_length};
 pub(crate) use sequence::without_repeats;
@@ -101,6 +102,11 @@ impl Run {
     /// What the dump is called.
     pub fn name(&self, dump: &Dump) -> &str {
         self.catalog.name(dump)
+    }
+
+    /// Those steps of `dumps` of which a run with `dumpkeep=last` kept only the tokens.
+    pub fn token_only_steps<'d>(&self, dumps: impl IntoIterator<Item = &'d Dump>) -> Vec<u64> {
+        parts::token_only_steps(self.catalog(), dumps)
     }
 
     /// One of [`Catalog::facts`].

@@ -113,13 +113,15 @@ fn open_source(path: &Path, description: &Description, reading: Reading<'_>) -> 
         if !description.patterns.is_empty() && !reading.is_beside {
             log::warn!("the description's [[file]] tables are not used, as a {format} names its own dumps");
         }
-        let (catalog, source) = match format {
+        let (mut catalog, source) = match format {
             Format::Tree => tree::open(&path).map(shared),
             Format::Recording => recording::open(&path, reading.screens).map(shared),
             Format::PlainTree => plain::open(&path).map(shared),
             Format::Safetensors => safetensors::open(&path).map(shared),
         }?;
         if !catalog.has_parts {
+            let given_up = catalog.facts.remove(parts::GIVEN_UP_FACT).and_then(|count| count.parse().ok());
+            catalog.drops.extend(given_up.map(|count| (parts::GIVEN_UP.into(), count)));
             return Ok((catalog, source));
         }
         let folder = if format == Format::Recording { path.with_file_name(".") } else { path };

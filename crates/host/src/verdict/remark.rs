@@ -36,6 +36,7 @@ pub enum Code {
     PartialBaseline,
     NoisierThanBaseline,
     SummariesOnly,
+    CacheHints,
     StrayWrite,
     InputDiffers,
     ResponseDiffers,

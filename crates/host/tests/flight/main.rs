@@ -8,6 +8,7 @@ mod damage;
 mod deaths;
 mod keeping;
 mod model;
+mod odd_runtimes;
 mod stopping;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[path = "../../../../tests/stress/system_calls.rs"]

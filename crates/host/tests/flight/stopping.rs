@@ -95,3 +95,65 @@ fn the_program_stops_a_run_between_steps_at_once_and_else_after_the_step() {
         assert_eq!((model.open().sequences(), model.folder.join("runs").read_dir().unwrap().count()), (vec![2], 2));
     }
 }
+
+#[test]
+fn the_step_with_the_nan_is_not_given_up_for_the_next() {
+    for format in FORMATS {
+        let model = Model::new(format, "1M").sized(70_000, 0).with(Key::Until, "nan");
+        model.generate(0, 0..6);
+        model.dumper.dump(Kind::ChunkOutput, "bad", Tensor::new(&[f32::NAN], &[1])).unwrap();
+        model.generate(0, 6..9);
+        let run = model.open();
+        assert_eq!(run.dumps().iter().find(|dump| run.name(dump) == "bad").map(|dump| dump.step), Some(5));
+        assert!(run.token_only_steps(run.dumps()) == [0, 1, 2, 3, 4] && on_disk(&model.folder) <= 1 << 20);
+    }
+}
+
+#[test]
+fn a_step_that_comes_again_is_not_dumped_in_place_of_the_one_that_went_wrong() {
+    for steps in [1, 3] {
+        let model = Model::new("tree", "1M").with(Key::Keep, "first").with(Key::Until, "nan");
+        model.generate(0, 0..steps);
+        model.dumper.dump(Kind::Response, "score", f32::NAN).unwrap();
+        model.pass(&[(0, 0)]);
+        assert_eq!((model.dumper.status().level, drops(&model.open())), (Level::Off, vec![]));
+    }
+}
+
+#[test]
+fn a_short_answer_that_is_given_again_is_no_loop() {
+    let model = Model::new("recording", "1M").sized(1, 0).with(Key::Until, "loop");
+    for step in (0..8).cycle().take(200) {
+        model.dumper.set_step(step);
+        model.dumper.dump(Kind::Response, "sampled_token", token(0, step)).unwrap();
+    }
+    assert_eq!(model.open().fact("stopped"), None);
+}
+
+#[test]
+fn a_stop_between_the_logits_and_the_sampled_token_keeps_that_token() {
+    let model = Model::new("recording", "1M");
+    model.generate(0, 0..3);
+    model.dumper.set_step(3);
+    model.dumper.dump(Kind::Response, "logits", &[0.5f32; 4]).unwrap();
+    model.dumper.stop().unwrap();
+    model.dumper.dump(Kind::Response, "sampled_token", 1).unwrap();
+    model.generate(0, 4..6);
+    let run = model.open();
+    assert_eq!(run.address(run.dumps().last().unwrap()), "inference/3/response/sampled_token");
+}
+
+#[test]
+fn the_last_step_of_a_stopped_run_shows_a_stray_write() {
+    let (model, mut cache) = (Model::new("recording", "1M").sized(1, 0).with(Key::Until, "nan"), vec![0u8; 64]);
+    for step in 0..20 {
+        model.generate(0, step..step + 1);
+        cache[0] = u8::from(step >= 5);
+        let tensor = Tensor::new(&cache, &[8, 8]).unwrap().with_tokens(TokenAxis::new(0, 0)).unwrap();
+        model.dumper.dump(Kind::Cache, "v", tensor.with_written(7..8)).unwrap();
+        model.dumper.dump(Kind::Response, "score", if step == 9 { f32::NAN } else { 0.0 }).unwrap();
+    }
+    let run = model.open();
+    let last = run.dumps().iter().rfind(|dump| dump.kind == Kind::Cache).unwrap();
+    assert_eq!((last.step, run.load(last).unwrap().bytes()[0]), (10, 1));
+}

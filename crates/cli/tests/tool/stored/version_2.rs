@@ -70,6 +70,16 @@ fn both_formats_compare_as_equal_in_the_steps_that_they_share_and_say_that_it_is
 }
 
 #[test]
+fn a_tree_that_is_exported_still_says_which_steps_were_given_up() {
+    let desk = desk();
+    desk.json("export v2/recording --to tree --out exported");
+    let [original, exported] = ["v2/recording", "exported"].map(|run| desk.json(&format!("ls {run}")));
+    for key in ["token_only_steps", "drops", "facts"] {
+        assert_eq!(exported[key], original[key]);
+    }
+}
+
+#[test]
 fn the_files_of_version_2_are_unchanged() {
     assert_eq!(
         hash_of("v2"),

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::f32::consts::SQRT_2;
 
-use llmdump::__private::outlives_step;
 use llmdump::Kind;
 
 use crate::compare::align::{Alignment, Role, Series, Side, TOKENS};
@@ -12,7 +11,7 @@ use crate::compare::measure::{View, Whole};
 use crate::compare::signs::Assessment;
 use crate::run::{Ending, GIVEN_UP};
 use crate::verdict::{Code, Remark};
-use crate::words::counted;
+use crate::words::{counted, ranges};
 
 pub fn all(alignment: &Alignment<'_>, all: &[Assessment<'_>]) -> Vec<Remark> {
     let mut warnings: Vec<Remark> = different_models(alignment.run, alignment.reference).into_iter().collect();
@@ -48,23 +47,15 @@ pub fn of_side(side: &Side<'_>) -> Vec<Remark> {
         let last = side.run.dumps().last().map(|dump| format!("; its last dump is {}", side.run.address(dump)));
         warnings.push(Code::Unclosed.with(format!("the {label} did not end cleanly{}", last.unwrap_or_default())));
     }
-    for (cause, count) in catalog.drops.iter().filter(|(_, count)| **count > 0) {
-        warnings.push(match (cause.as_str(), first_whole_step(side)) {
-            (GIVEN_UP, Some(0)) => continue,
-            (GIVEN_UP, Some(step)) => Code::StepsGivenUp
-                .with(format!("the {label} has only the tokens of the steps before {step}, so those were not checked")),
-            (GIVEN_UP, None) => {
-                Code::StepsGivenUp.with(format!("the {label} has given up every step of this sequence"))
-            }
-            _ => Code::Drops.with(format!("the {label} dropped {} ({cause})", counted(*count as usize, "dump"))),
-        });
+    for (cause, count) in catalog.drops.iter().filter(|(cause, count)| **count > 0 && *cause != GIVEN_UP) {
+        warnings.push(Code::Drops.with(format!("the {label} dropped {} ({cause})", counted(*count as usize, "dump"))));
     }
-    if let Some((path, steps)) = side.run.fact("cache.stray_write").zip(side.run.fact("cache.checked_within_steps")) {
-        warnings.push(Code::StrayWrite.with(format!(
-            "a cache of the {label} changed where its runtime said that it had not written; that was first seen in \
-             {path}, and happened up to {steps} steps before"
-        )));
+    let given_up = side.run.token_only_steps(side.run.dumps().iter().filter(|dump| dump.sequence == side.sequence));
+    if !given_up.is_empty() {
+        let text = format!("the {label} has only the tokens of steps {}, so those were not checked", ranges(given_up));
+        warnings.push(Code::StepsGivenUp.with(text));
     }
+    warnings.extend(hints(side));
     if side.timeline.tokens.is_empty() && !side.series.is_empty() {
         let text = format!("the {label} has no readable `{TOKENS}`, so other tokens would look like a fault");
         warnings.push(Code::NoTokens.with(text));
@@ -84,11 +75,18 @@ fn fitted_scales(side: &Side<'_>) -> Option<Remark> {
     })
 }
 
-/// 0 also where the sequence starts with a later step.
-fn first_whole_step(side: &Side<'_>) -> Option<u64> {
-    let series = side.series.values().filter(|it| it.key.kind.has_step() && !outlives_step(it.key.kind, it.key.name));
-    let first = series.filter_map(|series| series.pieces.first()).map(|piece| piece.dump.step).min()?;
-    Some(if side.timeline.spans.keys().next() == Some(&first) { 0 } else { first })
+fn hints(side: &Side<'_>) -> Option<Remark> {
+    let (label, steps) = (side.label, side.run.fact("cache.checked_within_steps")?);
+    Some(match side.run.fact("cache.stray_write") {
+        Some(path) => Code::StrayWrite.with(format!(
+            "a cache of the {label} changed where its runtime said that it had not written; that was first seen in \
+             {path}, and happened up to {steps} steps before"
+        )),
+        None => Code::CacheHints.with(format!(
+            "the {label}'s caches were read where its runtime said that it wrote; a write anywhere else shows up to \
+             {steps} steps late, or not at all if the run ended first"
+        )),
+    })
 }
 
 fn unknown_names<'a>(side: &Side<'_>, names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Remark> {

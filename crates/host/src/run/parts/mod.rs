@@ -2,7 +2,7 @@
 
 mod tokens;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,8 @@ use tokens::Tokens;
 
 /// The cause under which a run counts the dumps of the steps that it gave up.
 pub const GIVEN_UP: &str = "given_up";
+/// In a tree that such a run was exported to, which has no such cause, this fact has the count.
+pub const GIVEN_UP_FACT: &str = "kept.given_up";
 /// The fact that a run has where even tokens had to go.
 const TOKENS_GIVEN_UP: (&str, &str) = ("kept.tokens", "the oldest were given up");
 
@@ -134,6 +136,17 @@ pub fn open(folder: &Path, (mut root, source): Opened, screens: bool) -> Result<
     whole.problems.append(problems);
     whole.ending = ending;
     Ok((whole, parts))
+}
+
+/// The steps among `dumps` that were given up. Where steps started again, they need not be the lowest.
+pub fn token_only_steps<'d>(catalog: &Catalog, dumps: impl IntoIterator<Item = &'d Dump>) -> Vec<u64> {
+    let mut is_whole = BTreeMap::<u64, bool>::new();
+    if catalog.drops.contains_key(GIVEN_UP) {
+        for dump in dumps.into_iter().filter(|dump| dump.kind.has_step()) {
+            *is_whole.entry(dump.step).or_default() |= !outlives_step(dump.kind, catalog.name(dump));
+        }
+    }
+    is_whole.into_iter().filter(|(_, is_whole)| !is_whole).map(|(step, _)| step).collect()
 }
 
 /// Queued work may have dumped into the oldest part for a step whose start is gone. Returns how many dumps that was.
