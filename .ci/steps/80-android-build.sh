@@ -48,6 +48,7 @@ check_size() {
   echo "The $1 library has $((bytes / 1024)) KiB. Its target is $2 KiB, and this check fails above $3."
   ((bytes <= $3 * 1024))
 }
-check_size full 512 512
-# It misses its target. The ceiling keeps it from growing.
-check_size minimal 128 180
+# Both miss their targets, and the ceilings only keep them from growing. They were raised from 512 and 180 KiB to fit
+# the flight recorder, cache hints and the vector kernels for quantized data.
+check_size full 512 540
+check_size minimal 128 210
