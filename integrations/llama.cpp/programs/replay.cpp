@@ -142,6 +142,11 @@ Script script_of(const Tree &tree) {
         if (tokens == nullptr || find(dumps, "input_positions") != nullptr) {
             throw std::runtime_error(step_name + " has no input_tokens at consecutive positions");
         }
+        // It would pass for a rejected draft, and give other results.
+        if (find(dumps, "unknown_context_shift") != nullptr) {
+            throw std::runtime_error(step_name + " follows a context shift whose positions the run does not have; "
+                                                 "only the preloaded library records them");
+        }
         Script::Step step{0, tree.list(*tokens)};
         if (const Line *earlier = find(dumps, "earlier_tokens")) {
             const std::vector<int32_t> all = tree.list(*earlier);
@@ -190,7 +195,7 @@ public:
 
 void export_tree(const fs::path &run, std::optional<int> sequence, const std::string &out) {
     std::vector<std::string> words{"llmdump", "export", fs::absolute(run), "--to", "tree", "--out", out, "--names",
-                                   "*text*,*_tokens,sampled_token,input_positions,context_shift,logits"};
+                                   "*text*,*_tokens,sampled_token,input_positions,*context_shift,logits"};
     if (sequence) {
         words.insert(words.end(), {"--sequence", std::to_string(*sequence)});
     }

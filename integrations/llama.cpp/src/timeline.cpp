@@ -199,6 +199,9 @@ void Timeline::dump_inputs(Slot &slot, const Rows &rows, const Step &step) const
     if (!slot.shifts.empty()) {
         dump_list(site, "context_shift", slot.shifts.data(), static_cast<int64_t>(slot.shifts.size()));
     }
+    if (slot.is_just_shifted) {
+        dump_number(site, "unknown_context_shift", 1);
+    }
     if (step.positions) {
         const Span earlier{0, step.positions->first};
         if (std::exchange(slot.conversation->dumped_tokens, step.positions->end()) < earlier.count &&

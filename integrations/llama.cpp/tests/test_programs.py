@@ -103,6 +103,20 @@ def test_a_replay_of_a_late_start_computes_the_earlier_tokens(start, tiny, tmp_p
     assert "inference/3/input_tokens.txt takes whole numbers from 0 up, not 'x'" in done.stderr
 
 
+@pytest.mark.parametrize("store", ["tree", "recording"])
+def test_a_shift_that_only_the_graph_showed_is_not_replayed(start, tiny, store):
+    driver = start(tiny(), level=1, format=store)
+    driver.decode([1, 2, 3, 4, 5])
+    driver.send("remove", 0, 1, 3)
+    driver.send("shift", 0, 3, -2)
+    driver.position = 3
+    driver.decode([6])
+    driver.decode([7])
+    assert [dump["step"] for dump in driver.tree().find("unknown_context_shift")] == [1]
+    done = run(BUILD / "llmdump-llama", tiny(), "--replay", driver.run, PATH=WITH_TOOL)
+    assert (done.returncode, "step 1 of the run follows a context shift" in done.stderr) == (2, True)
+
+
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
     text, tree = llmdump_llama(tmp_path, "--prompt=a=\x1b[2J\x9b2J\x7f\xa9", "--generate=0")
     assert text == "a=?[2J\xbf2J?\xa9\n"
