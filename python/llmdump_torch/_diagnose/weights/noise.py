@@ -21,8 +21,8 @@ _SHARES = {
     **{"Q6_K": 0.0072, "Q5_K": 0.0142, "Q4_K": 0.029, "Q3_K": 0.059, "Q2_K": 0.115},
     **{"IQ4_NL": 0.032, "IQ4_XS": 0.031, "IQ3_S": 0.065, "IQ3_XXS": 0.082, "IQ2_S": 0.103, "IQ2_XS": 0.122},
     **{"IQ2_XXS": 0.139, "IQ1_M": 0.184, "IQ1_S": 0.197, "MXFP4": 0.047, "NVFP4": 0.039, "TQ2_0": 0.31, "TQ1_0": 0.31},
-    # Not measured: its quantizer uses the three levels of TQ2_0.
-    "Q2_0": 0.31,
+    # Measured on SmolLM2 alone.
+    "Q2_0": 0.29,
 }
 # That of bf16, which weights may have passed through on their way into any type of float.
 _FLOAT_SHARE = 2**-8 / 3**0.5
