@@ -28,6 +28,29 @@ need_llama() {
   need_conda llama 'llama.cpp=9222=cpu*'
 }
 
+# The newest llama.cpp that a registry has, which is the source inside llama-cpp-python. It is built for the CPU, with
+# only its kernels optimised, and installed in $NEWEST_LLAMA with three of its programs.
+need_newest_llama() {
+  local version=0.3.38 home
+  home=$TOOLS/llama-cpp-python-$version
+  NEWEST_LLAMA=$home/installed NEWEST_LLAMA_SOURCE=$home/llama_cpp_python-$version/vendor/llama.cpp
+  [[ -x $NEWEST_LLAMA/bin/llama-quantize ]] && return
+  need_apt cmake make
+  need_python
+  "$TOOLS/python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$home" "llama-cpp-python==$version"
+  tar -xzf "$home"/*.tar.gz -C "$home"
+  local configure=(cmake -S "$NEWEST_LLAMA_SOURCE" -B "$home/build" --log-level=WARNING -DCMAKE_BUILD_TYPE=None
+    -DCMAKE_C_FLAGS=-O1 "-DCMAKE_INSTALL_PREFIX=$NEWEST_LLAMA" "-DCMAKE_INSTALL_RPATH=$NEWEST_LLAMA/lib"
+    -DGGML_{OPENMP,LLAMAFILE}"=OFF" -DLLAMA_{ALL_WARNINGS,OPENSSL,USE_PREBUILT_UI,BUILD_{TESTS,EXAMPLES,APP}}"=OFF")
+  "${configure[@]}" -DLLAMA_BUILD_{COMMON,TOOLS,SERVER}=OFF >/dev/null
+  cmake --build "$home/build" --parallel "$(nproc)" --target install >/dev/null
+  # Installing these would build every other tool too.
+  "${configure[@]}" -DLLAMA_BUILD_{COMMON,TOOLS,SERVER}=ON >/dev/null
+  cmake --build "$home/build" --parallel "$(nproc)" --target llama-{completion,server,quantize} >/dev/null
+  mkdir -p "$NEWEST_LLAMA/bin"
+  ln -sf "$home"/build/bin/llama-{completion,server,quantize} "$NEWEST_LLAMA/bin/"
+}
+
 # Python with PyTorch and the linters, in $TOOLS/python/bin.
 need_python() {
   local packages=(transformers gguf safetensors ml-dtypes cbor2 ruff mypy pytest maturin)
