@@ -92,7 +92,8 @@ mod tests {
     fn only_the_type_that_a_row_was_stored_in_makes_it_natural() {
         let bell = |index: usize| (1..=4).map(|term| ((index * index * term) as f32).sin()).sum::<f32>() / 1.4;
         let to_f16 = |value: f32| (value * 2f32.powi(-112)).to_bits() >> 13 & 0x7fff | value.to_bits() >> 16 & 0x8000;
-        let stores: [(DType, &dyn Fn(f32) -> u16, [f32; 3]); 3] = [
+        type Store<'a> = &'a dyn Fn(f32) -> u16;
+        let stores: [(DType, Store<'_>, [f32; 3]); 3] = [
             (DType::I16, &|value| value.round() as i16 as u16, [1.0, 100.0, 8000.0]),
             (DType::F16, &|value| to_f16(value) as u16, [0.01, 1.0, 1000.0]),
             (DType::BF16, &|value| (value.to_bits() >> 16) as u16, [0.01, 1.0, 1000.0]),
