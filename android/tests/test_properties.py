@@ -5,7 +5,7 @@ import struct
 
 from phone import CACHE, DEFAULT_FOLDER, INPUTS, LEVEL, OUTPUT, PhoneTest
 
-SETTINGS = ["level", "dir", "format", "data", "steps", "chunks", "names", "kv", "budget", "echo", "app"]
+SETTINGS = ["level", "dir", "format", "data", "steps", "chunks", "names", "kv", "budget", "echo", "app", "keep", "until"]
 VALUES = struct.pack("<4f", 0, 1, 2, 1000)
 
 
@@ -32,6 +32,16 @@ class Switching(PhoneTest):
         self.assertEqual(self.files(f"{DEFAULT_FOLDER}/inference"), expected)
         self.assertTrue(self.path(f"{DEFAULT_FOLDER}/inference/4/a.npy").read_bytes().endswith(VALUES))
         self.assertEqual(probe.log(), [f"I/llmdump: dumping to {DEFAULT_FOLDER}"])
+
+    def test_the_oldest_steps_are_deleted_for_the_newest(self):
+        self.set(level="1", keep="last", budget="128K")
+        probe = self.start()
+        for step in range(60):
+            probe.folder_of_a_dump(step)
+        probe.finish()
+        outputs = [path for path in self.files(f"{DEFAULT_FOLDER}/kept.llmdump") if path.endswith("output.npy")]
+        steps = sorted(int(path.split("/")[2]) for path in outputs)
+        self.assertEqual(steps, list(range(max(steps[0], 1), 60)))
 
     def test_a_prompt_reads_the_properties_too(self):
         probe = self.start()
