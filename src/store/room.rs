@@ -118,7 +118,7 @@ impl Room {
 
     /// The most that a file for staging is worth. Each part of a run has to make its own.
     pub fn for_staging(&self) -> u64 {
-        if self.parts.is_some() { (self.budget / 32).clamp(self.block, 256 << 10) } else { self.budget / 8 }
+        if self.parts.is_some() { (self.budget / 32).min(32 << 10).max(self.block) } else { self.budget / 8 }
     }
 
     /// Accounts for a file in which up to `bytes` wait to be written.

@@ -1,11 +1,13 @@
 """What dumping costs in llama.cpp's own benchmark, against no preloaded library.
 
 A shared machine's speed drifts by more than the cost. So all the rows run as processes of their own, which take
-turns of a twentieth of a second, and each is timed only during its turns. The second row shows what noise is left.
+turns of a twentieth of a second in a random order, and each is timed only during its turns. The second row shows what
+noise is left, and ± is two standard errors.
 Times are only shown. Counts of instructions do not vary, so with --instructions it fails when a row is over its limit.
 """
 
 import os
+import random
 import re
 import select
 import signal
@@ -27,6 +29,7 @@ ROWS: dict[str, dict[str, str] | None] = {
     "bare-again": None,
     "off": {},
     "outputs": {**RECORDING, "LLMDUMP_LEVEL": "1"},
+    "last-outputs": {**RECORDING, "LLMDUMP_LEVEL": "1", "LLMDUMP_KEEP": "last", "LLMDUMP_BUDGET": "16M"},
     "caches": {**RECORDING, "LLMDUMP_LEVEL": "2"},
     "exact-caches": {**RECORDING, "LLMDUMP_LEVEL": "2", "LLMDUMP_LLAMA_EXACT_CACHES": "1"},
     "every-tensor": {**RECORDING, "LLMDUMP_LEVEL": "1", "LLMDUMP_LLAMA_INNER": "1"},
@@ -56,12 +59,12 @@ def seconds(command: list[str], environments: Mapping[str, Mapping[str, str]]) -
     contenders: dict[str, Contender] = {}
     spent = dict.fromkeys(environments, 0.0)
     try:
-        for row, environment in environments.items():
-            contender = contenders[row] = Contender(command, environment)
+        for row in random.sample(list(environments), len(environments)):
+            contender = contenders[row] = Contender(command, environments[row])
             while STARTS not in contender.printed:
                 contender.take_turn(STARTS)
         while running := [row for row, contender in contenders.items() if ENDS not in contender.printed]:
-            for row in running:
+            for row in random.sample(running, len(running)):
                 spent[row] += contenders[row].take_turn(ENDS)
     finally:
         for contender in contenders.values():
@@ -87,7 +90,7 @@ def main() -> int:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--depth", default="0", help="tokens in the cache before the 128 that are timed")
     parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--instructions", action="store_true", help="count them with valgrind, instead of timing")
     options, llama = start(parser)
     rows = dict.fromkeys(["bare", *options.rows])
@@ -114,9 +117,9 @@ def main() -> int:
     failed = False
     for row in list(rows)[1:]:
         costs = [spent[row] / spent["bare"] - 1 for spent in rounds]
-        spread = f"   from {min(costs):+.2%} to {max(costs):+.2%}" if len(costs) > 1 else ""
+        spread = f" ± {2 * statistics.stdev(costs) / len(costs) ** 0.5:.1%}" if len(costs) > 1 else ""
         is_over = options.instructions and row in LIMITS and costs[0] > LIMITS[row]
-        print(f"{row:<18}{statistics.median(costs):+7.2%}{spread}{' FAILED' if is_over else ''}")
+        print(f"{row:<18}{statistics.mean(costs):+7.2%}{spread}{' FAILED' if is_over else ''}")
         failed |= is_over
     return int(failed)
 
