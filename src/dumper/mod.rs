@@ -87,8 +87,9 @@ impl Dumper {
     /// As [`enabled`](Self::enabled), and the name filter too.
     #[inline]
     pub fn wants<'a>(&self, site: impl Into<Site<'a>>, name: &str) -> bool {
-        let site = site.into();
-        self.may_dump(site.kind) && self.passes(&site, Some(name))
+        // Passing the caller's site on would have it built in memory before the gate is read.
+        let Site { kind, position, chunk, .. } = site.into();
+        self.may_dump(kind) && self.passes(&Site { kind, position, chunk, origin: None }, Some(name))
     }
 
     #[cold]
