@@ -5,7 +5,21 @@ import struct
 
 from phone import CACHE, DEFAULT_FOLDER, INPUTS, LEVEL, OUTPUT, PhoneTest
 
-SETTINGS = ["level", "dir", "format", "data", "steps", "chunks", "names", "kv", "budget", "echo", "app", "keep", "until"]
+SETTINGS = [
+    "level",
+    "dir",
+    "format",
+    "data",
+    "steps",
+    "chunks",
+    "names",
+    "kv",
+    "budget",
+    "echo",
+    "app",
+    "keep",
+    "until",
+]
 VALUES = struct.pack("<4f", 0, 1, 2, 1000)
 
 

@@ -3,6 +3,7 @@
 #include <llmdump.hpp>
 
 #include <algorithm>
+#include <exception>
 #include <mutex>
 #include <optional>
 
@@ -96,10 +97,17 @@ Step Recorder::begin_with(const Token *tokens, int64_t count, int64_t first) {
         skip("a step had no tokens, or a negative position");
         return {};
     }
-    const std::lock_guard lock(turn);
+    std::unique_lock lock(turn);
     const llmdump_position where = place(first, count);
-    history_.resize(static_cast<size_t>(first - history_first_));
-    history_.insert(history_.end(), tokens, tokens + count);
+    // The callers are C, and the app's step has succeeded.
+    try {
+        history_.resize(static_cast<size_t>(first - history_first_));
+        history_.insert(history_.end(), tokens, tokens + count);
+    } catch (const std::exception &) {
+        lock.unlock();
+        skip("there was no memory for a step's tokens");
+        return {};
+    }
     dumped_end_ = std::min(dumped_end_, first);
 
     if (llmdump::wants(Site(Kind::Inputs).at(where), "input_tokens")) {

@@ -1,5 +1,7 @@
 // What no graph shows: the text that was tokenized, and the tokens that were chosen.
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "preload.h"
@@ -12,9 +14,18 @@ namespace {
 // Whether this thread has applied a sampler that can overrule the logits, since it began to choose a token.
 thread_local bool is_overruled = false;
 
-bool overrules(llama_sampler *sampler) {
-    const char *name = llama_sampler_name(sampler);
-    return std::strstr(name, "grammar") != nullptr || std::strstr(name, "llguidance") != nullptr;
+// A program's own sampler need not have a name.
+bool is_named(const llama_sampler *sampler, const char *part) {
+    const bool has_name = sampler != nullptr && sampler->iface != nullptr && sampler->iface->name != nullptr;
+    const char *name = has_name ? llama_sampler_name(sampler) : nullptr;
+    return name != nullptr && std::strstr(name, part) != nullptr;
+}
+
+// A budget for reasoning leaves the logits alone until it is spent, and then allows one token.
+bool has_overruled(const llama_sampler *sampler, const llama_token_data_array &left) {
+    const auto is_allowed = [](const llama_token_data &candidate) { return candidate.logit > -INFINITY; };
+    return is_named(sampler, "grammar") || is_named(sampler, "llguidance") ||
+           (is_named(sampler, "reasoning-budget") && std::count_if(left.data, left.data + left.size, is_allowed) == 1);
 }
 
 // A bias that only bans tokens, as `ignore_eos` does, leaves the choice among the others to the logits.
@@ -22,7 +33,7 @@ bool favours(llama_sampler *chain, llama_token token) {
     llama_token_data candidate{token, 0, 0};
     llama_token_data_array candidates{&candidate, 1, -1, false};
     for (int32_t index = 0; llama_sampler *sampler = llama_sampler_chain_get(chain, index); ++index) {
-        if (std::strstr(llama_sampler_name(sampler), "logit-bias") != nullptr) {
+        if (is_named(sampler, "logit-bias")) {
             llama_sampler_apply(sampler, &candidates);
         }
     }
@@ -51,8 +62,8 @@ int32_t llama_tokenize(const llama_vocab *vocab, const char *text, int32_t text_
 }
 
 void llama_sampler_apply(llama_sampler *smpl, llama_token_data_array *cur_p) {
-    is_overruled = is_overruled || (llmdump_may_dump(LLMDUMP_KIND_RESPONSE) && smpl != nullptr && overrules(smpl));
     ORIGINAL(llama_sampler_apply)(smpl, cur_p);
+    is_overruled = is_overruled || (llmdump_may_dump(LLMDUMP_KIND_RESPONSE) && has_overruled(smpl, *cur_p));
 }
 
 llama_token llama_sampler_sample(llama_sampler *smpl, llama_context *ctx, int32_t idx) {

@@ -4,12 +4,11 @@
 #include <deque>
 #include <mutex>
 
+#include "recent.h"
 #include "tensors.h"
 
 namespace llmdump_llama {
 namespace {
-
-constexpr size_t MOST_TEXTS = 256;
 
 struct Tokenized {
     std::string text;
@@ -40,7 +39,7 @@ void note_tokenized(std::string_view text, const int32_t *tokens, size_t count) 
         const std::lock_guard guard(texts().lock);
         auto &recent = texts().recent;
         recent.push_front({std::string(text), {tokens, tokens + count}});
-        recent.resize(std::min(recent.size(), MOST_TEXTS));
+        forget_oldest(recent, [](const Tokenized &one) { return one.tokens.size(); });
     } catch (const std::exception &) {
         llmdump_dump(&site, "text, for lack of memory", LLMDUMP_NUL_TERMINATED, LLMDUMP_FORM_TEXT, nullptr);
     }

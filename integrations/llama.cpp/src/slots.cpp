@@ -4,10 +4,10 @@
 #include <string_view>
 #include <utility>
 
+#include "recent.h"
+
 namespace llmdump_llama {
 namespace {
-
-constexpr size_t MOST_SAVED_STATES = 256;
 
 Span between(int32_t first, int32_t end) {
     const int64_t start = std::max(first, 0);
@@ -121,7 +121,7 @@ void Slots::forget(int32_t slot) {
 void Slots::save(int32_t slot, const uint8_t *state, size_t bytes) {
     if (const auto found = slots_.find(slot); found != slots_.end()) {
         saved_.emplace_front(hash_of(state, bytes), found->second.history);
-        saved_.resize(std::min(saved_.size(), MOST_SAVED_STATES));
+        forget_oldest(saved_, [](const auto &one) { return one.second.tokens().size(); });
     }
 }
 

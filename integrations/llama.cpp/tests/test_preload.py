@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -36,6 +37,17 @@ def dumped(folder, *command, **variables):
     done = run(*command, LLMDUMP_LEVEL=1, LLMDUMP_DIR=folder, **variables)
     assert done.returncode == 0, done.stderr
     return done, Tree(folder)
+
+
+def test_a_sampler_needs_no_name(tmp_path):
+    program = """
+import ctypes as c
+llama, apply = c.CDLL(None), c.CFUNCTYPE(None, c.c_void_p, c.c_void_p)(lambda *_: print("applied"))
+interface = (c.c_void_p * 16)(None, None, c.cast(apply, c.c_void_p))
+llama.llama_sampler_apply((c.c_void_p * 2)(c.addressof(interface)), (c.c_size_t * 4)())
+"""
+    done = run(sys.executable, "-c", program, LD_PRELOAD=PRELOAD, LLMDUMP_LEVEL=1, LLMDUMP_DIR=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "applied\n"), done.stderr
 
 
 def test_llama_completion(tmp_path):

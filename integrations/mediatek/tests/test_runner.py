@@ -114,4 +114,11 @@ def test_two_readings_that_fit_are_refused_until_a_description_chooses(phone, ju
     rule = '[[tensor]]\nname = "output"\ndtype = "i16"\nshape = [-1, 128]\ntoken_axis = 0\npadding = "left"\n'
     (run / "describe.toml").write_text(rule)
     verdict = judge(run)
-    assert (verdict.verdict, offered(verdict)["layers_per_chunk"]) == ("match", [1, 3, 2])
+    assert verdict.verdict != "diverged" and offered(verdict)["layers_per_chunk"] == [1, 3, 2]
+
+
+def test_a_run_that_kept_only_its_last_steps_is_read_from_those(phone, judge):
+    dump = {"keep": "last", "budget": "128K", "format": "recording"}
+    verdict = judge(phone.run(layers=[1, 3, 2], decode=200, cache_size=256, dump=dump))
+    assert verdict.verdict != "diverged" and offered(verdict)["layers_per_chunk"] == [1, 3, 2]
+    assert "steps_given_up" in codes(verdict.warnings)

@@ -14,6 +14,7 @@ HERE = Path(__file__).parents[1]
 TOKENS = [(37 * index) % 290 + 3 for index in range(13)]
 # Each input set's tokens, and its rows with their padding.
 SETS = [(slice(0, 11), 16), (slice(11, 12), 1), (slice(12, 13), 1)]
+FED = [TOKENS[span] for span, _ in SETS]
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +46,13 @@ def write_results(folder, model, mlp_factor, suffix, store):
 
 @pytest.mark.parametrize(("description", "suffix", "dtype"), [("float", "", "f4"), ("native", "_native", "f2")])
 def test_floats_need_only_the_tokens(tmp_path, model, description, suffix, dtype):
-    options = {"describe": HERE / f"{description}.toml", "tokens": TOKENS}
+    options = {"describe": HERE / f"{description}.toml", "tokens": FED}
     healthy = write_results(tmp_path / "healthy", model, 1, suffix, lambda values: values.astype(dtype))
     faulty = write_results(tmp_path / "faulty", model, 1.5, suffix, lambda values: values.astype(dtype))
     verdict = llmdump.diagnose(healthy, model, **options, save_description=tmp_path / "whole.toml")
     assert (verdict.verdict, verdict.compared.token_count) == ("match", len(TOKENS))
     assert "head" not in verdict.unchecked
-    assert llmdump.open(healthy, describe=tmp_path / "whole.toml", tokens=TOKENS)["0/chunk_1/output"].shape == (
+    assert llmdump.open(healthy, describe=tmp_path / "whole.toml", tokens=FED)["0/chunk_1/output"].shape == (
         1,
         16,
         128,
@@ -69,8 +70,8 @@ def test_unsigned_integers_are_never_guessed_and_read_by_the_example_table(tmp_p
         tmp_path / "run", model, 1, "_native", lambda it: (it / 0.0021 + zero_point).round().astype("u2")
     )
     text = (HERE / "native.toml").read_text()
-    assert llmdump.diagnose(folder, model, describe=HERE / "native.toml", tokens=TOKENS).verdict == "inconclusive"
+    assert llmdump.diagnose(folder, model, describe=HERE / "native.toml", tokens=FED).verdict == "inconclusive"
     table = "".join(line[1:] for line in text.splitlines(True) if line.startswith("#   "))
     table = table.replace("576", "128").replace("31250", str(zero_point)).replace("chunks = 0", "padding = 'right'")
     (folder / "describe.toml").write_text(text + table + table.replace('"output"', '"logits"').replace("128", "300"))
-    assert llmdump.diagnose(folder, model, tokens=TOKENS).verdict == "match"
+    assert llmdump.diagnose(folder, model, tokens=FED).verdict == "match"

@@ -124,6 +124,8 @@ def _texts(dumps: Dumps, original: Original, replay: Replay, end: int) -> list[l
     """The original is fed the run's tokens, so its own continuation is known only up to its first other choice."""
     timeline = dumps.timeline
     tokens = [timeline.tokens[slot] for slot in timeline.final]
+    # A context shift may have left fewer than the prompt had.
+    end = min(end, len(tokens))
     texts = [["prompt", _text(original, tokens[:end])]]
     if tokens[end:]:
         texts.append(["the run went on", _text(original, tokens[end:])])

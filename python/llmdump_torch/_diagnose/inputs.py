@@ -40,11 +40,13 @@ def weights_from_facts(facts: Mapping[str, str]) -> Path | None:
     return path if files and is_same and files[0].suffix in (".gguf", ".safetensors") else None
 
 
-def require_tokens(dumps: Dumps, run: Path) -> None:
+def require_tokens(dumps: Dumps, run: llmdump.Run) -> None:
     if not any(token is not None for token in dumps.timeline.tokens):
+        if "kept.tokens" in run.facts:
+            raise LlmdumpError(f"{run.path} has given up the tokens that its steps follow from; raise its budget")
         raise LlmdumpError(
-            f"{run} has no tokens; dump the values of `input_tokens` in each step, as an input and not as a summary, "
-            "or give them with --tokens"
+            f"{run.path} has no tokens; dump the values of `input_tokens` in each step, as an input and not as a "
+            "summary, or give them with --tokens"
         )
 
 

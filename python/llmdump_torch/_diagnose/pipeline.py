@@ -42,7 +42,7 @@ def run_stages(
 ) -> Document:
     placed = llmdump._native.Placed(run._handle, map)
     dumps = Dumps(run, placed, torch_device(device))
-    require_tokens(dumps, run.path)
+    require_tokens(dumps, run)
     require_positions(dumps, run)
     original = Original(model)
     require_same_model(dumps, run.facts, original)

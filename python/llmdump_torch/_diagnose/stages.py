@@ -129,6 +129,11 @@ def _add_cause(outcome: Outcome, find: Callable[[], Cause | None]) -> None:
 
 
 def _add_remarks(outcome: Outcome, walk: Walk, device: Device, layers: Layers, *, is_inferred: bool) -> None:
+    if layers.shift:
+        outcome.reasons.insert(0, layers.shift)
+        # The rest would come from a fit to rows that could not be replayed.
+        if not outcome.is_checked:
+            return
     outcome.warnings += device.warnings
     outcome.notes += device.notes
     if not outcome.faults:

@@ -13,8 +13,8 @@ from .sampler import Choice, check_sampler
 from .tokens import check_tokens
 
 
-def _sampled(run: llmdump.Run) -> list[llmdump.Dump]:
-    return [dump for dump in run.dumps(names="sampled_token") if dump.kind == "response" and dump.stored == "data"]
+def _sampled(run: llmdump.Run, names: str = "sampled_token") -> list[llmdump.Dump]:
+    return [dump for dump in run.dumps(names=names) if dump.kind == "response" and dump.stored == "data"]
 
 
 def _prompt_text(run: llmdump.Run) -> str | None:
@@ -30,8 +30,10 @@ def prompt_length(run: llmdump.Run, dumps: Dumps, original: Original) -> int:
     timeline = dumps.timeline
     decoded = (position for position, slot in enumerate(timeline.final) if position and timeline.batches[slot] == 1)
     length = next(decoded, len(timeline.final))
-    if chosen := [dump.step for dump in _sampled(run) if dump.step in timeline.step_slots]:
-        return min(len(timeline.context(min(chosen))), len(timeline.final))
+    if chosen := [
+        dump.step for dump in _sampled(run, "sampled_token,forced_token") if dump.step in timeline.step_slots
+    ]:
+        return len(timeline.context(min(chosen)))
     # Its last pieces may be single tokens.
     if (text := _prompt_text(run)) and original.tokenizer:
         length = max(length, len(original.tokenizer(text)["input_ids"]))

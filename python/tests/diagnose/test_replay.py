@@ -230,9 +230,24 @@ def test_a_context_shift_is_no_fault(bench):
             del session._tokens[:7]
 
     steps = [*steps_of(decoded=1), Step(2, 6, (20,)), Step(3, 7, (21,))]
-    document = bench.diagnose(bench.run(steps=steps, before_step=shift))
-    assert (faults(document), codes(document, "reasons")) == ([], {"context_shift"})
+    whole = bench.run(steps=steps, before_step=shift)
+    for dumps in (whole, whole.without(lambda _, __, name, step: step < 2 and name != "input_tokens")):
+        document = bench.diagnose(dumps)
+        assert (faults(document), codes(document, "reasons")) == ([], {"context_shift"})
     assert faults(bench.diagnose(bench.run(scale_mlp(1.2), [3], steps=steps, before_step=shift))) == [("layer", 3)]
+
+
+@pytest.mark.parametrize("name", ["context_shift", "unknown_context_shift"])
+def test_a_shift_that_the_runtime_states_is_no_fault_where_the_first_layer_does_not_show_it(bench, name):
+    def shift(step, session):
+        if step.number == 2:
+            session.cache.layers[3].values[:, :, :7] = 0
+
+    dumps = bench.run(before_step=shift)
+    assert faults(bench.diagnose(dumps)) == [("layer", 3)]
+    dumps["inputs", 0, name, 2] = torch.tensor([1]), None
+    document = bench.diagnose(dumps)
+    assert (faults(document), codes(document, "reasons")) == ([], {"context_shift"})
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "opt", "bloom", "mamba"])

@@ -108,10 +108,10 @@ fn tokens_are_shared_out_by_the_rows_of_each_step() {
     let patterns = DESCRIPTION.split("[[tensor]]").next().unwrap();
     let padded = format!("{DESCRIPTION}padding = 'right'");
     for (description, rows, tokens, second) in [
-        (DESCRIPTION, [2, 3, 1], "1,2,3,4,5,6", json!([3, 4, 5])),
+        (DESCRIPTION, [2, 3, 1], "[1,2,3,4,5,6]", json!([3, 4, 5])),
         (patterns, [2, 3, 1], "1,2,3,4,5,6", json!([3, 4, 5])),
-        (&padded, [8, 1, 1], "[1,2,3,4,5]", json!([4])),
-        (patterns, [8, 1, 1], "1,2,3,4,5", json!([4])),
+        (&padded, [8, 1, 1], "1,2,3/4/5", json!([4])),
+        (patterns, [8, 1, 1], "1,2,3/4/5", json!([4])),
         (&padded, [4, 4, 4], "1/2,3/4", json!([2, 3])),
         (&padded, [4, 4, 4], "ids.txt", json!([2, 3])),
     ] {
@@ -139,6 +139,15 @@ fn tokens_that_do_not_fit_are_refused() {
     refuses("1,2,3", "put `/` between");
     desk.run("export out --describe d.toml --tokens 1,2/3 --to tree --out tree").prints(&[]);
     desk.run("ls tree --tokens 1,2/3").fails(&["input_tokens of its own"]);
+}
+
+#[test]
+fn neither_padding_nor_a_missing_step_hides_a_miscount() {
+    let desk = folder(&[8, 1, 1]);
+    desk.write("d.toml", format!("{DESCRIPTION}padding = 'right'"));
+    desk.run("ls out --describe d.toml --tokens 1,2,3,4,5").fails(&["put `/` between"]);
+    std::fs::remove_dir_all(desk.path("out/Result_1")).unwrap();
+    desk.run("ls out --describe d.toml --tokens 1,2,3/5").fails(&["lacks step 1"]);
 }
 
 #[test]

@@ -35,6 +35,9 @@ impl GivenTokens {
     pub fn new(given: &str, steps: &BTreeMap<u64, Option<Room>>) -> Result<Self> {
         let lists = read(given)?;
         ensure!(!steps.is_empty(), "the run has no steps");
+        if let Some((step, _)) = steps.keys().zip(steps.keys().skip(1)).find(|(step, next)| *next - *step > 1) {
+            bail!("the run lacks step {}, so the later tokens have no position", step + 1);
+        }
         if lists.len() > 1 {
             ensure!(lists.len() == steps.len(), "they are for {} steps, and the run has {}", lists.len(), steps.len());
             for (list, (step, room)) in lists.iter().zip(steps) {
@@ -107,7 +110,7 @@ fn parse(text: &str) -> Result<Vec<Vec<i64>>> {
     parts.iter().enumerate().map(list).collect()
 }
 
-/// How many of `total` tokens each step took. That is open to doubt only in a step that may be padded.
+/// How many of `total` tokens each step took. Padding is not left to take up the rest, as it would hide a miscount.
 fn share_out(total: usize, rooms: &[Room]) -> Result<Vec<usize>> {
     let bytes = rooms.iter().filter_map(|room| if let Room::Bytes(bytes) = room { Some(*bytes) } else { None });
     let smallest = bytes.min().unwrap_or(1).max(1);
@@ -115,23 +118,18 @@ fn share_out(total: usize, rooms: &[Room]) -> Result<Vec<usize>> {
         Room::Rows(rows) | Room::PaddedRows(rows) => rows,
         Room::Bytes(bytes) => bytes.div_ceil(smallest),
     };
-    let mut counts: Vec<usize> = rooms.iter().map(rows).collect();
+    let counts: Vec<usize> = rooms.iter().map(rows).collect();
     let all: usize = counts.iter().sum();
     if all == total {
         return Ok(counts);
     }
-    let is_open = |at: &usize| !matches!(rooms[*at], Room::Rows(_)) && (counts[*at] > 1 || rooms.len() == 1);
-    let open: Vec<usize> = (0..rooms.len()).filter(is_open).collect();
-    if let [at] = open[..]
-        && let Some(rest @ 1..) = total.checked_sub(all - counts[at])
-        && (rest < counts[at] || rooms.len() == 1 && matches!(rooms[at], Room::Bytes(_)))
-    {
-        counts[at] = rest;
-        return Ok(counts);
+    if matches!(rooms, [Room::Bytes(_)]) || matches!(rooms, [Room::PaddedRows(rows)] if total < *rows) {
+        return Ok(vec![total]);
     }
+    let has_padding = rooms.iter().any(|room| matches!(room, Room::PaddedRows(2..)));
     match rooms[0] {
         Room::Bytes(_) => bail!("the files' sizes do not show which of the {total} each step took; {BY_STEP}"),
-        _ if all < total || open.is_empty() => {
+        _ if all < total || !has_padding => {
             bail!("there are {total}, and the run has rows for {all}; give those that were fed to the model")
         }
         _ => bail!("the padding hides which of the {total} each step took; {BY_STEP}"),

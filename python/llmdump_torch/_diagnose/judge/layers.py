@@ -49,7 +49,7 @@ class Layers:
         self._other_types: list[int] = []
         self._checked: list[Checked] = []
         # The slots that are judged end here.
-        self.slot_limit = len(walk.timeline)
+        self.slot_limit = walk.dumps.shifted_slot
         for part in progress(walk.parts, "Replaying the layers"):
             start = self._check(part, start)
         # The last layer's output.
@@ -199,6 +199,16 @@ class Layers:
                 return cause
         return explain(trials)
 
+    @property
+    def shift(self) -> Remark | None:
+        if self.slot_limit == len(self._walk.timeline):
+            return None
+        text = (
+            f"step {self._walk.timeline.steps[self.slot_limit]} does not follow from the tokens before it, as after a "
+            "context shift; it and the later steps could not be replayed"
+        )
+        return Remark("context_shift", text)
+
     def outcome(self) -> Outcome:
         rows, count = self.rows, len(self._walk.decoder.original.layers)
         if not rows:
@@ -208,13 +218,6 @@ class Layers:
             "layer", True, f"{covered} of {counted(count, 'layer')} were replayed from the run's own inputs."
         )
         outcome.faults = faults_of(self._checked, self._walk)
-        if self.slot_limit < len(self._walk.timeline):
-            step = self._walk.timeline.steps[self.slot_limit]
-            text = (
-                f"step {step} goes back to an earlier position and does not fit the tokens before it, as after a "
-                "context shift; it and the later steps could not be replayed"
-            )
-            outcome.reasons.append(Remark("context_shift", text))
         if self._unsettled:
             text = (
                 f"a stray token in layer {self._unsettled[0]} is a little over its limit, and its router has a tie "

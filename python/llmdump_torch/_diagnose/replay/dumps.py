@@ -70,6 +70,10 @@ class Dumps:
         # The chunks that have an `output`.
         self.chunks = sorted(chunk for kind, chunk, name in self.series if (kind, name) == ("chunk_output", "output"))
         self.read_paths: set[str] = set()
+        shifts = [dump.step or 0 for dump in run.dumps(names="context_shift,unknown_context_shift")]
+        shifted = (slots for step, slots in self.timeline.step_slots.items() if shifts and step >= min(shifts))
+        # The first slot that the runtime says it computed after a shift of its context.
+        self.shifted_slot = next((slots.start for slots in shifted), len(self.timeline))
         if self.timeline.returns:
             self._add_replaced_tokens(run)
 

@@ -7,10 +7,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ..._errors import LlmdumpError
+
 # Runtimes have other kernels for one token, and hand batches of 32 or more to BLAS or a GPU.
 Phase = Literal["prefill", "short prefill", "decode"]
 _LARGE_BATCH = 32
 NO_STEP = -1
+_MOST_POSITIONS = 1 << 24
 
 
 def _phase(batch: int) -> Phase:
@@ -32,6 +35,10 @@ class Timeline:
         context: list[int] = []
         shifted, previous_first = [], 0
         for step, first, count in steps:
+            if first + count > _MOST_POSITIONS:
+                raise LlmdumpError(
+                    f"step {step} is at position {first:,}, and at most {_MOST_POSITIONS:,} are replayed"
+                )
             if first < len(context):
                 self.returns.append(step)
                 if first <= previous_first:

@@ -81,7 +81,11 @@ pub fn positions(side: &Side<'_>) -> Vec<u64> {
     const SIZES: usize = 4;
     const FROM_EACH_END: u64 = 4;
     let (mut taken, mut positions) = (BTreeMap::<_, u64>::new(), BTreeSet::new());
-    for span in side.timeline.spans.values().filter(|span| span.fed.is_some() && span.end() <= span.redone_from) {
+    // A long run may have only the tokens of its early steps.
+    let outputs = side.series.values().filter(|series| series.key.role() == Role::Layer);
+    let with_outputs: BTreeSet<u64> = outputs.flat_map(|series| &series.pieces).map(|piece| piece.dump.step).collect();
+    let spans = side.timeline.spans.iter().filter(|(step, _)| with_outputs.is_empty() || with_outputs.contains(step));
+    for (_, span) in spans.filter(|(_, span)| span.fed.is_some() && span.end() <= span.redone_from) {
         let size = (span.start == 0, span.count);
         let has_room = taken.len() < SIZES || taken.contains_key(&size) || span.count == 1;
         if has_room && *taken.entry(size).or_default() < 2 * FROM_EACH_END {
