@@ -49,7 +49,7 @@ def diagnose(
     *,
     weights: StrPath | None = None,
     map: StrPath | None = None,
-    device: str | None = None,
+    torch_device: str | None = None,
     advise: bool = False,
     sequence: int | None = None,
     describe: StrPath | None = None,
@@ -65,7 +65,7 @@ def diagnose(
     opened = run if isinstance(run, Run) else open(run, sequence=sequence, describe=describe, tokens=tokens)
     from llmdump_torch._diagnose import diagnose as replay
 
-    document = replay(opened, model, weights=weights, map=map, device=device, advise=advise)
+    document = replay(opened, model, weights=weights, map=map, torch_device=torch_device, advise=advise)
     return _finish(_native.Verdict(json.dumps(document, allow_nan=False)), html, csv, save_description)
 
 

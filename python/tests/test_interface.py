@@ -32,8 +32,8 @@ FUNCTIONS = {
     "open": "(path, *, sequence=None, describe=None, tokens=None)",
     "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
     "describe=None, html=None, csv=None, tokens=None, save_description=None)",
-    "diagnose": "(run, model, *, weights=None, map=None, device=None, advise=False, sequence=None, describe=None, "
-    "html=None, csv=None, tokens=None, save_description=None)",
+    "diagnose": "(run, model, *, weights=None, map=None, torch_device=None, advise=False, sequence=None, "
+    "describe=None, html=None, csv=None, tokens=None, save_description=None)",
 }
 MEMBERS = {
     "Run": "path sequence sequences facts drops dumps get items keys values",

@@ -34,15 +34,15 @@ pub struct Args {
     run: PathBuf,
     /// The model as it should be: a Hugging Face name or folder
     model: OsString,
-    /// What the device loaded: a GGUF file, or a folder of safetensors
+    /// What the device loaded: a GGUF file, an ONNX model, or safetensors
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// A TOML file that maps the run's names and chunks to the model's
     #[arg(long, value_name = "FILE")]
     map: Option<PathBuf>,
     /// Where PyTorch computes, such as cuda or mps [default: cpu]
-    #[arg(long)]
-    device: Option<OsString>,
+    #[arg(long, value_name = "NAME")]
+    torch_device: Option<OsString>,
     /// Also rank the tensors by what a wider type would gain
     #[arg(long)]
     advise: bool,
@@ -59,7 +59,7 @@ pub fn run(args: Args, own_python: Option<PathBuf>) -> Result<ExitCode> {
     for (option, value) in [
         ("--weights=", args.weights.map(OsString::from)),
         ("--map=", args.map.map(OsString::from)),
-        ("--device=", args.device),
+        ("--torch-device=", args.torch_device),
         ("--describe=", args.read.describe.map(OsString::from)),
         ("--tokens=", args.read.tokens.map(OsString::from)),
         ("--sequence=", args.read.sequence.map(|number| number.to_string().into())),

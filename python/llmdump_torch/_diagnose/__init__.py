@@ -15,11 +15,11 @@ def diagnose(
     *,
     weights: StrPath | None = None,
     map: StrPath | None = None,
-    device: str | None = None,
+    torch_device: str | None = None,
     advise: bool = False,
 ) -> dict[str, Any]:
     """The verdict's JSON document. Bad input raises `LlmdumpError`."""
     require_torch("gguf", "safetensors")
     from .pipeline import run_stages
 
-    return run_stages(run, model, weights=weights, map=map, device=device, advise=advise)
+    return run_stages(run, model, weights=weights, map=map, device=torch_device, advise=advise)

@@ -16,7 +16,7 @@ def main() -> int:
     parser.add_argument("run")
     parser.add_argument("model")
     parser.add_argument("--sequence", type=int)
-    for option in ("--weights", "--describe", "--tokens", "--map", "--device"):
+    for option in ("--weights", "--describe", "--tokens", "--map", "--torch-device"):
         parser.add_argument(option)
     parser.add_argument("--advise", action="store_true")
     options = vars(parser.parse_args())

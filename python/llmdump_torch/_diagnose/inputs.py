@@ -24,7 +24,7 @@ def torch_device(name: str | None) -> torch.device:
     except Exception as error:  # PyTorch raises another type for each backend that it lacks.
         reason = str(error).partition("\n")[0]
         raise LlmdumpError(
-            f"PyTorch cannot use the device {name} ({reason}); leave --device out for the CPU"
+            f"PyTorch cannot use the device {name} ({reason}); leave --torch-device out for the CPU"
         ) from error
     return device
 

@@ -54,7 +54,7 @@ def test_a_mapping_that_does_not_fit(bench, healthy, tmp_path):
 
 def test_a_device_that_pytorch_lacks(bench, healthy):
     with pytest.raises(LlmdumpError, match="cannot use the device abacus"):
-        bench.diagnose(healthy, device="abacus")
+        bench.diagnose(healthy, torch_device="abacus")
 
 
 @pytest.mark.parametrize("weights", ["given", None])

@@ -48,9 +48,15 @@ fn the_json_has_the_verdict_but_not_the_view() {
 #[test]
 fn a_value_that_starts_with_a_dash_stays_a_value() {
     let desk = with_document(json!({}));
-    diagnose(&desk, "--weights=-w --map=-m --device=-d --describe=--advise --sequence 2 --advise -- -run --model");
+    diagnose(
+        &desk,
+        "--weights=-w --map=-m --torch-device=-d --describe=--advise --sequence 2 --advise -- -run --model",
+    );
     let passed = fs::read_to_string(desk.path("arguments")).unwrap().replace('\n', " ");
-    assert_eq!(passed, "--weights=-w --map=-m --device=-d --describe=--advise --sequence=2 --advise -- -run --model ");
+    assert_eq!(
+        passed,
+        "--weights=-w --map=-m --torch-device=-d --describe=--advise --sequence=2 --advise -- -run --model "
+    );
 }
 
 #[test]
