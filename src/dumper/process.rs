@@ -14,11 +14,11 @@ pub(super) fn arrange_exit(dumper: &Dumper) {
     static IS_ARRANGED: AtomicBool = AtomicBool::new(false);
 
     extern "C" fn end_run() {
-        let _ = PROCESS_DUMPER.shared.with(|state| state.session.exit());
+        let _ = PROCESS_DUMPER.lock.with(|dispatcher| dispatcher.keeper.exit());
     }
 
     extern "C" fn close_run() {
-        let _ = PROCESS_DUMPER.shared.with(|state| state.session.unload());
+        let _ = PROCESS_DUMPER.lock.with(|dispatcher| dispatcher.keeper.unload());
     }
 
     // Bare metal has no exit, and should not pay for this dumper unless it uses it.

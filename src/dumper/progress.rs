@@ -2,6 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::token_loop::RecentTokens;
 use crate::store::{Begins, Entry};
 use crate::value::{Kind, Scalar, Tensor};
 
@@ -10,12 +11,6 @@ const SEQUENCES: usize = 8;
 
 const FED: &str = "input_tokens";
 const SAMPLED: &str = "sampled_token";
-
-/// The longest cycle of tokens that is a loop.
-const MAX_PERIOD: usize = 32;
-/// A loop has gone round this many times, and over this many tokens: a rule of dashes is none.
-const MIN_ROUNDS: usize = 4;
-const MIN_TOKENS: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Sequence {
@@ -28,36 +23,11 @@ struct Sequence {
     pass: u32,
     /// It dumps the tokens that it chooses, which would come again as inputs.
     has_sampled: bool,
-    /// The low bits of its last tokens, newest first, and how many of them there are.
-    tokens: [u16; MAX_PERIOD],
-    count: u8,
-    /// For each period, how many tokens in a row have been the one that far back.
-    repeats: [u8; MAX_PERIOD],
+    recent: RecentTokens,
 }
 
 impl Sequence {
-    const NONE: Self = Self {
-        key: 0,
-        step: 0,
-        first_dump: 0,
-        pass: 0,
-        has_sampled: false,
-        tokens: [0; MAX_PERIOD],
-        count: 0,
-        repeats: [0; MAX_PERIOD],
-    };
-
-    fn loops_after(&mut self, token: u16) -> bool {
-        let (mut loops, mut newer) = (false, token);
-        for (index, (earlier, repeats)) in self.tokens.iter_mut().zip(&mut self.repeats).enumerate() {
-            let period = index + 1;
-            *repeats = if index < self.count.into() && *earlier == token { repeats.saturating_add(1) } else { 0 };
-            loops |= usize::from(*repeats) + period >= MIN_TOKENS.max(MIN_ROUNDS * period);
-            newer = core::mem::replace(earlier, newer);
-        }
-        self.count = self.count.saturating_add(1);
-        loops
-    }
+    const NONE: Self = Self { key: 0, step: 0, first_dump: 0, pass: 0, has_sampled: false, recent: RecentTokens::NONE };
 }
 
 pub(super) struct Progress {
@@ -124,6 +94,6 @@ impl Progress {
             _ => return false,
         }
         let ids = indices.filter_map(|index| tokens.get(index)).map(Scalar::to_f64);
-        entry.form.has_numbers() && ids.fold(false, |loops, id| sequence.loops_after(id as i64 as u16) | loops)
+        entry.form.has_numbers() && ids.fold(false, |loops, id| sequence.recent.loops_after(id as i64 as u16) | loops)
     }
 }

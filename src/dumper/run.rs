@@ -44,12 +44,12 @@ pub(super) struct Run {
 /// An `Option` whose empty form is zeros.
 #[repr(u8)]
 #[allow(clippy::large_enum_variant)]
-pub(super) enum Slot {
+pub(super) enum RunSlot {
     Empty,
     Open(Run),
 }
 
-impl Slot {
+impl RunSlot {
     pub fn as_mut(&mut self) -> Option<&mut Run> {
         if let Self::Open(run) = self { Some(run) } else { None }
     }
@@ -73,7 +73,7 @@ impl Run {
         path: &mut Path,
         scratch: &mut [u8],
         warn: Warn<'_>,
-        slot: &mut Slot,
+        slot: &mut RunSlot,
     ) -> Result<(), Error> {
         let opened = destination.open(path, warn).and_then(|dump_dir| {
             beginning(|id, info| {
@@ -94,7 +94,7 @@ impl Run {
         info: &RunInfo<'_>,
         settings: &Settings,
         scratch: &mut [u8],
-        slot: &mut Slot,
+        slot: &mut RunSlot,
     ) -> Result<(), Error> {
         let root = folder.reopen()?;
         let mut room = Room::new(Some(folder), settings.budget());
@@ -114,8 +114,8 @@ impl Run {
 
     /// One expression, since without optimisation each step would take a run's size in stack.
     #[inline(never)]
-    fn assemble(files: Files, room: Room, info: &RunInfo<'_>, settings: &Settings, slot: &mut Slot) {
-        *slot = Slot::Open(Self {
+    fn assemble(files: Files, room: Room, info: &RunInfo<'_>, settings: &Settings, slot: &mut RunSlot) {
+        *slot = RunSlot::Open(Self {
             store: if settings.keeps_last {
                 AnyStore::Flight(Flight::new(files, info))
             } else {

@@ -1,15 +1,17 @@
-//! What the dumper's lock guards: the settings, the position and the session.
+//! Decides by the settings whether a dump is taken and at which position, and hands it to the [`RunKeeper`].
+
+use core::sync::atomic::AtomicU8;
 
 use super::Site;
-use super::session::Session;
+use super::run_keeper::RunKeeper;
 use crate::platform::{self, TraceSection};
 use crate::settings::{Key, Live};
 use crate::store::{Entry, check_name};
 use crate::value::{Error, Kind, Level, Position, Value};
 
-pub(super) struct State {
+pub(super) struct Dispatcher {
     pub live: Live,
-    pub session: Session,
+    pub keeper: RunKeeper,
     /// The level, after the process filter.
     pub level: Level,
     /// `dumpecho`, after the privacy rule.
@@ -19,6 +21,8 @@ pub(super) struct State {
     /// Whether a step has dumped in this sequence.
     has_stepped: bool,
     fork_generation: usize,
+    /// A copy of the gate, under a name that C can see.
+    pub gate_mirror: Option<&'static AtomicU8>,
 }
 
 /// A dump that is to be printed once the lock is released.
@@ -27,17 +31,18 @@ pub(super) struct Echo {
     pub edge_items: usize,
 }
 
-impl State {
+impl Dispatcher {
     pub const fn new() -> Self {
         Self {
             live: Live::new(),
-            session: Session::new(),
+            keeper: RunKeeper::new(),
             level: Level::Off,
             echo: 0,
             properties_may_leave_app: false,
             position: Position { sequence: 0, step: 0, chunk: 0 },
             has_stepped: false,
             fork_generation: 0,
+            gate_mirror: None,
         }
     }
 
@@ -45,15 +50,15 @@ impl State {
     pub fn notice_fork(&mut self) {
         let generation = platform::fork_generation();
         if core::mem::replace(&mut self.fork_generation, generation) != generation {
-            self.session.disown_run();
+            self.keeper.disown_run();
             self.apply_settings();
         }
     }
 
     /// Reads the settings again.
     pub fn refresh(&mut self) {
-        self.session.note_step();
-        if self.live.poll(&mut |message| self.session.notes.warn(message)) {
+        self.keeper.note_step();
+        if self.live.poll(&mut |message| self.keeper.notes.warn(message)) {
             self.apply_settings();
         }
     }
@@ -66,21 +71,21 @@ impl State {
         self.level = if is_on { settings.level } else { Level::Off };
 
         // Anyone with adb can set a property, but only the app may decide who sees its prompts.
-        let guarded = is_on && !self.properties_may_leave_app && platform::is_app();
-        let is_untrusted = |key| guarded && self.live.is_from_property(key);
+        let is_private = is_on && !self.properties_may_leave_app && platform::is_app();
+        let is_untrusted = |key| is_private && self.live.is_from_property(key);
         self.echo = if is_untrusted(Key::Echo) { 0 } else { settings.echo };
         if self.echo != settings.echo {
-            self.session
+            self.keeper
                 .notes
                 .warn(format_args!("debug.llm.dumpecho is ignored: in an app, only the program can allow it"));
         }
-        self.session.note_settings(settings, is_untrusted(Key::Dir));
+        self.keeper.note_settings(settings, is_untrusted(Key::Dir));
         self.notice_stop();
     }
 
     /// A dumper that has stopped costs no more than one that is off.
     pub fn notice_stop(&mut self) {
-        if self.session.is_stopped() {
+        if self.keeper.is_stopped() {
             self.level = Level::Off;
         }
     }
@@ -132,14 +137,14 @@ impl State {
 
         let value = check_name(name).and(value.as_ref().map_err(|&error| error));
         let mut has_tried = false;
-        let result = self.session.retrying(&mut |session| {
-            let opened = session.open(settings);
+        let result = self.keeper.retrying(&mut |keeper| {
+            let opened = keeper.open(settings);
             let value = value?;
             opened?;
             let tensor = value.tensor();
             let mut entry = Entry::new(site.kind, position, name, value.form(), *tensor.info());
             entry.origin = site.origin;
-            session.store(
+            keeper.store(
                 &mut entry,
                 &tensor,
                 settings,
@@ -148,9 +153,9 @@ impl State {
             )
         });
         if let Err(error) = result {
-            self.session.count_drops(name, error, 1);
+            self.keeper.count_drops(name, error, 1);
         }
-        self.session.end_if_exiting();
+        self.keeper.end_if_exiting();
         self.notice_stop();
         (result, (self.echo > 0 && value.is_ok()).then_some(Echo { position, edge_items: self.echo }))
     }
