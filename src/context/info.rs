@@ -13,6 +13,12 @@ use crate::value::{Cause, Error, Origin};
 const NO_PATH: &str = "<path too long>";
 
 /// A context with an id, a layer and values. Its record is written when it is dropped.
+///
+/// While no streamer is open, an info only takes an id and copies its path name: it takes no lock and makes no system
+/// call.
+///
+/// An info takes about 1.2 KB, of which 512 bytes are for values. With `std` they move to the heap beyond that, up to
+/// 16 MiB. Each key and each value takes 5 bytes plus its content, and a number's content is 8 bytes.
 #[must_use = "an info ends, and is recorded, as soon as it is dropped"]
 pub struct Info<'a> {
     /// `None` once the record is written.
@@ -53,10 +59,13 @@ impl<'a> Info<'a> {
         info
     }
 
-    /// Adds a value. After an error the info is as it was.
+    /// Adds a value. It is copied at once, even while no streamer is open, so test
+    /// [`is_open`](super::Streamer::is_open) before making a costly one.
     ///
-    /// The cause is [`Cause::BadName`] if the key is taken or is one of the record's own, or if a map
-    /// repeats a key. It is [`Cause::TooLong`] if the value is nested too deeply or does not fit.
+    /// After an error the info is as it was. The cause is [`Cause::BadName`] if the key is taken, is repeated in a map,
+    /// or is one of the record's own: `id`, `layer`, `name`, `location` and `parentId`. It is [`Cause::TooLong`] if the
+    /// value is nested [too deeply](super::MAX_DEPTH), there are [too many keys](super::MAX_KEYS), or the values
+    /// outgrow their storage.
     pub fn set(&mut self, key: &str, value: impl ToValue) -> Result<(), Error> {
         self.set_erased(key, &value)
     }
@@ -68,7 +77,8 @@ impl<'a> Info<'a> {
         value::append(&mut self.values, key, value)
     }
 
-    /// Keeps the values in `storage` from now on, and never on the heap. An error if those set so far do not fit.
+    /// Keeps the values in `storage` from now on, which never grows or moves to the heap. It is an error if those set
+    /// so far do not fit.
     pub fn use_storage(&mut self, storage: &'a mut [u8]) -> Result<(), Error> {
         self.values.move_into(storage)
     }

@@ -23,6 +23,15 @@ pub fn streamer() -> &'static Streamer<'static> {
 }
 
 /// Writes the records of infos as one document. Dropping it closes it.
+///
+/// Any thread may end an info, and its record reaches the file before the drop returns. An info that ends while its
+/// streamer is closed is not recorded. The dump budget does not cover the stream.
+///
+/// Memory grows only with the distinct names, files and functions, up to 1 GiB, and comes from the kernel, not the
+/// heap.
+///
+/// In a forked child the streamer is closed, without touching the parent's file, and may be opened on another. A stream
+/// whose descriptor the program closes ends there.
 pub struct Streamer<'a> {
     /// [`CLOSED`], or 1 more than the fork generation of the process that opened the stream, which
     /// alone may write to it. It changes under the lock; a read without the lock is only a hint.
@@ -45,7 +54,8 @@ impl<'a> Streamer<'a> {
         }
     }
 
-    /// Opens it on a file, which is made or emptied. `false`, with nothing done, if it is open already.
+    /// Opens it on a file for its owner alone, which is made or emptied. It returns `false`, and does nothing, if it is
+    /// open already.
     ///
     /// It needs the `os` feature.
     pub fn open_file(&self, path: &str, format: Format) -> Result<bool, Error> {
@@ -60,6 +70,8 @@ impl<'a> Streamer<'a> {
     ///
     /// The string table stays within `storage`, which must have 64 bytes or more. With `None` it
     /// grows as needed, which needs the `os` feature.
+    ///
+    /// The table takes an eighth of `storage` for itself, and each string takes 12 bytes plus its text.
     pub fn open_sink(
         &self,
         sink: &'a mut (dyn Sink + Send),
@@ -107,8 +119,15 @@ impl<'a> Streamer<'a> {
 
     /// Ends the document, after which the streamer can be opened anew. It does nothing if it is not open.
     ///
-    /// An error says that something is missing. After a full string table ([`Cause::TooLong`]) or a lost
-    /// record ([`Cause::Reentered`]) the document is still well formed; after a failed write it is cut short.
+    /// An error says that something is missing:
+    ///
+    /// - [`Cause::TooLong`] means that the string table was full. Every record was written and the document is valid,
+    ///   but a string that found no room reads `<string table full>`.
+    /// - [`Cause::Reentered`] means that a record was lost, because its info ended inside the streamer's own sink or,
+    ///   without `os`, while another was being written. The document is valid.
+    /// - Any other is that of a failed write, after which nothing more was written.
+    ///
+    /// A stream's first failed write or full table is also logged, and [`Info::finish`] returns one record's error.
     pub fn close(&self) -> Result<(), Error> {
         let mut slot = self.lock()?;
         self.opener.store(CLOSED, Relaxed);

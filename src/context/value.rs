@@ -20,6 +20,8 @@ const MAP: u8 = 6;
 
 /// What [`Info::set`](super::Info::set) takes: strings, numbers, booleans, slices and arrays of them,
 /// a [`Value`], or a type of your own.
+///
+/// With `std` it also takes `String`, `Vec` and `BTreeMap`.
 pub trait ToValue {
     /// Calls one method of `slot`.
     fn write(&self, slot: Slot<'_>);

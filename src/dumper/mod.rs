@@ -201,6 +201,9 @@ impl Dumper {
     }
 
     /// Takes the settings from `source` in place of system properties.
+    ///
+    /// At each step and each prompt it reads [`Source::serial`] and, if that has changed, [`Source::get`] for each
+    /// setting.
     pub fn set_source(&self, source: &'static dyn Source) {
         let _ = self.lock.with(|dispatcher| {
             dispatcher.live.set_source(source);
@@ -211,7 +214,11 @@ impl Dumper {
     /// Sends a recording to `sink` from now on, in place of files.
     ///
     /// `cache_memory` lets caches be stored by their changes. Each takes 40 bytes and 25 a position,
-    /// and the longest another 32 a position. A cache that does not fit is stored whole.
+    /// and the longest another 32 a position. A cache that does not fit is stored whole, as all are
+    /// with `&mut []`.
+    ///
+    /// A dump has reached the sink when its call returns, so a recording that a reset cuts short keeps every whole
+    /// dump. One whose budget is spent, and that is never closed, may have dropped up to twice what it says.
     pub fn set_sink(&self, sink: &'static mut (dyn Sink + Send), cache_memory: &'static mut [u8]) {
         let _ = self.lock.with(|dispatcher| dispatcher.keeper.set_sink(sink, cache_memory));
     }

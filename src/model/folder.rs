@@ -101,6 +101,20 @@ impl Model {
     }
 
     /// Reads the `.meta` file among [`files`](Self::files). Without one, the metadata is absent.
+    ///
+    /// ```
+    /// use llmdump::model::{Device, Model};
+    ///
+    /// let folder = tempfile::tempdir()?;
+    /// std::fs::write(folder.path().join("net.params"), [1, 2, 3])?;
+    /// std::fs::write(folder.path().join("net.meta"), r#"{"Requirements": {"TargetDeviceType": "gpu"}}"#)?;
+    ///
+    /// let model = Model::open(folder.path())?;
+    /// model.check()?;
+    /// let error = model.metadata()?.check_device(Device::CPU).unwrap_err();
+    /// assert_eq!(error.to_string(), r#"the model was compiled for "gpu", but the device in use is cpu"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "metadata")]
     pub fn metadata(&self) -> Result<super::Metadata, ModelError> {
         super::Metadata::find(self.files.iter().map(|file| &file.path))

@@ -23,6 +23,13 @@ const COMPANIONS: [&str; 8] = [".json", ".meta", ".model", ".bin", ".data", ".on
 const NAME_TOO_LONG: Error = Error::new(Cause::TooLong, "the path of a model file is too long");
 
 /// A hash of a model's sizes and a sample of its bytes. It displays as 16 hex digits.
+///
+/// It covers each file's size and at most 2 MiB in all, shared equally among the files and spread evenly from each
+/// one's first byte to its last. It does not depend on where the model lies, nor on the name of a lone file; among
+/// several files, names count.
+///
+/// It tells apart models, quantizations and truncated copies. It is no checksum: it misses a change that falls between
+/// the samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint(pub u64);
 

@@ -47,6 +47,9 @@ impl Metadata {
     }
 
     /// Reads a file, which must hold a JSON object. The device's name may have any letter case, and space around it.
+    ///
+    /// The file may have 16 MiB, in UTF-8 or, with a byte order mark, UTF-16. An error names the file, and the line and
+    /// column or the key.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ModelError> {
         let path = path.as_ref();
         let mut metadata = Self { path: Some(path.into()), json: Value::Null };
@@ -77,7 +80,8 @@ impl Metadata {
         name.as_str().ok_or_else(|| self.bad("Requirements.TargetDeviceType must be a string"))
     }
 
-    /// The device that the model was compiled for.
+    /// The device that `Requirements.TargetDeviceType` names: `cpu` is 1, `gpu` is 2, `opencl` is 4 and anything else
+    /// is 12. Letter case and space around the name are ignored in a file, but not by [`parse`](Self::parse).
     pub fn device(&self) -> Result<Device, ModelError> {
         let name = self.device_name()?;
         Ok(if self.path.is_some() {
@@ -87,7 +91,8 @@ impl Metadata {
         })
     }
 
-    /// An error if the model was compiled for another device. A model that names none passes.
+    /// Fails if the model was compiled for another device. The codes must be equal, so [`Device::OTHER`] matches only
+    /// itself. A model with no metadata, or that names no device, passes.
     pub fn check_device(&self, in_use: Device) -> Result<(), ModelError> {
         match self.device() {
             Ok(required) if required != in_use => {

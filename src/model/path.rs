@@ -3,6 +3,10 @@
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
 /// The last name in `path`, after one trailing separator is dropped. A lone separator is its own name.
+///
+/// ```
+/// assert_eq!(llmdump::model::base_name("a/b/"), "b");
+/// ```
 pub fn base_name(path: &str) -> &str {
     match path.strip_suffix(SEPARATORS) {
         Some("") => path,
@@ -11,11 +15,19 @@ pub fn base_name(path: &str) -> &str {
 }
 
 /// What comes before the last separator, or `""` if there is none.
+///
+/// ```
+/// assert_eq!(llmdump::model::parent_folder("a/b"), "a");
+/// ```
 pub fn parent_folder(path: &str) -> &str {
     path.rsplit_once(SEPARATORS).map_or("", |(parent, _)| parent)
 }
 
 /// The drive, such as `C:` or `""`, and the rest of `path`.
+///
+/// ```
+/// assert_eq!(llmdump::model::split_drive(r"C:\m"), ("C:", r"\m"));
+/// ```
 pub fn split_drive(path: &str) -> (&str, &str) {
     let has_drive = matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
     path.split_at(if has_drive { 2 } else { 0 })
@@ -25,6 +37,10 @@ pub fn split_drive(path: &str) -> (&str, &str) {
 ///
 /// An entry that starts like `C:\` keeps its colon. `C:/` could be the two entries `C` and `/`, so it
 /// keeps its colon only in a list that starts with a drive.
+///
+/// ```
+/// assert_eq!(llmdump::model::split_paths(r"lib::C:\m").collect::<Vec<_>>(), ["lib", r"C:\m"]);
+/// ```
 pub fn split_paths(list: &str) -> impl Iterator<Item = &str> + Clone {
     let starts_with_drive = |path: &str, separators: &[char]| {
         let (drive, rest) = split_drive(path);

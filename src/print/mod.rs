@@ -1,13 +1,61 @@
-//! Prints values byte for byte as ExecuTorch does, without a heap.
+//! Prints values byte for byte as ExecuTorch's value printer does.
+//!
+//! A [`Printer`] implements [`Display`], needs neither `std` nor a heap, and reads only the elements that it shows. Its
+//! methods are the options; width and precision in a format string have no effect.
 //!
 //! ```
-//! use llmdump::Tensor;
 //! use llmdump::print::Printer;
+//! use llmdump::{DType, Quantization, Tensor};
 //!
-//! let tensor = Tensor::new(&[1.0f32, 2.5, 3.0, 4.0, 5.0, 6e-7], &[2, 3])?;
-//! assert_eq!(Printer::new(tensor).edge_items(2).to_string(), "tensor(sizes=[2, 3], [1., 2.5, ..., 5., 6e-07])");
+//! let tokens = [1, 450, 7483, 310, 3444, 338, 3681];
+//! assert_eq!(Printer::new(&tokens).to_string(), "(len=7)[1, 450, 7483, ..., 3444, 338, 3681]");
+//!
+//! // Six 4-bit weights in three bytes.
+//! let weights = Tensor::from_bytes(DType::I4, &[0x10, 0xf2, 0x78], &[2, 3])?
+//!     .with_quantization(Quantization::per_tensor(0.5, 0))?;
+//! assert_eq!(Printer::new(weights).to_string(), "tensor(sizes=[2, 3], [0, 1, 2, -1, -8, 7])");
+//! assert_eq!(
+//!     Printer::new(weights).dequantized().nested().to_string(),
+//!     "tensor(sizes=[2, 3],
+//!   [[  0.,  0.5,   1.],
+//!    [-0.5,  -4.,  3.5]])"
+//! );
 //! # Ok::<(), llmdump::Error>(())
 //! ```
+//!
+//! # Values
+//!
+//! | Value | Made with | Text |
+//! |---|---|---|
+//! | none | `Printer::none()`, `Printer::optional(None)` | `None` |
+//! | bool, integer | `Printer::new(true)` | `True`, `-7` |
+//! | float | `Printer::new(2.0)` | `2.`, `0.333333`, `1e+06`, `-inf`, `-nan` |
+//! | text | `Printer::new("a\"b")`, `Value::text` | `"a\"b"` |
+//! | list | `Printer::new(&[1, 2])` | `(len=2)[1, 2]` |
+//! | bytes | `Value::bytes` | `(len=2)[0x00, 0xff]` |
+//! | tensor | `Printer::new(tensor)` | `tensor(sizes=[1, 2], [1., 2.])` |
+//! | tensors, optional tensors | `tensor_list(printers)` | `(len=2)[`, then `  [0]: …,` on a line each |
+//! | a runtime's own kind | `Printer::unknown(10)` | `<Unknown EValue tag 10>` |
+//!
+//! A float is printed as C's `%g`, with a dot where that text equals the truncated integer's: 3.0000001 is `3.` and
+//! 2.9999999 is `3`. That is six digits, so text dumps do not use it: their floats read back exactly.
+//!
+//! A tensor shows its elements in row-major order, whatever its strides, in any dtype that [`Tensor::get`] decodes.
+//! That includes fp8, packed 4- and 2-bit integers and GGML blocks.
+//!
+//! # Bad input
+//!
+//! - In text that is not UTF-8, each stray byte is written like `\xe4`. A real backslash is doubled, so the two cannot
+//!   be confused.
+//! - Control characters are written as they are, as in ExecuTorch, unless [`Printer::for_log`] is set.
+//! - A tensor whose dtype cannot be decoded prints like `tensor(sizes=[2], [<unhandled scalar type 23>])`.
+//! - An `Err` prints like `<invalid value: the shape has more than 8 axes>`.
+//! - If the writer is full, printing stops and returns the writer's error.
+//!
+//! # In dumps
+//!
+//! `setprop debug.llm.dumpecho 3`, or `LLMDUMP_ECHO=3`, also prints each dump to the log, with [`Printer::for_log`] and
+//! that many edge items. Quantized tensors show their stored values there.
 
 mod float;
 mod list;
@@ -17,10 +65,6 @@ mod string;
 use core::fmt::{self, Display, Write};
 
 use crate::value::{Cause, DType, Error, Form, IntoValue, Scalar, Tensor, Value};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/printing.md")]
-struct Manual;
 
 const DEFAULT_EDGE_ITEMS: usize = 3;
 
@@ -75,6 +119,8 @@ impl<'a> Printer<'a> {
     }
 
     /// Shows this many items at each end of a list, around `...`. Zero or less means the default, 3.
+    ///
+    /// More than ten items wrap at ten to a line. A tensor's sizes and a list of tensors are never elided.
     pub fn edge_items(self, count: i64) -> Self {
         let edge_items = if count > 0 { count.try_into().unwrap_or(usize::MAX) } else { DEFAULT_EDGE_ITEMS };
         Self { edge_items, ..self }
@@ -87,17 +133,21 @@ impl<'a> Printer<'a> {
 
     /// Lays a tensor out as NumPy does: brackets for each axis, aligned columns, and each axis
     /// elided by itself.
+    ///
+    /// A scalar, an empty tensor and one of over 32 axes stay flat.
     pub const fn nested(self) -> Self {
         Self { nested: true, ..self }
     }
 
-    /// Applies a tensor's scale and zero point, if it has them.
+    /// Shows `(stored - zero_point) * scale` if the tensor has a scale.
     pub const fn dequantized(self) -> Self {
         Self { dequantized: true, ..self }
     }
 
-    /// Makes text fit for a log or a terminal: control characters are escaped, and long text is
-    /// elided, with 80 bytes for each edge item.
+    /// Makes text fit for a log or a terminal.
+    ///
+    /// Control characters, Unicode's line breaks and direction overrides are escaped, as `\n` or `\u{1b}`. Long text
+    /// keeps 80 bytes for each edge item at each end, as in `(len=900)"Once"..."end."`.
     pub const fn for_log(self) -> Self {
         Self { for_log: true, ..self }
     }

@@ -43,8 +43,8 @@ impl<'a> FileName<'a> {
 }
 
 impl Expander<'_> {
-    /// As [`compose_path`](Self::compose_path), and creates the file's folder, whose path must be
-    /// UTF-8 and at most 1,024 bytes.
+    /// As [`compose_path`](Self::compose_path), and creates the file's folder. That folder's path must be UTF-8
+    /// ([`Cause::BadName`]) and have at most 1,024 bytes ([`Cause::TooLong`]).
     pub fn compose<'b>(&self, file: &FileName<'_>, buffer: &'b mut [u8]) -> Result<&'b [u8], Error> {
         let path = self.compose_path(file, buffer)?;
         if let Some(end @ 1..) = path.iter().rposition(|&byte| is_separator(byte)) {
@@ -53,8 +53,16 @@ impl Expander<'_> {
         Ok(path)
     }
 
-    /// Adds the MPI rank and the extension to the name, joins the folder, expands the whole, and
-    /// makes it absolute. It touches no file. A path that expands to nothing stays empty.
+    /// Makes a file's absolute path, and touches no file.
+    ///
+    /// 1. In an MPI job it adds `.RANK` to the name, or `.PID` if the rank is unknown. Unlike in keys, `MPI_SIZE` and
+    ///    `MPI_RANK` count too, last, and Slurm does not. [`FileName::mpi`] overrides them all.
+    /// 2. It adds the [extension](FileName::extension).
+    /// 3. It joins the folder, unless the name is absolute, and expands the whole.
+    /// 4. It makes the path absolute, without normalising it. A path that expands to nothing stays empty.
+    ///
+    /// A folder, name and extension of over 4,096 bytes together are [`Cause::TooLong`], as is a result that does not
+    /// fit `buffer`.
     pub fn compose_path<'b>(&self, file: &FileName<'_>, buffer: &'b mut [u8]) -> Result<&'b [u8], Error> {
         match self.write_absolute(file, buffer) {
             Ok(length) => Ok(&buffer[..length]),

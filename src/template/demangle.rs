@@ -15,11 +15,18 @@ const MAX_BYTES: usize = 256 << 10;
 /// Demangles a C++ symbol. Anything else comes back as it is, and so does a symbol that is broken,
 /// nested too deeply, or over 256 KiB in either form.
 ///
+/// It follows GCC's style, but can differ for lambdas, parameter packs and expressions in templates, and it omits the
+/// first parameter of a constructor that is a template.
+///
+/// It needs the feature `demangle`, a heap, and about 45 KiB of stack. A deeply nested symbol takes up to 400 KiB (on
+/// x86-64, in a release build), so keep it off small stacks.
+///
 /// ```
 /// use llmdump::template::{demangle, function_name};
 ///
 /// assert_eq!(demangle("_ZN2nn5Layer7forwardEv"), "nn::Layer::forward()");
 /// assert_eq!(function_name(&demangle("_ZN2nn5Layer7forwardEv")), "forward");
+/// assert_eq!(demangle("_Z4gemmIfLi16EEvPKT_"), "void gemm<float, 16>(float const*)");
 /// ```
 pub fn demangle(symbol: &str) -> Cow<'_, str> {
     // Without its prefix, a plain name such as `f` would be read as the code of a type.

@@ -60,7 +60,7 @@ impl<'a> Expander<'a> {
     /// Expands `template` into the start of `buffer`.
     ///
     /// A result that does not fit, or a variable's name of over 255 bytes, is
-    /// [`Cause::TooLong`](crate::Cause::TooLong), and the buffer is zeroed.
+    /// [`Cause::TooLong`](crate::Cause::TooLong), and the buffer is zeroed so that no cut path is left.
     pub fn expand<'b>(&self, template: impl AsRef<[u8]>, buffer: &'b mut [u8]) -> Result<&'b [u8], Error> {
         self.expand_noting(template.as_ref(), buffer, &mut |_| {})
     }

@@ -69,6 +69,19 @@ impl Default for LocalTime {
 }
 
 /// The facts of this process. What the platform cannot tell is 0 or empty.
+///
+/// A fact is read only when a key needs it. The process id, the program's name and the launch time are then kept, and a
+/// forked child reads its own. The C library may allocate, once, to load the time zone.
+///
+/// | Platform | Arguments | Launch time | Parent, group, session | `%psize%` |
+/// |---|---|---|---|---|
+/// | Linux, Android | from `/proc` | the kernel's, which `exec` does not reset | yes | from `/proc`, else 0 |
+/// | other Unix | with `std`; else only the program | first use | yes | 0 |
+/// | other systems with `std` | yes | first use, in UTC | 0 | 0 |
+/// | bare metal | none | 1970 | 0 | 0 |
+///
+/// In an Android app the program is the process's name, such as `com.example.chat`. Android pads that name with empty
+/// arguments, so empty arguments at the end do not count there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Process;
 

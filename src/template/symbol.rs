@@ -2,7 +2,7 @@
 
 const QUALIFIERS: [&str; 6] = ["const", "volatile", "restrict", "__restrict", "noexcept", "&"];
 
-/// Cuts a demangled signature down to the function's name. It is empty if a closing bracket has no
+/// Cuts a demangled signature down to the function's name, without a heap. It is empty if a closing bracket has no
 /// opening one.
 ///
 /// ```

@@ -5,8 +5,27 @@
 // - Strings end in a NUL and are UTF-8, unless they come with a length.
 // - A function that takes `buffer, capacity, length` writes a whole string or an empty one, never a part.
 //   `length` may be null. After LLMDUMP_TOO_LONG it is the length needed, without the NUL, or 0 if unknown.
-// - With -DLLMDUMP_DISABLE every function is an empty inline one, and there is no library to link.
-// - A name with `private` in it may change. Every other stays, with its number, layout or signature.
+// - A dump that fails, be it for a null pointer, an unknown enum or a name that is not UTF-8, is counted in the run and
+//   logged, once for each cause. A site that is off does not look at its name or value.
+// - A process should have one copy of the library, so link the shared one if several of its libraries dump.
+// - The minimal build has every symbol, but a function that "needs the full build" returns LLMDUMP_UNSUPPORTED.
+// - With -DLLMDUMP_DISABLE every function is an empty inline one, and there is no library to link. Dump calls succeed,
+//   and functions that would give a result return LLMDUMP_UNSUPPORTED.
+// - The Rust modules `llmdump::print`, `template`, `context` and `model` document the formats and rules of printing,
+//   path templates, debug contexts and model folders.
+//
+// A program that was built against one release runs with every later library, and its source compiles with every later
+// header. The SONAME is libllmdump.so for good, as the ABI never breaks and Android installs no versioned names.
+//
+// - A name with `private` in it may change. Every other stays, with its number, layout or signature. More may be added,
+//   so a program should not declare such names itself.
+// - Result codes, enums and flags may gain numbers, so expect results, backends and log levels that you do not know. An
+//   earlier library refuses a later number with LLMDUMP_BAD_ARGUMENT.
+// - A struct with `struct_size` may gain fields at its end, in which zero means what it did without them. An earlier
+//   library takes a later struct as long as its new fields are zero, and otherwise returns LLMDUMP_UNSUPPORTED. In a
+//   struct that it fills, it zeroes them.
+// - Any other struct never changes. Leave its `opaque` field alone.
+// - Messages and the log may be reworded, so test the code and not the text.
 //
 // A function's "Safety" says what it cannot check. Any pointer may be null instead, which is an error where
 // one is needed. No other thread changes an argument during the call. These words have a fixed meaning:
@@ -420,7 +439,8 @@ typedef int32_t llmdump_device;
 
 #define LLMDUMP_DTYPE_U2 19
 
-// `dtype_code` is any `enum ggml_type`, plain or block. Blocks run along the last axis.
+// `dtype_code` is any `enum ggml_type`, plain or block. List the axes outermost first, which reverses `ne`; blocks run
+// along the last.
 #define LLMDUMP_DTYPE_GGML 254
 
 // A type that only the runtime knows. Its bytes are kept, with `dtype_code`.
@@ -712,12 +732,15 @@ LLMDUMP_API llmdump_result llmdump_get_folder(char *buffer, size_t capacity, siz
 // finished first. Dumping goes on, in a new run, after `llmdump_close` or once it is switched off and on.
 LLMDUMP_API llmdump_result llmdump_stop(void) LLMDUMP_STUB(LLMDUMP_OK);
 
-// Ends the run, as a normal exit does. A later dump starts another.
+// Ends the run, as a normal exit does, and as unloading the library does. A later dump starts another.
 LLMDUMP_API llmdump_result llmdump_close(void) LLMDUMP_STUB(LLMDUMP_OK);
 
 // Sends the log to `callback`; null sends it back to logcat or stderr. The callback may call the
 // library, whose messages then go to logcat or stderr. The previous callback may still be running on
 // another thread when this returns.
+//
+// By default the log goes to stderr, or on Android to logcat with the tag `llmdump`. If stderr is a closed pipe,
+// logging to it raises `SIGPIPE`, as `fprintf` would.
 //
 // # Safety
 // Any thread may call `callback` with `user` until it is replaced, even as the process exits. A plug-in that is
@@ -788,6 +811,8 @@ LLMDUMP_STUB_OUTPUT;
 
 // Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
 //
+// After `LLMDUMP_TOO_LONG` it cannot tell the length needed, and gives 0.
+//
 // # Safety
 // `file` is a struct, and `buffer, capacity, length` is an output.
 LLMDUMP_API
@@ -847,6 +872,8 @@ LLMDUMP_STUB_OUTPUT;
 // Begins an info in `layer`, such as "runtime"; the name and the layer are copied. If one of the
 // texts is not UTF-8 or is too long, that is an error, but the info begins, with `<invalid>` in its place.
 //
+// The name may have 500 bytes, and the layer 128. Dumps under an info with an invalid one are still taken.
+//
 // # Safety
 // `info` is writable and not live, `context` is a struct and `layer` a string. Until the info ends it stays in
 // place, and the context's function and file stay readable.
@@ -858,6 +885,9 @@ LLMDUMP_STUB_BEGIN;
 
 // As `llmdump_info_begin`, and until it ends this thread's dumps and scopes are under it, unless they
 // name another context. It must be ended, on this thread, before its memory is given up.
+//
+// Keep a scope out of coroutines that change threads. Dumps look for it only when they are taken, so it adds nothing
+// to the cost of a site that is off.
 //
 // # Safety
 // As for `llmdump_info_begin`. The thread keeps a pointer to `info` until it ends, so no `longjmp` may pass it.

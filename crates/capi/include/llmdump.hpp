@@ -344,7 +344,8 @@ inline ContextValue map(const MapEntry *entries, std::size_t count) {
 }
 inline ContextValue map(std::initializer_list<MapEntry> entries) { return map(entries.begin(), entries.size()); }
 
-// A context that has begun. Its record is written when it is destroyed.
+// A context that has begun. Its record is written when it is destroyed. It takes 2 KiB, and cannot move.
+// Only dumps that name it, with `Site::under`, carry it.
 class Info {
   public:
     explicit Info(const Context &context, const char *layer = "runtime") : Info(llmdump_info_begin, context, layer) {}
@@ -371,6 +372,7 @@ class Info {
 };
 
 // An info that this thread's dumps and scopes are under while it lives, those of llmdump/mtk/dump.h too.
+// It must end on the thread that began it, so keep it out of coroutines that change threads.
 class Scope : public Info {
   public:
     explicit Scope(const Context &context, const char *layer = "runtime") : Info(llmdump_scope_begin, context, layer) {}
@@ -467,6 +469,7 @@ inline bool wants(const Site &site, Text name) {
 inline bool enabled(const Site &site) { return wants(site, Text(nullptr, 0)); }
 
 // Dumps text, a number, a vector or array of numbers, a Tensor, `bytes(...)` or `list(...)`.
+// A failure is also counted in the run and logged, so it is safe to ignore.
 template <class T>
 llmdump_result dump(const Site &site, Text name, const T &what) {
     if (!site.may_dump()) {

@@ -13,6 +13,9 @@ pub(crate) const fn bad_argument(message: &'static str) -> Error {
 }
 
 /// `count` elements. Null will do for none; otherwise it gives the error `null`.
+///
+/// # Safety
+/// Unless it is null, `first` is readable for `count` elements, which nothing changes during `'a`.
 pub(crate) unsafe fn slice<'a, T>(first: *const T, count: usize, null: &'static str) -> Result<&'a [T], Error> {
     if count == 0 {
         return Ok(&[]);
@@ -23,6 +26,9 @@ pub(crate) unsafe fn slice<'a, T>(first: *const T, count: usize, null: &'static 
 }
 
 /// As [`slice`], for memory that the library fills.
+///
+/// # Safety
+/// Unless it is null, `first` is writable for `count` elements, which nothing else uses during `'a`.
 pub(crate) unsafe fn slice_mut<'a, T>(first: *mut T, count: usize, null: &'static str) -> Result<&'a mut [T], Error> {
     if count == 0 {
         return Ok(&mut []);
@@ -40,6 +46,9 @@ pub(crate) fn zeroed(bytes: &mut [MaybeUninit<u8>]) -> &mut [u8] {
 }
 
 /// Stores a result.
+///
+/// # Safety
+/// `place` is null or writable.
 pub(crate) unsafe fn write<T>(place: *mut T, value: T) -> Result<(), Error> {
     check_span(place.addr(), size_of::<T>(), align_of::<T>(), "the place for the result is null")?;
     // SAFETY: it is not null and is aligned; the caller vouches for the memory.
@@ -61,6 +70,9 @@ pub(crate) fn check_span(address: usize, bytes: usize, alignment: usize, null: &
 }
 
 /// `length` bytes, or those before the NUL if `length` is [`LLMDUMP_NUL_TERMINATED`].
+///
+/// # Safety
+/// `text` is null, or stays readable for that many bytes during `'a`.
 pub(crate) unsafe fn bytes<'a>(text: *const c_char, length: usize, null: &'static str) -> Result<&'a [u8], Error> {
     if length == LLMDUMP_NUL_TERMINATED && !text.is_null() {
         // SAFETY: it is not null, and the caller says that it ends in a NUL.
@@ -71,6 +83,9 @@ pub(crate) unsafe fn bytes<'a>(text: *const c_char, length: usize, null: &'stati
 }
 
 /// A C string that is UTF-8.
+///
+/// # Safety
+/// `text` is null, or a string that lasts for `'a`.
 pub(crate) unsafe fn string<'a>(text: *const c_char, null: &'static str) -> Result<&'a str, Error> {
     // SAFETY: the caller vouches for a C string.
     let bytes = unsafe { bytes(text, LLMDUMP_NUL_TERMINATED, null) }?;
@@ -78,12 +93,18 @@ pub(crate) unsafe fn string<'a>(text: *const c_char, null: &'static str) -> Resu
 }
 
 /// A C string in any encoding, for which null means empty.
+///
+/// # Safety
+/// `text` is null, or a string that lasts for `'a`.
 pub(crate) unsafe fn optional<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: it is not null, and the caller says that it ends in a NUL.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
 /// One value that the caller owns.
+///
+/// # Safety
+/// `pointer` is null, or points to a `T` that nothing changes during `'a`.
 pub(crate) unsafe fn reference<'a, T>(pointer: *const T, null: &'static str) -> Result<&'a T, Error> {
     check_span(pointer.addr(), size_of::<T>(), align_of::<T>(), null)?;
     // SAFETY: it is not null and is aligned; the caller vouches for the memory.

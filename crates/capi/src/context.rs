@@ -98,6 +98,8 @@ unsafe fn read_info<'a>(info: *const llmdump_info) -> Result<&'a Info<'static>, 
     unsafe { Ok(&(*live(info)?).info) }
 }
 
+/// # Safety
+/// `info` is null or writable, and nothing else uses it during `'a`.
 pub(crate) unsafe fn change_info<'a>(info: *mut llmdump_info) -> Result<&'a mut Info<'static>, Error> {
     // SAFETY: it is live, and the caller says that no other thread is using it.
     unsafe { Ok(&mut (*live(info)?).info) }
@@ -146,6 +148,9 @@ impl<'a> Parent<'a> {
 }
 
 /// What a dump is made under: the context that its site gives, else the thread's innermost scope.
+///
+/// # Safety
+/// Each pointer is null or readable, and neither they nor the thread's scope change during `'a`.
 pub(crate) unsafe fn origin<'a>(
     info: *const llmdump_info,
     handle: *const llmdump_name_and_id,
@@ -242,6 +247,8 @@ unsafe fn leave_scope(scope: *mut Live) -> Result<(), Error> {
 /// Begins an info in `layer`, such as "runtime"; the name and the layer are copied. If one of the
 /// texts is not UTF-8 or is too long, that is an error, but the info begins, with `<invalid>` in its place.
 ///
+/// The name may have 500 bytes, and the layer 128. Dumps under an info with an invalid one are still taken.
+///
 /// # Safety
 /// `info` is writable and not live, `context` is a struct and `layer` a string. Until the info ends it stays in
 /// place, and the context's function and file stay readable.
@@ -258,6 +265,9 @@ pub unsafe extern "C" fn llmdump_info_begin(
 
 /// As `llmdump_info_begin`, and until it ends this thread's dumps and scopes are under it, unless they
 /// name another context. It must be ended, on this thread, before its memory is given up.
+///
+/// Keep a scope out of coroutines that change threads. Dumps look for it only when they are taken, so it adds nothing
+/// to the cost of a site that is off.
 ///
 /// # Safety
 /// As for `llmdump_info_begin`. The thread keeps a pointer to `info` until it ends, so no `longjmp` may pass it.

@@ -58,6 +58,9 @@ pub(crate) fn enter_full(body: impl FnOnce() -> Result<(), Failure>) -> llmdump_
 }
 
 /// As [`enter_full`], for a function that takes `buffer, capacity, length`. The minimal build empties the buffer.
+///
+/// # Safety
+/// `buffer, capacity, length` is an output.
 #[inline]
 pub(crate) unsafe fn enter_full_with_output(
     (buffer, capacity, length): (*mut c_char, usize, *mut usize),

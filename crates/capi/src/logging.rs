@@ -31,6 +31,9 @@ pub type llmdump_log_callback =
 /// library, whose messages then go to logcat or stderr. The previous callback may still be running on
 /// another thread when this returns.
 ///
+/// By default the log goes to stderr, or on Android to logcat with the tag `llmdump`. If stderr is a closed pipe,
+/// logging to it raises `SIGPIPE`, as `fprintf` would.
+///
 /// # Safety
 /// Any thread may call `callback` with `user` until it is replaced, even as the process exits. A plug-in that is
 /// unloaded before the library must replace its callback first.

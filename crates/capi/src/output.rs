@@ -18,6 +18,9 @@ pub(crate) struct Output<'a> {
 
 impl Output<'_> {
     /// Empties the buffer, so that it holds a string whatever fails later.
+    ///
+    /// # Safety
+    /// `buffer, capacity, length` is an output, for as long as the result lives.
     pub unsafe fn new(buffer: *mut c_char, capacity: usize, length: *mut usize) -> Result<Self, Error> {
         // SAFETY: the caller vouches for the length, if there is one.
         let mut reported_length = unsafe { slice_mut(length.cast(), usize::from(!length.is_null()), "") }?.first_mut();

@@ -213,7 +213,7 @@ pub extern "C" fn llmdump_stop() -> llmdump_result {
     enter(|| Ok(global().stop()?))
 }
 
-/// Ends the run, as a normal exit does. A later dump starts another.
+/// Ends the run, as a normal exit does, and as unloading the library does. A later dump starts another.
 #[unsafe(no_mangle)]
 pub extern "C" fn llmdump_close() -> llmdump_result {
     enter(|| Ok(global().close()?))

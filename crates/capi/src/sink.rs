@@ -23,6 +23,9 @@ const REFUSED: Error = Error::new(Cause::Io, "the sink refused the bytes");
 
 impl llmdump_sink {
     /// A copy of a caller's sink, which has a function.
+    ///
+    /// # Safety
+    /// `sink` is null or a struct, whose function can be called for as long as the copy is used.
     pub(crate) unsafe fn read(sink: *const Self) -> Result<Self, Error> {
         // SAFETY: the caller vouches for the struct.
         let Self { write, user } = *unsafe { reference(sink, "the sink is null") }?;

@@ -20,6 +20,9 @@ pub(crate) unsafe trait SizePrefixed: Copy {
 }
 
 /// Copies a caller's struct. Fields that an earlier header lacks are zero, and those of a later one must be.
+///
+/// # Safety
+/// `given` is null, or readable for the `struct_size` that it holds.
 pub(crate) unsafe fn read<T: SizePrefixed>(given: *const T, null: &'static str) -> Result<T, Error> {
     let mut copy = MaybeUninit::<T>::zeroed();
     // SAFETY: the caller vouches for the struct. `copy` has room for a `T`, and any bytes make one.
@@ -31,6 +34,9 @@ pub(crate) unsafe fn read<T: SizePrefixed>(given: *const T, null: &'static str) 
 }
 
 /// Fills as much of a caller's struct as it has with `make(struct_size)`, and zeroes the fields of a later header.
+///
+/// # Safety
+/// The struct is null, or writable for the `struct_size` that it holds.
 pub(crate) unsafe fn write<T: SizePrefixed>(
     given: *mut T,
     null: &'static str,

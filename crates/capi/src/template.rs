@@ -100,6 +100,8 @@ unsafe fn compose(
 
 /// Adds the MPI rank and the extension to the name, joins the folder, expands the whole and makes it absolute.
 ///
+/// After `LLMDUMP_TOO_LONG` it cannot tell the length needed, and gives 0.
+///
 /// # Safety
 /// `file` is a struct, and `buffer, capacity, length` is an output.
 /// cbindgen:postfix=LLMDUMP_STUB_OUTPUT

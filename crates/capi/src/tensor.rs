@@ -32,7 +32,8 @@ pub const LLMDUMP_DTYPE_I4: llmdump_dtype = 16;
 pub const LLMDUMP_DTYPE_U4: llmdump_dtype = 17;
 pub const LLMDUMP_DTYPE_I2: llmdump_dtype = 18;
 pub const LLMDUMP_DTYPE_U2: llmdump_dtype = 19;
-/// `dtype_code` is any `enum ggml_type`, plain or block. Blocks run along the last axis.
+/// `dtype_code` is any `enum ggml_type`, plain or block. List the axes outermost first, which reverses `ne`; blocks run
+/// along the last.
 pub const LLMDUMP_DTYPE_GGML: llmdump_dtype = 254;
 /// A type that only the runtime knows. Its bytes are kept, with `dtype_code`.
 pub const LLMDUMP_DTYPE_OTHER: llmdump_dtype = 255;
@@ -115,6 +116,9 @@ const fn bad_tensor(message: &'static str) -> Error {
 }
 
 /// `count` elements of a type that needs no code, as one axis.
+///
+/// # Safety
+/// `data` is null, or stays readable for `count` elements of `dtype` during `'a`.
 pub(crate) unsafe fn flat<'a>(dtype: llmdump_dtype, data: *const c_void, count: usize) -> Result<Tensor<'a>, Error> {
     let dtype = choose(PLAIN_DTYPES, dtype, "the dtype is unknown, or is one that only a tensor can have")?;
     let info = llmdump::TensorInfo::new(dtype, &[count])?;
@@ -123,6 +127,9 @@ pub(crate) unsafe fn flat<'a>(dtype: llmdump_dtype, data: *const c_void, count: 
 }
 
 /// Checks a caller's tensor.
+///
+/// # Safety
+/// `tensor` is null or a struct, and what it points to lasts for `'a`.
 pub(crate) unsafe fn view<'a>(tensor: *const llmdump_tensor) -> Result<Tensor<'a>, Error> {
     // SAFETY: the caller vouches for the struct, and for what it points to.
     let (tensor, mut view, quantization) = unsafe {
