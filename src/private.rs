@@ -11,6 +11,7 @@ pub use crate::store::tree::{Tree, npy_header};
 pub use crate::text::is_litter;
 #[cfg(feature = "std")]
 pub use crate::text::unicode::to_utf8;
+pub use crate::value::plain_dtype;
 
 /// Keeps `gate` equal to the global dumper's level, or 255 until the settings are read.
 pub fn mirror_gate(gate: &'static AtomicU8) {

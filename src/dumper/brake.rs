@@ -29,9 +29,9 @@ impl Brake {
 
 /// Whether a dump holds NaN or +inf. A cache with unused positions is not searched, as those may hold anything.
 pub(super) fn holds_nan(entry: &Entry<'_>, tensor: &Tensor<'_>, scratch: &mut [u8]) -> bool {
-    use DType::{BF16, F8E4M3, F8E5M2, F16, F32, F64, Ggml};
+    let dtype = entry.info.dtype();
     let has_padding = entry.info.tokens().is_some_and(|axis| axis.padding_before + axis.padding_after > 0);
-    let may_hold = matches!(entry.info.dtype(), F64 | F32 | F16 | BF16 | F8E4M3 | F8E5M2 | Ggml(_));
+    let may_hold = dtype.is_float() || matches!(dtype, DType::Ggml(_));
     may_hold
         && !(has_padding && entry.kind == Kind::Cache)
         && is_faulty(&entry.summary.unwrap_or_else(|| Summary::with_scratch(tensor, scratch)))

@@ -4,7 +4,7 @@ use core::fmt::{self, Write};
 
 use super::Drops;
 use crate::template::write_utc;
-use crate::value::{Cause, DType, Error, Form, Kind, Origin, Position, Summary, TensorInfo};
+use crate::value::{Cause, Error, Form, Kind, Origin, Position, Summary, TensorInfo};
 
 /// The longest name of a dump, in bytes. With its extension it fits a file name.
 const MAX_NAME: usize = 251;
@@ -79,9 +79,8 @@ impl<'a> Entry<'a> {
 
     /// Whether a summary may stand in for its data. Integers may be tokens, and a few floats are there to be read.
     pub(crate) fn is_bulk(&self) -> bool {
-        use DType::{BF16, F8E4M3, F8E5M2, F16, F32, F64};
         let is_long_list = self.form == Form::List && self.info.elements() > LONGEST_KEPT_LIST;
-        self.form.is_binary() || is_long_list && matches!(self.info.dtype(), F64 | F32 | F16 | BF16 | F8E4M3 | F8E5M2)
+        self.form.is_binary() || is_long_list && self.info.dtype().is_float()
     }
 
     /// The dump's file within a tree, such as `inference/3/chunk_7/output.npy`.

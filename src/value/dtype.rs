@@ -1,65 +1,114 @@
 use core::fmt;
 use core::str::FromStr;
 
-use super::{Cause, Error, GgmlType};
+use super::scalar::{bf16_to_f32, e4m3_to_f32, e5m2_to_f32, element, f16_to_f32};
+use super::{Cause, Error, GgmlType, Scalar};
 
-/// The type of a tensor's elements. Its text form, such as `bf16` or `ggml_q4_0`, parses back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum DType {
-    F64,
-    F32,
-    F16,
-    BF16,
-    /// 8-bit float with no infinities (`float8_e4m3fn`).
-    F8E4M3,
-    F8E5M2,
-    I64,
-    I32,
-    I16,
-    I8,
-    U64,
-    U32,
-    U16,
-    U8,
-    /// One byte each; any but 0 is true.
-    Bool,
-    /// Packed, like the other 4- and 2-bit types: the first element is in a byte's lowest bits.
-    I4,
-    U4,
-    I2,
-    U2,
-    /// A GGML block type. Blocks run along the last axis.
-    Ggml(GgmlType),
-    /// A type that only the runtime knows. Its bytes are kept, with this code.
-    Other(u32),
+/// Makes [`DType`], and all that depends on which plain type it is, from the table below.
+macro_rules! dtypes {
+    ($(
+        $(#[$doc:meta])*
+        $dtype:ident: $name:literal, $bits:literal, $numpy:expr, $mantissa_bits:expr, |$bytes:pat_param| $value:expr;
+    )*) => {
+        /// The type of a tensor's elements. Its text form, such as `bf16` or `ggml_q4_0`, parses back.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub enum DType {
+            $($(#[$doc])* $dtype,)*
+            /// A GGML block type. Blocks run along the last axis.
+            Ggml(GgmlType),
+            /// A type that only the runtime knows. Its bytes are kept, with this code.
+            Other(u32),
+        }
+
+        /// The types that need no further code, with their names.
+        const PLAIN: &[(DType, &str)] = &[$((DType::$dtype, $name)),*];
+
+        impl DType {
+            /// How many elements make the smallest whole piece, and how many bits that piece takes:
+            /// `(1, 4)` for `i4`, `(32, 144)` for `ggml_q4_0`. `None` for [`DType::Other`].
+            pub fn block(self) -> Option<(usize, usize)> {
+                let bits = match self {
+                    $(Self::$dtype => $bits,)*
+                    Self::Ggml(ggml) => return Some((ggml.block_elements(), ggml.block_bytes() * 8)),
+                    Self::Other(_) => return None,
+                };
+                Some((1, bits))
+            }
+
+            /// NumPy's name for the type in a `.npy` header, if it has one.
+            pub const fn numpy(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$dtype => $numpy,)*
+                    Self::Ggml(_) | Self::Other(_) => None,
+                }
+            }
+
+            /// How many bits of its mantissa a [float](Self::is_float) stores: 10 for `f16`. `None` for any other type.
+            #[inline]
+            pub const fn mantissa_bits(self) -> Option<u8> {
+                match self {
+                    $(Self::$dtype => $mantissa_bits,)*
+                    Self::Ggml(_) | Self::Other(_) => None,
+                }
+            }
+        }
+
+        impl Scalar {
+            /// Reads element `index` of densely stored `data`.
+            pub(crate) fn read(dtype: DType, data: &[u8], index: usize) -> Option<Self> {
+                Some(match dtype {
+                    $(DType::$dtype => {
+                        let $bytes = element::<{ usize::div_ceil($bits, 8) }>(data, index, $bits)?;
+                        $value
+                    })*
+                    DType::Ggml(ggml) => {
+                        let mut value = [0.0];
+                        ggml.decode(data, index, &mut value)?;
+                        Self::F32(value[0])
+                    }
+                    DType::Other(_) => return None,
+                })
+            }
+        }
+    };
 }
 
-/// The types that need no further code. A type's place here is its number in a recording.
-const PLAIN: [(DType, &str); 19] = [
-    (DType::F64, "f64"),
-    (DType::F32, "f32"),
-    (DType::F16, "f16"),
-    (DType::BF16, "bf16"),
-    (DType::F8E4M3, "f8e4m3"),
-    (DType::F8E5M2, "f8e5m2"),
-    (DType::I64, "i64"),
-    (DType::I32, "i32"),
-    (DType::I16, "i16"),
-    (DType::I8, "i8"),
-    (DType::U64, "u64"),
-    (DType::U32, "u32"),
-    (DType::U16, "u16"),
-    (DType::U8, "u8"),
-    (DType::Bool, "bool"),
-    (DType::I4, "i4"),
-    (DType::U4, "u4"),
-    (DType::I2, "i2"),
-    (DType::U2, "u2"),
-];
+// Each plain type: its name, its bits, NumPy's name, a float's mantissa bits, and the value of one element's bytes.
+// A row's place is the type's number in a recording, and one less than its number in C, so a new row goes last.
+dtypes! {
+    F64: "f64", 64, Some("<f8"), Some(52), |bytes| Scalar::F64(f64::from_le_bytes(bytes));
+    F32: "f32", 32, Some("<f4"), Some(23), |bytes| Scalar::F32(f32::from_le_bytes(bytes));
+    F16: "f16", 16, Some("<f2"), Some(10), |bytes| Scalar::F32(f16_to_f32(u16::from_le_bytes(bytes)));
+    BF16: "bf16", 16, None, Some(7), |bytes| Scalar::F32(bf16_to_f32(u16::from_le_bytes(bytes)));
+    /// 8-bit float with no infinities (`float8_e4m3fn`).
+    F8E4M3: "f8e4m3", 8, None, Some(3), |[byte]| Scalar::F32(e4m3_to_f32(byte));
+    F8E5M2: "f8e5m2", 8, None, Some(2), |[byte]| Scalar::F32(e5m2_to_f32(byte));
+    I64: "i64", 64, Some("<i8"), None, |bytes| Scalar::Int(i64::from_le_bytes(bytes));
+    I32: "i32", 32, Some("<i4"), None, |bytes| Scalar::Int(i32::from_le_bytes(bytes).into());
+    I16: "i16", 16, Some("<i2"), None, |bytes| Scalar::Int(i16::from_le_bytes(bytes).into());
+    I8: "i8", 8, Some("|i1"), None, |bytes| Scalar::Int(i8::from_le_bytes(bytes).into());
+    U64: "u64", 64, Some("<u8"), None, |bytes| Scalar::UInt(u64::from_le_bytes(bytes));
+    U32: "u32", 32, Some("<u4"), None, |bytes| Scalar::UInt(u32::from_le_bytes(bytes).into());
+    U16: "u16", 16, Some("<u2"), None, |bytes| Scalar::UInt(u16::from_le_bytes(bytes).into());
+    U8: "u8", 8, Some("|u1"), None, |[byte]| Scalar::UInt(byte.into());
+    /// One byte each; any but 0 is true.
+    Bool: "bool", 8, Some("|b1"), None, |[byte]| Scalar::Bool(byte != 0);
+    /// Packed, like the other 4- and 2-bit types: the first element is in a byte's lowest bits.
+    I4: "i4", 4, None, None, |[bits]| Scalar::Int(((bits << 4) as i8 >> 4).into());
+    U4: "u4", 4, None, None, |[bits]| Scalar::UInt(bits.into());
+    I2: "i2", 2, None, None, |[bits]| Scalar::Int(((bits << 6) as i8 >> 6).into());
+    U2: "u2", 2, None, None, |[bits]| Scalar::UInt(bits.into());
+}
+
 const GGML_NUMBER: u8 = 254;
 const OTHER_NUMBER: u8 = 255;
+
+/// The plain type that has this number in a recording.
+pub fn plain_dtype(number: usize) -> Option<DType> {
+    PLAIN.get(number).map(|plain| plain.0)
+}
 
 impl DType {
     /// The type that `enum ggml_type` calls `id`, as [`DType::Other`] if it is not known.
@@ -78,39 +127,10 @@ impl DType {
         }
     }
 
-    /// How many elements make the smallest whole piece, and how many bits that piece takes:
-    /// `(1, 4)` for `i4`, `(32, 144)` for `ggml_q4_0`. `None` for [`DType::Other`].
-    pub fn block(self) -> Option<(usize, usize)> {
-        let bits = match self {
-            Self::F64 | Self::I64 | Self::U64 => 64,
-            Self::F32 | Self::I32 | Self::U32 => 32,
-            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 16,
-            Self::F8E4M3 | Self::F8E5M2 | Self::I8 | Self::U8 | Self::Bool => 8,
-            Self::I4 | Self::U4 => 4,
-            Self::I2 | Self::U2 => 2,
-            Self::Ggml(ggml) => return Some((ggml.block_elements(), ggml.block_bytes() * 8)),
-            Self::Other(_) => return None,
-        };
-        Some((1, bits))
-    }
-
-    /// NumPy's name for the type in a `.npy` header, if it has one.
-    pub const fn numpy(self) -> Option<&'static str> {
-        Some(match self {
-            Self::F64 => "<f8",
-            Self::F32 => "<f4",
-            Self::F16 => "<f2",
-            Self::I64 => "<i8",
-            Self::I32 => "<i4",
-            Self::I16 => "<i2",
-            Self::I8 => "|i1",
-            Self::U64 => "<u8",
-            Self::U32 => "<u4",
-            Self::U16 => "<u2",
-            Self::U8 => "|u1",
-            Self::Bool => "|b1",
-            _ => return None,
-        })
+    /// Whether each element is a floating-point number of its own, as those of GGML's blocks are not.
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        self.mantissa_bits().is_some()
     }
 
     /// The type's number and code in a recording.
@@ -128,7 +148,7 @@ impl DType {
         match number {
             GGML_NUMBER => Self::from_ggml(code),
             OTHER_NUMBER => Self::Other(code),
-            _ => PLAIN.get(usize::from(number)).map_or(Self::Other(number.into()), |plain| plain.0),
+            _ => plain_dtype(number.into()).unwrap_or(Self::Other(number.into())),
         }
     }
 }

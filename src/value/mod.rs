@@ -13,7 +13,7 @@ mod sink;
 mod summary;
 mod tensor;
 
-pub use dtype::{DType, Element};
+pub use dtype::{DType, Element, plain_dtype};
 pub use error::{Cause, Error};
 pub use ggml::GgmlType;
 pub use info::{MAX_RANK, TensorInfo, TokenAxis};

@@ -1,7 +1,5 @@
 use core::fmt;
 
-use super::DType;
-
 /// One element of a tensor, widened without loss.
 ///
 /// It displays as text dumps store it: floats in the fewest digits that read back exactly.
@@ -28,42 +26,16 @@ impl Scalar {
             Self::F64(value) => value,
         }
     }
+}
 
-    /// Reads element `index` of densely stored `data`.
-    pub(crate) fn read(dtype: DType, data: &[u8], index: usize) -> Option<Self> {
-        fn at<const N: usize>(data: &[u8], index: usize) -> Option<[u8; N]> {
-            data.as_chunks().0.get(index).copied()
-        }
-        let byte = || data.get(index).copied();
-        let half = || at(data, index).map(u16::from_le_bytes);
-        Some(match dtype {
-            DType::F64 => Self::F64(f64::from_le_bytes(at(data, index)?)),
-            DType::F32 => Self::F32(f32::from_le_bytes(at(data, index)?)),
-            DType::F16 => Self::F32(f16_to_f32(half()?)),
-            DType::BF16 => Self::F32(bf16_to_f32(half()?)),
-            DType::F8E4M3 => Self::F32(e4m3_to_f32(byte()?)),
-            DType::F8E5M2 => Self::F32(e5m2_to_f32(byte()?)),
-            DType::I64 => Self::Int(i64::from_le_bytes(at(data, index)?)),
-            DType::I32 => Self::Int(i32::from_le_bytes(at(data, index)?).into()),
-            DType::I16 => Self::Int((half()? as i16).into()),
-            DType::I8 => Self::Int((byte()? as i8).into()),
-            DType::U64 => Self::UInt(u64::from_le_bytes(at(data, index)?)),
-            DType::U32 => Self::UInt(u32::from_le_bytes(at(data, index)?).into()),
-            DType::U16 => Self::UInt(half()?.into()),
-            DType::U8 => Self::UInt(byte()?.into()),
-            DType::Bool => Self::Bool(byte()? != 0),
-            DType::I4 => Self::Int(((packed(data, index, 4)? << 4) as i8 >> 4).into()),
-            DType::I2 => Self::Int(((packed(data, index, 2)? << 6) as i8 >> 6).into()),
-            DType::U4 => Self::UInt(packed(data, index, 4)?.into()),
-            DType::U2 => Self::UInt(packed(data, index, 2)?.into()),
-            DType::Ggml(ggml) => {
-                let mut value = [0.0];
-                ggml.decode(data, index, &mut value)?;
-                Self::F32(value[0])
-            }
-            DType::Other(_) => return None,
-        })
-    }
+/// The `N` bytes of element `index` of dense `data`. An element of fewer than 8 `bits` comes in a byte's lowest.
+#[inline(always)] // `bits` is a constant, so only one branch is left.
+pub(super) fn element<const N: usize>(data: &[u8], index: usize, bits: usize) -> Option<[u8; N]> {
+    if bits < 8 { Some([packed(data, index, bits)?; N]) } else { whole_element(data, index) }
+}
+
+fn whole_element<const N: usize>(data: &[u8], index: usize) -> Option<[u8; N]> {
+    data.as_chunks().0.get(index).copied()
 }
 
 /// Element `index` of `bits`-wide values, packed from each byte's lowest bits up.

@@ -3,9 +3,10 @@
 use core::ffi::c_void;
 use core::mem::offset_of;
 
+use llmdump::__private::plain_dtype;
 use llmdump::{Cause, DType, Error, MAX_RANK, Quantization, Tensor, TokenAxis};
 
-use crate::argument::{bad_argument, choose, slice};
+use crate::argument::{bad_argument, slice};
 use crate::size_prefixed::{self, SizePrefixed};
 
 /// The type of a tensor's elements: one of `LLMDUMP_DTYPE_*`.
@@ -89,27 +90,10 @@ unsafe impl SizePrefixed for llmdump_tensor {
     const FIRST_SIZE: usize = offset_of!(Self, padding_after) + size_of::<usize>();
 }
 
-const PLAIN_DTYPES: &[(llmdump_dtype, DType)] = &[
-    (LLMDUMP_DTYPE_F64, DType::F64),
-    (LLMDUMP_DTYPE_F32, DType::F32),
-    (LLMDUMP_DTYPE_F16, DType::F16),
-    (LLMDUMP_DTYPE_BF16, DType::BF16),
-    (LLMDUMP_DTYPE_F8E4M3, DType::F8E4M3),
-    (LLMDUMP_DTYPE_F8E5M2, DType::F8E5M2),
-    (LLMDUMP_DTYPE_I64, DType::I64),
-    (LLMDUMP_DTYPE_I32, DType::I32),
-    (LLMDUMP_DTYPE_I16, DType::I16),
-    (LLMDUMP_DTYPE_I8, DType::I8),
-    (LLMDUMP_DTYPE_U64, DType::U64),
-    (LLMDUMP_DTYPE_U32, DType::U32),
-    (LLMDUMP_DTYPE_U16, DType::U16),
-    (LLMDUMP_DTYPE_U8, DType::U8),
-    (LLMDUMP_DTYPE_BOOL, DType::Bool),
-    (LLMDUMP_DTYPE_I4, DType::I4),
-    (LLMDUMP_DTYPE_U4, DType::U4),
-    (LLMDUMP_DTYPE_I2, DType::I2),
-    (LLMDUMP_DTYPE_U2, DType::U2),
-];
+/// C counts the plain types from 1, so that a zeroed struct has none.
+fn plain(dtype: llmdump_dtype, unknown: &'static str) -> Result<DType, Error> {
+    plain_dtype(dtype.wrapping_sub(1) as usize).ok_or(bad_argument(unknown))
+}
 
 const fn bad_tensor(message: &'static str) -> Error {
     Error::new(Cause::BadTensor, message)
@@ -120,7 +104,7 @@ const fn bad_tensor(message: &'static str) -> Error {
 /// # Safety
 /// `data` is null, or stays readable for `count` elements of `dtype` during `'a`.
 pub(crate) unsafe fn flat<'a>(dtype: llmdump_dtype, data: *const c_void, count: usize) -> Result<Tensor<'a>, Error> {
-    let dtype = choose(PLAIN_DTYPES, dtype, "the dtype is unknown, or is one that only a tensor can have")?;
+    let dtype = plain(dtype, "the dtype is unknown, or is one that only a tensor can have")?;
     let info = llmdump::TensorInfo::new(dtype, &[count])?;
     // SAFETY: the caller vouches for `count` elements.
     Tensor::from_info(info, unsafe { slice(data.cast(), info.byte_len().unwrap_or(0), "the data is null") }?)
@@ -154,7 +138,7 @@ impl llmdump_tensor {
         let dtype = match self.dtype {
             LLMDUMP_DTYPE_GGML => DType::from_ggml(self.dtype_code),
             LLMDUMP_DTYPE_OTHER => DType::Other(self.dtype_code),
-            plain => choose(PLAIN_DTYPES, plain, "the dtype is unknown")?,
+            other => plain(other, "the dtype is unknown")?,
         };
         if self.rank > MAX_RANK {
             return Err(bad_tensor("the rank is over 8, or is not that of the strides"));

@@ -74,3 +74,11 @@ fn the_shared_library_has_its_name_and_exports_just_the_listed_symbols() {
     let dynamic = read("readelf", &["--dynamic"]).unwrap();
     assert!(dynamic.lines().any(|line| line.contains("(SONAME)") && line.ends_with("[libllmdump.so]")), "{dynamic}");
 }
+
+#[test]
+fn the_header_numbers_each_plain_dtype_as_the_library_does() {
+    let dtypes = (0..).map_while(llmdump::__private::plain_dtype).zip(1..);
+    let expected = dtypes.map(|(dtype, number)| format!("{} {number}", dtype.to_string().to_uppercase()));
+    let defined = HEADER.lines().filter_map(|line| line.strip_prefix("#define LLMDUMP_DTYPE_"));
+    assert_eq!(Vec::from_iter(defined), Vec::from_iter(expected.chain(["GGML 254".into(), "OTHER 255".into()])));
+}

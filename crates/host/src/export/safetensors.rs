@@ -136,9 +136,5 @@ fn write_line(out: &mut impl Write, line: &impl Serialize) -> Result<()> {
 }
 
 fn dtype(dtype: DType) -> Result<Dtype> {
-    Ok(match dtype {
-        DType::F8E4M3 => Dtype::F8_E4M3,
-        DType::F8E5M2 => Dtype::F8_E5M2,
-        dtype => serde_json::from_value(dtype.to_string().to_uppercase().into())?,
-    })
+    Ok(serde_json::from_value(dtype.to_string().to_uppercase().replace("F8E", "F8_E").into())?)
 }

@@ -92,7 +92,7 @@ fn examine(run: &Run, dump: &Dump, only_new: bool) -> Result<Verdict> {
         }
         Some(summary) => summary,
         _ if dump.stored == Stored::Summary => return Ok(Verdict::Undecoded),
-        _ if !is_float(dtype) => return Ok(Verdict::Fine),
+        _ if !dtype.is_float() && !matches!(dtype, DType::Ggml(_)) => return Ok(Verdict::Fine),
         _ => {
             let new = only_new.then(|| run.new_values(dump, &details)).flatten();
             Summary::of(&new.map_or_else(|| run.load(dump), Ok)?.tensor())
@@ -102,9 +102,4 @@ fn examine(run: &Run, dump: &Dump, only_new: bool) -> Result<Verdict> {
         (0, 0) => Verdict::Fine,
         (nans, infinities) => Verdict::Holds { nans, infinities, elements },
     })
-}
-
-fn is_float(dtype: DType) -> bool {
-    use DType::*;
-    matches!(dtype, F64 | F32 | F16 | BF16 | F8E4M3 | F8E5M2 | Ggml(_))
 }

@@ -44,6 +44,7 @@ impl<'a> Values<'a> {
             _ if is_quantized && dtype.is_decodable() && !raw => DType::F32,
             (DType::I4 | DType::I2, _) => DType::I8,
             (DType::U4 | DType::U2, _) => DType::U8,
+            (_, Some((1, ..8))) => DType::F32,
             (_, Some((1, _))) => dtype,
             (_, Some((per_block, bits))) => {
                 shape.last_mut().into_iter().for_each(|row| *row = *row / per_block * (bits / 8));

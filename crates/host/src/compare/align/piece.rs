@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
-use llmdump::{DType, Form, Kind, TensorInfo};
+use llmdump::{Form, Kind, TensorInfo};
 
 use super::key::{EMBEDDINGS, Key, LOGITS};
 use super::timeline::Span;
@@ -103,10 +103,9 @@ impl<'a> Piece<'a> {
 
 fn holds_numbers(key: &Key<'_>, form: Form, info: &TensorInfo<'_>) -> bool {
     let dtype = info.dtype();
-    let real = matches!(dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2);
     let activation = key.kind.has_chunk() || matches!(key.name, EMBEDDINGS | LOGITS);
     match form {
-        Form::Tensor => dtype.is_decodable() && (real || activation || info.quantization().is_some()),
+        Form::Tensor => dtype.is_decodable() && (dtype.is_float() || activation || info.quantization().is_some()),
         Form::List => activation,
         _ => false,
     }

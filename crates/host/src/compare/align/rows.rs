@@ -248,10 +248,6 @@ fn relative_rounding(dtype: DType, values: &[f32]) -> f32 {
     let mantissa_bits = match (dtype, dtype.block()) {
         // A block's scale fits its largest value, which is a few times the typical one.
         (DType::Ggml(_), Some((elements, bits))) => return (1.0 - bits as f32 / elements as f32).exp2(),
-        (DType::F8E5M2, _) => 2,
-        (DType::F8E4M3, _) => 3,
-        (DType::BF16, _) => 7,
-        (DType::F16, _) => 10,
         // Runtimes often widen 16-bit results in order to dump them.
         (DType::F32 | DType::F64, _) => {
             match values.iter().fold(0, |all, value| all | value.to_bits()).trailing_zeros() {
@@ -260,7 +256,10 @@ fn relative_rounding(dtype: DType, values: &[f32]) -> f32 {
                 _ => 23,
             }
         }
-        _ => return 0.0,
+        _ => match dtype.mantissa_bits() {
+            Some(bits) => bits.into(),
+            None => return 0.0,
+        },
     };
     0.5f32.powi(mantissa_bits + 1) / 3f32.sqrt()
 }

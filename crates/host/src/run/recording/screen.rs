@@ -33,7 +33,7 @@ fn all_finite(dtype: DType, bytes: &[u8]) -> bool {
         DType::BF16 => 0x7f80_7f80_7f80_7f80,
         DType::F8E5M2 => 0x7c7c_7c7c_7c7c_7c7c,
         DType::F8E4M3 => 0x7f7f_7f7f_7f7f_7f7f,
-        _ => return true,
+        _ => return !dtype.is_float(),
     };
     // Adding one to a full exponent carries into the sign's place. With no branch, this becomes vector code.
     let (ones, signs) = (exponents & !(exponents << 1), exponents << 1 & !exponents);
