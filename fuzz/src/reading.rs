@@ -7,7 +7,7 @@ use llmdump::print::Printer;
 use llmdump::{Kind, Summary, Tensor};
 use llmdump_host::inspect::verify;
 use llmdump_host::run::values::{self, Values};
-use llmdump_host::run::{CacheReader, Dump, DumpFields, Format, Run, Stored, Window};
+use llmdump_host::run::{CacheReader, Dump, DumpFields, Format, Reading, Run, Stored, Window};
 
 /// A few bytes can stand for a cache of 1 GiB, which is sound, but too slow to rebuild over and over.
 const MAX_LOADED_BYTES: usize = 4 << 10;
@@ -15,7 +15,7 @@ const MAX_LOADED_BYTES: usize = 4 << 10;
 const MAX_READ_DUMPS: usize = 4;
 
 pub fn open(path: &Path) -> anyhow::Result<Run> {
-    Run::open_screened(path, None)
+    Run::open_with(path, Reading { screens: true, ..Reading::default() })
 }
 
 pub fn check(run: &Run) {

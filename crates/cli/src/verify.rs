@@ -50,8 +50,8 @@ fn write(out: &mut dyn Write, found: &Verified<'_>) -> Result<()> {
             counted(count, "place")
         )?,
     }
-    if found.unread.count > 0 {
-        writeln!(out, "{WARNING}Not read:{WARNING:#} {}.", Escaped(found.unread))?;
+    if found.unread_files.count > 0 {
+        writeln!(out, "{WARNING}Not read:{WARNING:#} {}.", Escaped(found.unread_files))?;
     }
     if found.ending == Ending::Unclosed {
         writeln!(out, "It did not end cleanly: the process died or is still running.")?;

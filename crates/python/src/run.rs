@@ -9,7 +9,7 @@ use llmdump::__private::{Names, Ranges};
 use llmdump::Form;
 use llmdump_host::run::select::{self, Filter};
 use llmdump_host::run::values::Values;
-use llmdump_host::run::{Dump, DumpFields, Loaded, Reading, Run};
+use llmdump_host::run::{Dump, DumpFields, Reading, Run};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -125,7 +125,7 @@ impl Handle {
         if form == Form::Text {
             return Ok(PyString::new(py, &String::from_utf8_lossy(loaded.bytes())).into_any());
         }
-        let (values, dtype) = host(py, || for_numpy(&loaded))?;
+        let (values, dtype) = host(py, || Values::for_numpy(&loaded, false))?;
         array(py, &values.bytes, dtype, if form == Form::Number { &[] } else { values.info.shape() })
     }
 }
@@ -149,13 +149,4 @@ pub fn extension(dump: &Dump) -> &'static str {
 fn indices(run: &Run, dumps: &[&Dump]) -> Vec<usize> {
     let first = run.dumps().as_ptr().addr();
     dumps.iter().map(|dump| (std::ptr::from_ref(*dump).addr() - first) / size_of::<Dump>()).collect()
-}
-
-fn for_numpy<'a>(loaded: &'a Loaded<'_>) -> Result<(Values<'a>, &'static str)> {
-    let values = Values::of(loaded, false)?;
-    match values.info.dtype().numpy() {
-        Some(dtype) => Ok((values, dtype)),
-        // NumPy has no bf16 or fp8, and f32 holds them exactly.
-        None => Ok((Values::as_f32(&values.tensor()?)?, "<f4")),
-    }
 }

@@ -2,14 +2,11 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 use llmdump::{DType, Form, Kind, TokenAxis};
-use llmdump_host::run::{Details, Dump, Run, Stored};
+use llmdump_host::run::{Details, Dump, EARLIER_TOKENS, INPUT_TOKENS, Run, Stored};
 use pyo3::prelude::*;
 
 use crate::call::host;
 use crate::run::{Handle, extension};
-
-const TOKENS: &str = "input_tokens";
-const EARLIER_TOKENS: &str = "earlier_tokens";
 
 /// The fields of `llmdump_torch._steps.TokenDump`.
 #[derive(IntoPyObject)]
@@ -34,13 +31,17 @@ pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>,
     let run = &*handle.run;
     host(py, || {
         let dumps = run.sequence_with_repeats(Some(handle.sequence))?;
-        let holds_tokens = |dump: &Dump| dump.kind == Kind::Inputs && matches!(run.name(dump), TOKENS | EARLIER_TOKENS);
+        let holds_tokens =
+            |dump: &Dump| dump.kind == Kind::Inputs && matches!(run.name(dump), INPUT_TOKENS | EARLIER_TOKENS);
         let mut found = Vec::new();
         for step in dumps.chunk_by(|a, b| a.step == b.step) {
             let number = step.iter().find(|dump| dump.kind.has_step()).map(|dump| dump.step);
             let followed = number.and_then(|number| run.followed(handle.sequence).tokens.get_key_value(&number));
             found.extend(
-                followed.map(|(step, token)| TokenDump { tokens: Some(vec![*token]), ..TokenDump::new(TOKENS, *step) }),
+                followed.map(|(step, token)| TokenDump {
+                    tokens: Some(vec![*token]),
+                    ..TokenDump::new(INPUT_TOKENS, *step)
+                }),
             );
             // Raw bytes give way to the same tokens in a form that needs no description.
             let gives_way = |dump: &Dump| {
@@ -54,7 +55,12 @@ pub fn token_dumps(py: Python<'_>, handle: &Handle) -> PyResult<(Vec<TokenDump>,
         }
         run.require_unchanged()?;
         if let Some(problem) = run.catalog().problems.listed.first().filter(|_| found.is_empty()) {
-            bail!("{} is damaged, and has no {TOKENS}: {}: {}", run.path().display(), problem.place, problem.what);
+            bail!(
+                "{} is damaged, and has no {INPUT_TOKENS}: {}: {}",
+                run.path().display(),
+                problem.place,
+                problem.what
+            );
         }
         let is_before = |dump: &&Dump| dump.kind.has_step() && Some(dump.sequence) == handle.sequence.checked_sub(1);
         Ok((found, run.dumps().iter().rfind(is_before).map_or(0, |dump| dump.step.saturating_add(1))))
@@ -75,17 +81,16 @@ fn read(run: &Run, dump: &Dump, later: &[&Dump]) -> Result<TokenDump> {
         None => borrowed_axis(run, details.info().elements(), later),
     };
     found.position = marked.map(|(axis, _)| axis.first_position);
-    found.is_counted = marked.is_some_and(|(_, source)| source.form == Form::Bytes && found.name == TOKENS);
+    found.is_counted = marked.is_some_and(|(_, source)| source.form == Form::Bytes && found.name == INPUT_TOKENS);
     match (dump.stored, run.load(dump)) {
         (Stored::Summary, _) => found.loss = "only a summary of them was stored".into(),
         (Stored::Replaced, _) => found.loss = "a later dump of that step replaced them".into(),
         (_, Err(error)) => found.loss = damaged(error),
         (_, Ok(loaded)) => {
             require_ids(&details)?;
-            let tensor = loaded.tensor();
             let (before, after) = marked.map_or((0, 0), |(axis, _)| (axis.padding_before, axis.padding_after));
-            let ids = (before..tensor.info().elements().saturating_sub(after)).map_while(|index| tensor.get(index));
-            found.tokens = Some(ids.map(|id| id.to_f64() as i64).collect());
+            let end = details.info().elements().saturating_sub(after);
+            found.tokens = Some(loaded.ids().take(end).skip(before).collect());
         }
     }
     Ok(found)
@@ -93,7 +98,7 @@ fn read(run: &Run, dump: &Dump, later: &[&Dump]) -> Result<TokenDump> {
 
 /// A list has no token axis, but a tensor of its step with a row for each of its `count` tokens may.
 fn borrowed_axis<'a>(run: &Run, count: usize, later: &[&'a Dump]) -> Option<(TokenAxis, &'a Dump)> {
-    let same_call = later.iter().take_while(|dump| run.name(dump) != TOKENS || dump.form == Form::Bytes);
+    let same_call = later.iter().take_while(|dump| run.name(dump) != INPUT_TOKENS || dump.form == Form::Bytes);
     let tensors = same_call.filter(|dump| matches!(dump.kind, Kind::Inputs | Kind::ChunkOutput));
     tensors.filter(|dump| run.name(dump) != EARLIER_TOKENS).find_map(|dump| {
         let details = run.describe(dump).ok()?;

@@ -32,7 +32,7 @@ pub struct Overview<'a> {
     drops: &'a BTreeMap<String, u64>,
     ending: Ending,
     problems: &'a Problems,
-    unread: &'a Unread,
+    unread_files: &'a Unread,
     #[serde(flatten)]
     search: NonFinite<'a>,
     /// Of the whole run: where a process that died had got to.
@@ -89,7 +89,7 @@ impl<'a> Overview<'a> {
             drops: &catalog.drops,
             ending: catalog.ending,
             problems: &catalog.problems,
-            unread: &catalog.unread,
+            unread_files: &catalog.unread,
             search: find_non_finite(run, dumps)?,
             last_dump: run.dumps().last().map(|dump| Place::of(run, dump)),
         })
@@ -130,8 +130,12 @@ impl<'a> Overview<'a> {
             count => format!(", {} of them only as summaries", HumanCount(count as u64)),
         };
         line("dumps", plain, &format!("{}{summaries}", HumanCount(self.dump_count as u64)))?;
-        if self.unread.count > 0 {
-            line("not read", WARNING, &format!("{}; dumps are .npy, .npz, .bin, .raw or .txt files", self.unread))?;
+        if self.unread_files.count > 0 {
+            line(
+                "not read",
+                WARNING,
+                &format!("{}; dumps are .npy, .npz, .bin, .raw or .txt files", self.unread_files),
+            )?;
         }
 
         let drops: Vec<_> = self.drops.iter().map(|(cause, count)| format!("{count} {cause}")).collect();

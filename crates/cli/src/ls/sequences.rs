@@ -37,7 +37,7 @@ fn shared_characters<'a>(mut texts: impl Iterator<Item = &'a str>) -> usize {
 }
 
 fn beginning(start: &Start, skipped: usize) -> String {
-    match (&start.text, &start.tokens) {
+    match (&start.text, &start.token_ids) {
         (Some(text), _) => {
             let mut rest = text.chars().skip(skipped);
             let shown: String = rest.by_ref().take(SHOWN_CHARACTERS).collect();

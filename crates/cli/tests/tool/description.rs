@@ -55,6 +55,15 @@ fn it_gives_dtype_shape_scale_and_padding() {
 }
 
 #[test]
+fn the_start_of_a_sequence_leaves_out_padding() {
+    let desk = Desk::new();
+    desk.write("run/inference/0/input_tokens.bin", [0, 0, 4, 5, 0]);
+    let rule = "[[tensor]]\nname = '*'\ndtype = 'u8'\ntoken_axis = 0\npadding_before = 2\npadding_after = 1";
+    desk.write("run/describe.toml", rule);
+    assert_eq!(desk.json("ls run")["sequences"][0]["token_ids"], json!([4, 5]));
+}
+
+#[test]
 fn it_reads_the_same_however_it_was_saved() {
     let desk = npu_run();
     let listing = |bytes: &[u8]| {

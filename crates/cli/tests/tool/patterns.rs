@@ -85,6 +85,22 @@ fn two_files_for_one_dump_are_both_named() {
 }
 
 #[test]
+fn a_number_that_is_too_large_is_named_with_its_file() {
+    for number in ["9223372036854775808", "20261231180000123456789"] {
+        let desk = folder(&[3]);
+        desk.write(&format!("out/Result_0/layer_{number}_out.raw"), [0; 8]);
+        desk.run("ls out --describe d.toml").fails(&["[[file]] 1", &format!("layer_{number}_out.raw"), "too large"]);
+    }
+}
+
+#[test]
+fn a_folder_with_the_name_of_the_tokens_is_not_taken_for_them() {
+    let desk = folder(&[1, 1]);
+    desk.write("4/5/notes.txt", "");
+    assert_eq!(desk.json("show out 1/input_tokens --describe d.toml --tokens 4/5")["values"], json!([5]));
+}
+
+#[test]
 fn a_mistake_in_a_pattern_is_named() {
     let desk = folder(&[3]);
     for (right, wrong, complaint) in [

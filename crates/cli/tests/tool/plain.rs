@@ -17,7 +17,7 @@ fn layers_in_other_folders_and_files_are_read_and_the_rest_are_named() {
     let listing = desk.json("ls run -l");
     assert_eq!(paths(&listing), ["inference/0/chunk_0/output", "inference/0/chunk_1/output"]);
     let listed = ["inference/0/layer_2/output.pt", "inference/0/layers_1/output.raw", "inference/x.npy", "layer_3"];
-    assert_eq!(listing["unread"], json!({"count": 4, "listed": listed}));
+    assert_eq!(listing["unread_files"], json!({"count": 4, "listed": listed}));
     assert_eq!(desk.json("show run chunk_1/output")["values"], json!([3, 4]));
     for command in ["ls", "verify"] {
         desk.run(&format!("{command} run")).prints(&["4 files (inference/0/layer_2/output.pt, "]);
@@ -41,7 +41,7 @@ fn what_macos_leaves_is_no_damage_and_no_dump() {
     }
     for (run, count) in [("run", 13), ("plain", 1)] {
         let found = desk.json(&format!("verify {run}"));
-        assert_eq!([&found["readable_count"], &found["unread"]["count"]], [count, 0]);
+        assert_eq!([&found["readable_count"], &found["unread_files"]["count"]], [count, 0]);
     }
     desk.write("out/.DS_Store", "");
     desk.run("export run --to tree --out out").prints(&["13 dumps"]);

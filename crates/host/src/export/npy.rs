@@ -61,13 +61,9 @@ pub fn is_about_the_name(error: &io::Error) -> bool {
 }
 
 fn write_array(mut file: File, loaded: &Loaded<'_>, raw: bool) -> Result<()> {
-    let mut values = Values::of(loaded, raw)?;
-    if values.info.dtype().numpy().is_none() {
-        // NumPy has no bf16 or fp8, and f32 holds them exactly.
-        values = Values::as_f32(&values.tensor()?)?;
-    }
+    let (values, dtype) = Values::for_numpy(loaded, raw)?;
     let shape = if loaded.details().form == Form::Number { &[] } else { values.info.shape() };
-    let (start, text) = npy_header(values.info.dtype().numpy().context("NumPy has no such dtype")?, shape);
+    let (start, text) = npy_header(dtype, shape);
     file.write_all(&[&start, text.to_string().as_bytes()].concat())?;
     Ok(file.write_all(&values.bytes)?)
 }

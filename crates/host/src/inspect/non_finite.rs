@@ -41,7 +41,7 @@ enum Verdict {
     Holds { nans: u64, infinities: u64, elements: usize },
 }
 
-/// Searches `dumps` in their order. It is quickest on a run from [`Run::open_screened`].
+/// Searches `dumps` in their order. It is quickest on a run that was opened with `screens`.
 pub fn find_non_finite<'a>(run: &'a Run, dumps: &[&Dump]) -> Result<NonFinite<'a>> {
     let (mut search, mut caches) = (NonFinite::default(), HashSet::new());
     // After a cache's first dump, a NaN can only come with the positions that are new.

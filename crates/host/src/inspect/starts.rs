@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use llmdump::{Form, Kind};
 use serde::Serialize;
 
-use crate::run::{Dump, Run};
+use crate::run::{Dump, INPUT_TOKENS, Run};
 
 const MOST_CHARACTERS: usize = 1000;
 const MOST_TOKENS: usize = 16;
@@ -21,8 +21,8 @@ pub struct Start {
     pub first_position: Option<u64>,
     /// The start of its prompt.
     pub text: Option<String>,
-    /// The start of its first step's tokens.
-    pub tokens: Option<Vec<i64>>,
+    /// The start of its first step's tokens, without padding.
+    pub token_ids: Option<Vec<i64>>,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub fn starts(run: &Run) -> Vec<Start> {
         }
         match (dump.kind, run.name(dump)) {
             (Kind::Prompt, "text" | "prompt_text") if dump.form == Form::Text => found.text = found.text.or(Some(dump)),
-            (Kind::Inputs, "input_tokens") if found.tokens.is_none_or(|first| dump.step < first.step) => {
+            (Kind::Inputs, INPUT_TOKENS) if found.tokens.is_none_or(|first| dump.step < first.step) => {
                 found.tokens = Some(dump);
             }
             _ => {}
@@ -57,9 +57,10 @@ pub fn starts(run: &Run) -> Vec<Start> {
             step_count: found.steps.len(),
             first_position: axis.map(|axis| axis.first_position),
             text: text.map(|text| String::from_utf8_lossy(text.bytes()).chars().take(MOST_CHARACTERS).collect()),
-            tokens: tokens.map(|ids| {
-                let ids = ids.tensor();
-                (0..MOST_TOKENS).map_while(|index| ids.get(index)).map(|id| id.to_f64() as i64).collect()
+            token_ids: tokens.map(|tokens| {
+                let (before, after) = axis.map_or((0, 0), |axis| (axis.padding_before, axis.padding_after));
+                let end = tokens.details().info().elements().saturating_sub(after);
+                tokens.ids().take(end).skip(before).take(MOST_TOKENS).collect()
             }),
         }
     };

@@ -26,7 +26,7 @@ pub struct Verified<'a> {
     /// What is torn or damaged.
     pub problems: Problems,
     /// The files of a plain tree that were not read, and so not checked.
-    pub unread: &'a Unread,
+    pub unread_files: &'a Unread,
 }
 
 /// Checks one sequence, or else all.
@@ -61,7 +61,7 @@ pub fn verify(run: &Run, sequence: Option<u32>) -> Result<Verified<'_>> {
         readable_count,
         drops: &catalog.drops,
         problems,
-        unread,
+        unread_files: unread,
     })
 }
 

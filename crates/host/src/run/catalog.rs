@@ -8,6 +8,7 @@ use llmdump::store::RunInfo;
 use llmdump::{Form, Kind, Position};
 use serde::{Deserialize, Serialize};
 
+use super::token_list::INPUT_TOKENS;
 use crate::words::counted;
 
 /// Past this many, problems are only counted.
@@ -280,7 +281,7 @@ impl Catalog {
         self.dumps.sort_unstable_by_key(|dump| {
             let name = &*self.names[dump.name_id as usize];
             let stage = if dump.kind == Kind::Cache { Kind::ChunkOutput } else { dump.kind };
-            let rank = (name != "input_tokens", name == "output");
+            let rank = (name != INPUT_TOKENS, name == "output");
             (dump.kind.has_step(), dump.step, stage, dump.chunk, dump.kind, rank, name, dump.slot(), dump.locator)
         });
     }

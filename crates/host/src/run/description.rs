@@ -118,7 +118,7 @@ impl Description {
         const MAX_PATTERNS: usize = 1000;
         let text = table.iter().map(|(key, value)| (keyword(key), value.clone())).collect::<Table>().to_string();
         let Document { tensor, file, layers_per_chunk, logits_chunk } =
-            fields(table).context("each rule starts with a line `[[tensor]]` or `[[file]]`")?;
+            fields(table).context("outside its `[[tensor]]` and `[[file]]` tables")?;
         ensure!(
             !tensor.is_empty() || !file.is_empty() || layers_per_chunk.is_some() || logits_chunk.is_some(),
             "it has no `[[tensor]]` or `[[file]]` table"

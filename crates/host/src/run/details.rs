@@ -159,6 +159,11 @@ impl<'run> Loaded<'run> {
         Ok(Self { details, bytes })
     }
 
+    pub(super) fn of_ids(ids: &[i64], context: Option<Context>) -> Result<Self> {
+        let details = Details { context, ..Details::flat(Form::List, DType::I64, ids.len())? };
+        Self::new(details, ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>())
+    }
+
     /// The same bytes, understood anew.
     pub(super) fn described_as(self, details: Details) -> Result<Self> {
         Self::new(details, self.bytes)
@@ -177,5 +182,11 @@ impl<'run> Loaded<'run> {
     /// Text and raw bytes are `u8`; a number and a list have the dtype that they were dumped with.
     pub fn tensor(&self) -> Tensor<'_> {
         Tensor::from_info(self.details.info(), self.bytes()).expect("`new` checked that the data fits")
+    }
+
+    /// The elements as token ids, padding included.
+    pub fn ids(&self) -> impl Iterator<Item = i64> {
+        let tensor = self.tensor();
+        (0..).map_while(move |index| tensor.get(index)).map(|id| id.to_f64() as i64)
     }
 }

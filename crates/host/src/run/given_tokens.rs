@@ -1,19 +1,17 @@
 //! Tokens that the user gives for a run that has none. They become each step's `input_tokens`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use llmdump::__private::to_utf8;
-use llmdump::{DType, Form, Kind, Position};
+use llmdump::{Form, Kind, Position};
 
 use super::catalog::{Catalog, Dump, Stored};
-use super::details::{Details, Loaded};
-use super::input::Input;
+use super::details::Loaded;
+use super::input::read_text;
 use super::token_list::{self, INPUT_TOKENS};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_FILE_MIB: u64 = 16;
 const BY_STEP: &str = "put `/` between the steps' tokens, as in 1,2,3/4/5";
 
 /// What one of a step's tensors shows of how many tokens it has.
@@ -73,23 +71,17 @@ impl GivenTokens {
     }
 
     pub fn load(&self, dump: &Dump) -> Result<Loaded<'static>> {
-        let ids = &self.0[(u64::MAX - dump.locator) as usize];
-        let bytes: Vec<u8> = ids.iter().flat_map(|id| id.to_le_bytes()).collect();
-        Loaded::new(Details::flat(Form::List, DType::I64, ids.len())?, bytes)
+        Loaded::of_ids(&self.0[(u64::MAX - dump.locator) as usize], None)
     }
 }
 
 fn read(given: &str) -> Result<Vec<Vec<i64>>> {
-    if !Path::new(given).exists() {
+    let path = Path::new(given);
+    // Among folders that are named after steps, `1/2` is still two tokens.
+    if !path.exists() || path.is_dir() {
         return parse(given).with_context(|| format!("`{given:.40}` is neither a file nor a list of ids"));
     }
-    let read = || {
-        let (file, mut bytes) = (Input::open(Path::new(given))?, Vec::new());
-        ensure!(file.stamp.length <= MAX_FILE_BYTES, "it is over the limit of 16 MiB");
-        file.at(0).read_to_end(&mut bytes)?;
-        parse(&String::from_utf8_lossy(&to_utf8(&bytes)))
-    };
-    read().with_context(|| given.to_owned())
+    read_text(path, MAX_FILE_MIB).and_then(|text| parse(&text)).with_context(|| given.to_owned())
 }
 
 fn parse(text: &str) -> Result<Vec<Vec<i64>>> {
@@ -119,7 +111,7 @@ fn share_out(total: usize, rooms: &[Room]) -> Result<Vec<usize>> {
         Room::Bytes(bytes) => bytes.div_ceil(smallest),
     };
     let counts: Vec<usize> = rooms.iter().map(rows).collect();
-    let all: usize = counts.iter().sum();
+    let all = counts.iter().copied().fold(0, usize::saturating_add);
     if all == total {
         return Ok(counts);
     }

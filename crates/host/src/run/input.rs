@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, ensure};
+use llmdump::__private::to_utf8;
 
 /// The error for a file that is no longer what it was when the run was opened. That is not damage.
 #[derive(Debug)]
@@ -93,6 +94,14 @@ impl Read for At<'_> {
         self.offset += length as u64;
         Ok(length)
     }
+}
+
+/// The text of a file that the user names, which may be a pipe. It is UTF-8, or UTF-16 with a byte order mark.
+pub fn read_text(path: &Path, max_mib: u64) -> Result<String> {
+    let (mut bytes, limit) = (Vec::new(), max_mib << 20);
+    File::open(path).map_err(explain)?.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {max_mib} MiB");
+    Ok(String::from_utf8_lossy(&to_utf8(&bytes)).into_owned())
 }
 
 /// Says what to do about the errors that users meet.

@@ -65,6 +65,7 @@ pub use recording::Window;
 pub(crate) use recording::{has_finite_scales, whole_length};
 pub(crate) use sequence::without_repeats;
 use source::Source;
+pub use token_list::{EARLIER_TOKENS, INPUT_TOKENS};
 use tokens::TokenTexts;
 pub(crate) use tree::{DROPS, INDEX};
 pub(crate) use workers::BATCH;
@@ -117,9 +118,9 @@ impl Run {
     /// What the steps of `sequence` that have no `input_tokens` took in.
     pub fn followed(&self, sequence: u32) -> &Followed {
         static NOTHING: LazyLock<Followed> = LazyLock::new(Followed::default);
-        let ids = |dump: &Dump| {
-            let Some(loaded) = self.load(dump).ok().filter(|it| it.details().is_numeric()) else { return Vec::new() };
-            (0..).map_while(|index| loaded.tensor().get(index)).map(|id| id.to_f64() as i64).collect()
+        let ids = |dump: &Dump| match self.load(dump) {
+            Ok(loaded) if loaded.details().is_numeric() => loaded.ids().collect(),
+            _ => Vec::new(),
         };
         self.followed.get_or_init(|| followed::follow(&self.catalog, ids)).get(&sequence).unwrap_or(&NOTHING)
     }

@@ -38,11 +38,6 @@ impl Run {
         Self::open_with(path, Reading { description, ..Reading::default() })
     }
 
-    /// As [`Run::open`], with [`Reading::screens`].
-    pub fn open_screened(path: &Path, description: Option<&Path>) -> Result<Self> {
-        Self::open_with(path, Reading { description, screens: true, ..Reading::default() })
-    }
-
     /// Opens a dump folder, a file, or a folder whose files the description's patterns name.
     pub fn open_with(path: &Path, reading: Reading<'_>) -> Result<Self> {
         let own = path.join(OWN_DESCRIPTION);
@@ -115,7 +110,7 @@ fn open_source(path: &Path, description: &Description, reading: Reading<'_>) -> 
         }
         let (mut catalog, source) = match format {
             Format::Tree => tree::open(&path).map(shared),
-            Format::Recording => recording::open(&path, reading.screens).map(shared),
+            Format::Recording => recording::open(&path, reading.screens, true).map(shared),
             Format::PlainTree => plain::open(&path).map(shared),
             Format::Safetensors => safetensors::open(&path).map(shared),
         }?;

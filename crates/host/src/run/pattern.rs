@@ -94,21 +94,26 @@ impl Pattern {
     }
 
     /// The dump that `file` is. One whose number an offset takes below 0 is left to other patterns.
-    pub fn dump_of(&self, file: &str) -> Option<(Kind, Position, String)> {
-        let captures = self.regex.captures(file)?;
+    pub fn dump_of(&self, file: &str) -> Result<Option<(Kind, Position, String)>> {
+        let Some(captures) = self.regex.captures(file) else { return Ok(None) };
         let captured = |wanted| {
             let groups = (1..).zip(&self.placeholders).filter(move |(_, placeholder)| **placeholder == wanted);
             groups.map(|(group, _)| &captures[group])
         };
+        for digits in captured(Placeholder::Step).chain(captured(Placeholder::Chunk)) {
+            // No description could name a larger one.
+            ensure!(digits.parse::<i64>().is_ok(), "{digits} is too large for a step or a chunk; match it with `*`");
+        }
         let number = |placeholder, Number { fixed, offset }| {
-            let mut found = captured(placeholder).map(|digits| digits.parse::<u64>().ok());
-            let first = found.next().unwrap_or(Some(fixed))?;
-            first.checked_add_signed(offset).filter(|_| found.all(|other| other == Some(first)))
+            let mut found = captured(placeholder).filter_map(|digits| digits.parse::<u64>().ok());
+            let first = found.next().unwrap_or(fixed);
+            first.checked_add_signed(offset).filter(|_| found.all(|other| other == first))
         };
-        let (step, chunk) = (number(Placeholder::Step, self.step)?, number(Placeholder::Chunk, self.chunk)?);
+        let numbers = number(Placeholder::Step, self.step).zip(number(Placeholder::Chunk, self.chunk));
         let name = captured(Placeholder::Name).next().unwrap_or_default();
         let is_one_name = captured(Placeholder::Name).all(|other| other == name);
-        is_one_name.then(|| (self.kind, Position { sequence: 0, step, chunk }, self.name.replace("{name}", name)))
+        let position = numbers.filter(|_| is_one_name).map(|(step, chunk)| Position { sequence: 0, step, chunk });
+        Ok(position.map(|position| (self.kind, position, self.name.replace("{name}", name))))
     }
 
     /// The few of `files` that it comes closest to. Of those that differ only in their numbers, the first.

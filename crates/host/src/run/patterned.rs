@@ -28,11 +28,12 @@ pub fn open(path: &Path, patterns: &[Pattern]) -> Result<(Catalog, PlainTree)> {
     let (mut catalog, mut matched) = (Catalog::new(Format::PlainTree, Ending::Unknown), vec![false; patterns.len()]);
     for (file, bytes) in &files {
         let mut first = None;
-        for (pattern, matched) in patterns.iter().zip(&mut matched) {
-            if first.is_none() || !*matched {
-                let dump = pattern.dump_of(file);
-                *matched |= dump.is_some();
-                first = first.or(dump);
+        for (number, (pattern, matched)) in (1..).zip(patterns.iter().zip(&mut matched)) {
+            if first.is_none() {
+                first = pattern.dump_of(file).with_context(|| format!("[[file]] {number} matches the file {file}"))?;
+                *matched |= first.is_some();
+            } else if !*matched {
+                *matched = pattern.dump_of(file).is_ok_and(|dump| dump.is_some());
             }
         }
         if let Some((kind, position, name)) = first {

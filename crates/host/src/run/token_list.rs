@@ -3,12 +3,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use llmdump::__private::to_utf8;
 
+/// The tokens that a step took in.
 pub const INPUT_TOKENS: &str = "input_tokens";
+/// The tokens before the first dumped step, in a run that was switched on late.
+pub const EARLIER_TOKENS: &str = "earlier_tokens";
 pub const SAMPLED_TOKEN: &str = "sampled_token";
 
 /// Whether a dump of this name holds ids that runs are compared by.
 pub fn is_required(name: &str) -> bool {
-    matches!(name, INPUT_TOKENS | "earlier_tokens")
+    matches!(name, INPUT_TOKENS | EARLIER_TOKENS)
 }
 
 /// Whether it may hold ids. It may also hold the tokens' text.
@@ -89,6 +92,9 @@ impl List {
         if self.open.last() == Some(&')') && (word.starts_with("dtype=") || word.starts_with("device=")) {
             return Ok(());
         }
+        // A CSV file may quote every cell. In a list, quotes mark a token's text.
+        let cell = word.strip_prefix('"').and_then(|word| word.strip_suffix('"'));
+        let word = cell.filter(|cell| self.open.is_empty() && !cell.is_empty()).unwrap_or(word);
         let as_float = || word.parse::<f64>().ok().filter(|id| id.fract() == 0.0 && id.abs() < EXACT);
         match word.parse().ok().or_else(|| as_float().map(|id| id as i64)) {
             Some(id) => self.ids.push(id),
@@ -120,6 +126,7 @@ mod tests {
         for text in [
             "{1, 20}",
             "1 20",
+            "\"1\",\"20\"\r\n",
             "1,20,\n",
             "1;20\n;\n",
             "1 , 20 # two",
@@ -149,6 +156,8 @@ mod tests {
             ("1\n2.5", "line 2: `2.5` is not a whole number"),
             ("Hello world", "`Hello` is not"),
             ("['1', '2']", "`'1'` is not"),
+            (r#"["1", "2"]"#, r#"`"1"` is not"#),
+            (r#""1,020""#, r#"`"1` is not"#),
             ("1 nan", "`nan` is not"),
             ("1e300", "`1e300` is not"),
             ("1;4 093", "only a space comes before `093`"),

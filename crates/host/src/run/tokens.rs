@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow};
-use llmdump::{DType, Form, Kind};
+use llmdump::{Form, Kind};
 
 use super::catalog::{Catalog, Dump, Format, Stored};
-use super::details::{Details, Loaded};
+use super::details::Loaded;
 use super::source::Source;
 use super::token_list;
 
@@ -45,7 +45,5 @@ impl TokenTexts {
 /// The list that `text` holds.
 pub fn load(text: &Loaded<'_>) -> Result<Loaded<'static>> {
     let ids = token_list::parse(text.bytes()).context("it is not a list of token ids")?;
-    let mut details = Details::flat(Form::List, DType::I64, ids.len())?;
-    details.context = text.details().context.clone();
-    Loaded::new(details, ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>())
+    Loaded::of_ids(&ids, text.details().context.clone())
 }

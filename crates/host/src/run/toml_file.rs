@@ -1,24 +1,17 @@
 //! TOML files, as people type and save them.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use llmdump::__private::to_utf8;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::input::explain;
+use super::input::read_text;
 
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_MIB: u64 = 4;
 
-/// The file may be UTF-8, or UTF-16 with a byte order mark.
 pub fn read(path: &Path) -> Result<Table> {
-    let mut bytes = Vec::new();
-    File::open(path).map_err(explain)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 4 MiB");
-    let text = String::from_utf8_lossy(&to_utf8(&bytes)).into_owned();
+    let text = read_text(path, MAX_MIB)?;
     text.parse::<Table>().map_err(|error| {
         let line = 1 + text.bytes().take(error.span().unwrap_or(0..0).start).filter(|&byte| byte == b'\n').count();
         anyhow!("line {line}: {}", error.message())

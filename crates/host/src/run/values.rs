@@ -36,6 +36,15 @@ impl<'a> Values<'a> {
         Ok(Self { info, bytes: bytes.into() })
     }
 
+    /// As [`Values::of`], with NumPy's name for their dtype. NumPy has no bf16 or fp8, and f32 holds them exactly.
+    pub fn for_numpy(loaded: &'a Loaded<'_>, raw: bool) -> Result<(Self, &'static str)> {
+        let values = Self::of(loaded, raw)?;
+        match values.info.dtype().numpy() {
+            Some(dtype) => Ok((values, dtype)),
+            None => Ok((Self::as_f32(&values.tensor()?)?, "<f4")),
+        }
+    }
+
     /// The dtype and shape that [`Values::of`] gives.
     pub fn layout(stored: &TensorInfo<'_>, byte_len: usize, raw: bool) -> Result<TensorInfo<'static>> {
         let (dtype, mut shape) = (stored.dtype(), stored.shape().to_vec());
@@ -59,7 +68,7 @@ impl<'a> Values<'a> {
     }
 
     /// The real values, whatever the dtype.
-    pub fn as_f32(tensor: &Tensor<'_>) -> Result<Self> {
+    fn as_f32(tensor: &Tensor<'_>) -> Result<Self> {
         const PIECE: usize = 1024;
         let info = TensorInfo::new(DType::F32, tensor.info().shape())?;
         let bytes = Bytes::build(info.elements() * size_of::<f32>(), |out| {

@@ -7,7 +7,7 @@ use std::path::Path;
 use llmdump::store::recording::Reader;
 use llmdump::{DType, Kind, Tensor, TokenAxis};
 use llmdump_host::inspect::{find_non_finite, verify};
-use llmdump_host::run::{CacheReader, Run, Window};
+use llmdump_host::run::{CacheReader, Reading, Run, Window};
 use tempfile::tempdir;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -122,7 +122,7 @@ fn a_nan_in_a_cache_of_blocks_is_found_at_its_step_and_counted_in_the_whole() {
         dumper.dump(Kind::Cache, "k", cache.with_tokens(TokenAxis::new(0, 0))).unwrap();
     }
     dumper.close().unwrap();
-    let run = Run::open_screened(folder.path(), None).unwrap();
+    let run = Run::open_with(folder.path(), Reading { screens: true, ..Reading::default() }).unwrap();
     let dumps = run.sequence(None).unwrap();
     for (from, expected) in [(0, ("7", 32, 256)), (8, ("8", 64, 288))] {
         let found = find_non_finite(&run, &dumps[from..]).unwrap().first_nan.unwrap();

@@ -2,9 +2,8 @@
 
 use llmdump::Kind;
 
-pub const TOKENS: &str = "input_tokens";
-/// The tokens before the first dumped step, in a run that was switched on late.
-pub const EARLIER_TOKENS: &str = "earlier_tokens";
+pub use crate::run::{EARLIER_TOKENS, INPUT_TOKENS as TOKENS};
+
 pub const EMBEDDINGS: &str = "embeddings";
 pub const OUTPUT: &str = "output";
 pub const LOGITS: &str = "logits";

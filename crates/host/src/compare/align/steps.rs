@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use llmdump::{Form, Kind, Scalar, TensorInfo};
+use llmdump::{Form, Kind, TensorInfo};
 
 use super::key::{EARLIER_TOKENS, EMBEDDINGS, OUTPUT, TOKENS};
 use super::side::Side;
@@ -82,7 +82,5 @@ fn extent(info: &TensorInfo<'_>, are_tokens: bool) -> (Option<u64>, Span) {
 
 fn read_ids(side: &Side<'_>, dump: &Dump, span: Span) -> Vec<i64> {
     let Ok(loaded) = side.run.load(dump) else { return Vec::new() };
-    let tensor = loaded.tensor();
-    let indices = (span.padding_before..).take(span.count);
-    indices.map_while(|index| tensor.get(index).map(Scalar::to_f64)).map(|id| id as i64).collect()
+    loaded.ids().skip(span.padding_before).take(span.count).collect()
 }

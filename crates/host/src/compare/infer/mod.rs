@@ -105,6 +105,10 @@ fn infer(side: &Side<'_>, expected: &Expected, mapping: &Mapping) -> Result<Infe
     if stages.is_empty() && !lacks_layers(side, expected.layers.len()) {
         return Ok(Inference::default());
     }
+    // The result is TOML, whose integers are signed.
+    if let Some(series) = side.series.values().find(|series| i64::try_from(series.key.chunk).is_err()) {
+        return Ok(Inference::refused(format!("no model has a chunk like that of {}", side.run.address(series.first))));
+    }
     let read =
         forms::choose(&stages, expected).and_then(|forms| Ok((padding::find(&stages, &forms, expected)?, forms)));
     let (padding, forms) = match read {

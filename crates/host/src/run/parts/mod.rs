@@ -83,7 +83,7 @@ impl Parts {
         let number = (self.0.len() as u64) << OWN_BITS;
         part.dumps.iter_mut().for_each(|dump| dump.locator = number | (dump.locator % (1 << OWN_BITS)));
         part.problems.listed.iter_mut().for_each(|problem| problem.place.insert_str(0, &folder));
-        whole.bytes += part.bytes;
+        whole.bytes = whole.bytes.saturating_add(part.bytes);
         whole.append(part);
         self.0.push((folder, source));
     }
@@ -224,7 +224,7 @@ fn open_part(path: &Path, part: Part, root: &Catalog, screens: bool) -> Result<O
     let (catalog, source): Opened = if part.format(root.format) == Format::Tree {
         tree::open(path).map(|(catalog, tree)| (catalog, Arc::new(tree) as _))?
     } else {
-        let opened = recording::open_with(&path.join(FILE_NAME), screens, part.series == Series::Steps);
+        let opened = recording::open(&path.join(FILE_NAME), screens, part.series == Series::Steps);
         opened.map(|(catalog, recording)| (catalog, Arc::new(recording) as _))?
     };
     let ids = catalog.identity.id.as_ref().zip(root.identity.id.as_ref());

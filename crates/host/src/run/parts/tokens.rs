@@ -10,6 +10,7 @@ use llmdump::{Form, Kind, TensorInfo, TokenAxis};
 use crate::run::catalog::{Catalog, Dump, Stored};
 use crate::run::details::{Details, Loaded};
 use crate::run::source::Source;
+use crate::run::token_list::INPUT_TOKENS;
 
 enum Held {
     /// The number of its layout, and its bytes.
@@ -78,7 +79,7 @@ impl Tokens {
     fn place_tokens(&mut self, catalog: &Catalog, tensor: &Entry<'_>) {
         let step = |dump: &&Dump| (dump.sequence, dump.step) == (tensor.position.sequence, tensor.position.step);
         let mut earlier = catalog.dumps.iter().rev().take_while(step);
-        let Some(dump) = earlier.find(|dump| catalog.name(dump) == "input_tokens") else { return };
+        let Some(dump) = earlier.find(|dump| catalog.name(dump) == INPUT_TOKENS) else { return };
         let (Some(marked), Ok(details)) = (tensor.info.tokens(), self.describe(dump)) else { return };
         let (info, rows) = (details.info(), tensor.info.shape()[marked.axis]);
         let Some(axis) = info.shape().iter().rposition(|&size| size == info.elements()) else { return };

@@ -19,12 +19,8 @@ pub use scan::whole_length;
 pub use screen::has_finite_scales;
 pub use soundness::check_caches;
 
-pub fn open(path: &Path, screens: bool) -> Result<(Catalog, Recording)> {
-    open_with(path, screens, true)
-}
-
 /// Without `expects_tail`, it was written with none.
-pub fn open_with(path: &Path, screens: bool, expects_tail: bool) -> Result<(Catalog, Recording)> {
+pub fn open(path: &Path, screens: bool, expects_tail: bool) -> Result<(Catalog, Recording)> {
     let mut recording = Recording::open(path)?;
     let mut catalog = recording.if_unchanged(scan::catalog(&recording, screens))?;
     recording.is_closed = catalog.ending == Ending::Clean;
