@@ -11,16 +11,16 @@ add_library(llmdump_onnxruntime STATIC src/record.cpp)
 add_library(llmdump::onnxruntime ALIAS llmdump_onnxruntime)
 target_include_directories(llmdump_onnxruntime PUBLIC include)
 target_include_directories(llmdump_onnxruntime SYSTEM PUBLIC "${ONNXRUNTIME_INCLUDE_DIR}")
-target_link_libraries(llmdump_onnxruntime PUBLIC llmdump::llmdump PRIVATE llmdump_recorder)
+target_link_libraries(llmdump_onnxruntime PUBLIC llmdump::llmdump PRIVATE llmdump_private_recorder)
 
 add_library(llmdump_onnxruntime_ops MODULE src/library.cpp)
 target_link_libraries(llmdump_onnxruntime_ops PRIVATE llmdump::onnxruntime)
 # The runtime unloads the library with each session, and the run must outlast that.
 target_link_options(llmdump_onnxruntime_ops PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
-if(LLMDUMP_RUNNER)
+if(LLMDUMP_EXAMPLE_RUNNER)
   find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-  llmdump_add_runner(llmdump-onnxruntime llmdump::onnxruntime "${ONNXRUNTIME_LIBRARY}")
+  llmdump_private_add_runner(llmdump-onnxruntime llmdump::onnxruntime "${ONNXRUNTIME_LIBRARY}")
   # conda's library needs the newer libstdc++ that lies beside it.
   target_link_options(llmdump-onnxruntime PRIVATE LINKER:--allow-shlib-undefined)
 endif()
