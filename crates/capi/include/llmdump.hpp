@@ -18,8 +18,8 @@
 
 #include "llmdump.h"
 
-// A program may compile only some of its files with LLMDUMP_DISABLE, so those get classes of their own. The
-// same goes for a release that changes a class's layout, since the linker merges inline functions by their names.
+// A program may compile only some of its files with LLMDUMP_DISABLE, so those get classes of their own, since
+// the linker merges inline functions by their names.
 #ifdef LLMDUMP_DISABLE
 #define LLMDUMP_PRIVATE_BEGIN_VARIANT inline namespace llmdump_private_disabled {
 #define LLMDUMP_PRIVATE_END_VARIANT }
@@ -100,6 +100,10 @@ class Axes {
     std::array<std::int64_t, LLMDUMP_MAX_RANK> values_{};
     std::size_t rank_ = 0;
 };
+
+// A program may link objects of several releases too. So the number here is the version in which `llmdump_tensor`
+// last grew, and what holds or returns one has other names than before.
+inline namespace llmdump_private_0_2 {
 
 // A view of a tensor. It borrows the data and any per-axis scales; llmdump_tensor describes the fields.
 class Tensor {
@@ -204,7 +208,10 @@ Value list(const T *elements, std::size_t count) {
     return {LLMDUMP_FORM_LIST, Tensor(elements, count, count)};
 }
 
+}  // namespace llmdump_private_0_2
+
 namespace detail {
+inline namespace llmdump_private_0_2 {
 
 inline const Value &to_value(const Value &value) { return value; }
 inline Value to_value(const Tensor &tensor) { return {LLMDUMP_FORM_TENSOR, tensor}; }
@@ -233,6 +240,7 @@ Value to_value(const std::array<T, N> &numbers) {
     return list(numbers.data(), N);
 }
 
+}  // namespace llmdump_private_0_2
 }  // namespace detail
 
 // Prints whatever can be dumped, as ExecuTorch does. `flags` are any of LLMDUMP_PRINT_*. After a failure it is empty.

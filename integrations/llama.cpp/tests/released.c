@@ -9,6 +9,7 @@ TYPE(llmdump_llama_attach,
 TYPE(llmdump_llama_attach_to,
      llmdump_llama_tap *(ggml_backend_sched_eval_callback *, void **, const struct llama_model *, const char *));
 TYPE(llmdump_llama_set_inner, void(llmdump_llama_tap *, bool));
+TYPE(llmdump_llama_set_exact_caches, void(llmdump_llama_tap *, bool));
 TYPE(llmdump_llama_set_paused, void(llmdump_llama_tap *, bool));
 TYPE(llmdump_llama_free, void(llmdump_llama_tap *));
 

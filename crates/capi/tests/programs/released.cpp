@@ -42,6 +42,7 @@ GIVES(Tensor, a<const Tensor>().with_dtype_code(1).with_strides({1, 2}));
 GIVES(Tensor, a<const Tensor>().with_quantization(0.5F).with_quantization(0.5F, 1));
 GIVES(Tensor, a<const Tensor>().with_quantization(0, a<const float *>(), a<const std::int32_t *>(), 2));
 GIVES(Tensor, a<const Tensor>().with_tokens(0, 0).with_tokens(0, 0, 1).with_tokens(0, 0, 1, 1));
+GIVES(Tensor, a<const Tensor>().with_written(0, 1));
 GIVES(llmdump_tensor, a<const Tensor>().raw());
 
 GIVES(llmdump_form, Value::form);
