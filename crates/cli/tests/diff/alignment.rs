@@ -97,6 +97,32 @@ fn a_padded_int16_run_with_chunks_of_several_layers() {
     mentions(&inferred["inferred"]["description"], "layers_per_chunk = [3, 3]");
     assert_eq!((&saved["inferred"], &saved["compared"]), (&json!(null), &inferred["compared"]));
     assert_eq!([&inferred, &saved].map(|report| codes(&report["warnings"])), [["scales_fitted"]; 2]);
+
+    let far = format!("good/inference/0/chunk_{}", u64::MAX);
+    desk.write(&format!("{far}/hidden.bin"), [1; 2 * 12 * WIDTH]);
+    mentions(&diff(&desk, "good reference --map map.toml", "inconclusive")["reasons"], "no model has a chunk like");
+}
+
+#[test]
+fn the_chunks_of_a_description_are_not_forced_on_the_other_runs() {
+    let desk = with_reference();
+    let mut grouped = trace(EIGHT_BITS, 5, scale(1.1));
+    grouped.stages = [0, 3, 6].map(|stage| grouped.stages[stage].clone()).into();
+    grouped.save(&desk, "run");
+    healthy(EIGHT_BITS).save(&desk, "good");
+    desk.write("d.toml", "layers_per_chunk = 3");
+    let with_baseline = |more| diff(&desk, &format!("run reference --baseline good{more}"), "diverged");
+    assert_eq!(with_baseline(" --describe d.toml")["first"], with_baseline("")["first"]);
+
+    let exact = healthy(EXACT);
+    exact.dump(&dumper(&desk.path("with_head"), "tree"), &STEPS, |dumper, layer, span| {
+        if layer == 0 {
+            dumper.dump(Kind::Response, "logits", exact.tensor(6, span)).unwrap();
+        }
+    });
+    Trace { stages: [0, 3, 6].map(|stage| exact.stages[stage].clone()).into(), ..exact }.save(&desk, "ends_in_logits");
+    desk.write("d.toml", "layers_per_chunk = 3\nlogits_chunk = 1");
+    assert_eq!(diff(&desk, "ends_in_logits with_head --describe d.toml", "match")["logits"]["top1_agreement"], 1.0);
 }
 
 #[test]

@@ -110,7 +110,8 @@ impl<'a> Alignment<'a> {
         }
         let matches = matcher.match_all(split.as_ref());
         let baseline_matches = baseline.map(|ours| {
-            let split = match ours.run.layers_per_chunk() {
+            // The run's description does not group a baseline that has a chunk for each layer.
+            let split = match ours.run.layers_per_chunk().filter(|_| ours.chunks() != reference.chunks()) {
                 Some(layers) if mapping.layers_per_chunk.is_none() => Some(chunks::given(layers, ours, reference)),
                 _ if ours.chunks() == run.chunks() => split,
                 _ => chunks::infer(ours, reference, baseline_end),

@@ -66,10 +66,15 @@ impl<'a> Side<'a> {
         let are_the_logits = is_in_one_place(dumps.iter().filter(|dump| side.name(dump) == LOGITS));
         let are_the_embeddings =
             is_in_one_place(dumps.iter().filter(|dump| dump.chunk == 0 && side.name(dump) == EMBEDDINGS));
+        // The run's description does not make logits of another run's layer.
+        let goes_on_after = |chunk: u64| {
+            dumps.iter().any(|dump| side.name(dump) == LOGITS || side.name(dump) == OUTPUT && dump.chunk > chunk)
+        };
+        let logits_chunk = run.logits_chunk().filter(|chunk| label == "run" || !goes_on_after(*chunk));
         for (order, dump) in dumps.into_iter().enumerate() {
             let name = side.name(dump);
             let key = match name {
-                OUTPUT if dump.kind == Kind::ChunkOutput && run.logits_chunk() == Some(dump.chunk) => {
+                OUTPUT if dump.kind == Kind::ChunkOutput && logits_chunk == Some(dump.chunk) => {
                     Key { kind: Kind::Response, chunk: 0, name: LOGITS }
                 }
                 LOGITS if are_the_logits => Key { kind: Kind::Response, chunk: 0, name },
