@@ -60,6 +60,19 @@ fn each_kind_of_fault_is_placed_and_explained() {
 }
 
 #[test]
+fn an_error_is_called_a_bias_only_if_the_tokens_share_all_but_its_noise() {
+    let cause = |own_part: f32| {
+        let run = trace(EIGHT_BITS, 3, |_, update| {
+            let (bias, mut random) = (Random(4).values(WIDTH), Random(5));
+            let errors = bias.iter().cycle().map(|bias| bias + own_part * random.next());
+            update.iter_mut().zip(errors).for_each(|(value, error)| *value += error);
+        });
+        diff(&desk_with(&run), "run reference", "diverged")["first"]["cause"]["code"].clone()
+    };
+    assert_eq!([cause(0.0), cause(0.2)], [json!("offset"), json!(null)]);
+}
+
+#[test]
 fn a_fault_in_one_token_counts_and_has_its_step_and_source() {
     let desk = desk_with(&trace(EIGHT_BITS, 3, |_, update| update[8 * WIDTH..9 * WIDTH].reverse()));
     let report = diff(&desk, "run reference", "diverged");

@@ -9,6 +9,7 @@ use super::judge::Fault;
 use super::limits::{FEW_TOKENS, FLOOR};
 use super::math::{distance, dot, is_permutation, median, norm, share, subtract};
 use super::measure::{Flaw, Reader, Readers, View};
+use super::signs::growth;
 use crate::verdict::Cause;
 
 /// The most values of one run that are held at once.
@@ -41,6 +42,8 @@ struct Sample {
     /// The same less their inputs. Empty without a residual connection.
     our_update: Vec<f32>,
     update: Vec<f32>,
+    /// For each cell, the length of the error that noise explains.
+    noise: Vec<f32>,
     /// Whether the dump's type ends at its largest value.
     is_at_limit: bool,
 }
@@ -106,6 +109,9 @@ impl Sample {
             };
             keep(&readers.run, &mut sample.ours, &mut sample.our_update)?;
             keep(right, &mut sample.right, &mut sample.update)?;
+            // `max` turns the NaN of a missing input into 0.
+            let noise = cell.view(View::Noise).map_or(cell.gap.inherited.max(0.0), |noise| noise.added);
+            sample.noise.push(noise.hypot(cell.gap.floor));
         }
         let largest = sample.largest();
         let details = pair.run.side.run.describe(piece.dump).ok()?;
@@ -168,10 +174,10 @@ impl Sample {
         let (low, high) = self.ours.iter().fold((0f32, 0f32), |(low, high), value| (low.min(*value), high.max(*value)));
         let count = self.explained_by(|ours, right| ours == high && right > high || ours == low && right < low)?;
         // Every tensor has extremes, but two values rarely share one.
+        let largest = self.largest();
         let is_flat = count > 2
-            || count == 2
-                && (high == -low || self.ours.iter().filter(|value| value.abs() == self.largest()).count() > 1);
-        let text = format!("saturation: {count} of {} values stop at ±{}", self.ours.len(), self.largest());
+            || count == 2 && (high == -low || self.ours.iter().filter(|value| value.abs() == largest).count() > 1);
+        let text = format!("saturation: {count} of {} values stop at ±{largest}", self.ours.len());
         cause("saturation", text).filter(|_| is_flat || self.is_at_limit)
     }
 
@@ -226,11 +232,14 @@ impl Sample {
         if mean * mean * errors.len() as f32 > energy / 2.0 {
             return cause("offset", format!("an offset of {mean:.4}, as from a wrong zero point"));
         }
-        let channel_sum = |channel: usize| errors.iter().skip(channel).step_by(self.width).sum::<f32>();
-        let shared: f32 = (0..self.width).map(|channel| channel_sum(channel).powi(2) / rows as f32).sum();
+        let channel_mean = |channel: usize| errors.iter().skip(channel).step_by(self.width).sum::<f32>() / rows as f32;
+        let shared: Vec<f32> = (0..self.width).map(channel_mean).collect();
         // Rows of very different sizes would let the largest stand for all.
-        let is_shared = rows >= FEW_TOKENS && shared > energy * (1.0 - NEARLY_ALL.powi(2));
-        cause("offset", "an offset that is the same for every token, as from a wrong bias").filter(|_| is_shared)
+        let is_shared = rows >= FEW_TOKENS && dot(&shared, &shared) * rows as f32 > energy * (1.0 - NEARLY_ALL.powi(2));
+        // Another activation, such as ReLU for GELU, also moves all tokens much alike. Only a bias leaves mere noise.
+        let left = errors.chunks(self.width).zip(&self.noise).map(|(row, noise)| share(distance(row, &shared), *noise));
+        cause("offset", "an offset that is the same for every token, as from a wrong bias")
+            .filter(|_| is_shared && median(left).is_some_and(|left| left < growth::SIGN.limit))
     }
 }
 
