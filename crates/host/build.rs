@@ -8,6 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut files: Vec<_> = fs::read_dir("runtimes")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
     files.sort();
-    let texts = files.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
+    let read = |file| fs::read_to_string(file).map(|text| (file, text));
+    let texts = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("runtimes.rs"), format!("{texts:?}"))?)
 }

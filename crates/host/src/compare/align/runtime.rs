@@ -11,8 +11,10 @@ pub struct Runtime {
     /// Its runs' fact `runtime`.
     pub name: String,
     /// The norms of a layer's input, which have no more error than that.
+    #[serde(default)]
     input_norms: Vec<String>,
     /// For each cache, the tensors that may be written to it with no weights between, the likeliest first.
+    #[serde(default)]
     cache_sources: BTreeMap<String, Vec<String>>,
     #[serde(default)]
     pub aliases: Vec<Alias>,
@@ -31,7 +33,8 @@ pub struct Alias {
 
 pub static RUNTIMES: LazyLock<Vec<Runtime>> = LazyLock::new(|| {
     let files = include!(concat!(env!("OUT_DIR"), "/runtimes.rs"));
-    files.into_iter().map(|text| toml::from_str(text).expect("a file in runtimes/ is wrong")).collect()
+    let parse = |(path, text)| toml::from_str(text).unwrap_or_else(|error| panic!("{path}: {error}"));
+    files.into_iter().map(parse).collect()
 });
 
 pub fn is_input_norm(name: &str) -> bool {
@@ -40,4 +43,16 @@ pub fn is_input_norm(name: &str) -> bool {
 
 pub fn cache_sources(name: &str) -> impl Iterator<Item = &'static str> {
     RUNTIMES.iter().filter_map(move |runtime| runtime.cache_sources.get(name)).flatten().map(String::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::RUNTIMES;
+
+    #[test]
+    fn every_file_is_sound_and_has_its_own_name() {
+        assert_eq!(BTreeSet::from_iter(RUNTIMES.iter().map(|runtime| &runtime.name)).len(), RUNTIMES.len());
+    }
 }

@@ -92,3 +92,17 @@ pub fn weigh(all: &mut [Assessment<'_>]) {
     }
     all.iter_mut().zip(weighed).for_each(|(found, findings)| found.findings = findings);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::ALL;
+
+    /// Findings are told apart by it.
+    #[test]
+    fn every_sign_has_its_own_name() {
+        let names: BTreeSet<_> = ALL.iter().map(|sign| sign.name).filter(|name| !name.is_empty()).collect();
+        assert_eq!(names.len(), ALL.len());
+    }
+}
