@@ -24,6 +24,7 @@ pub enum Code {
     Borderline,
     UnknownTokens,
     UnclearReading,
+    UnexplainedNan,
     // Warnings.
     ScalesFitted,
     DifferentModels,
@@ -79,7 +80,8 @@ mod tests {
             too_noisy repeated_token nothing_compared no_layer_compared different_models different_fingerprints \
             unclosed drops no_tokens unknown_name partial_baseline noisier_than_baseline summaries_only input_differs \
             response_differs doubtful_token chunks_grouped reordered not_reordered rotated_cache integers_as_floats \
-            no_counterpart missing_rows unseen_layers stops_early unread_files reference_broken borderline";
+            no_counterpart missing_rows unseen_layers stops_early unread_files reference_broken borderline \
+            unknown_tokens unclear_reading unexplained_nan scales_fitted steps_given_up cache_hints stray_write inferred";
         for code in remarks.split(' ') {
             assert!(!matches!(serde_json::from_value(code.into()).unwrap(), Code::Other(_)), "{code}");
         }

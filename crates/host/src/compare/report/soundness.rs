@@ -29,7 +29,7 @@ pub fn soundness(placed: &Placed<'_>) -> impl Serialize + use<> {
     reasons.extend(damage.map(|damage| Code::Damaged.with(format!("a dump is torn or damaged: {damage}"))));
     // A tensor that is known by its name alone may be scratch space.
     reasons.extend(
-        first_flaw(true).map(|it| Code::Damaged.with(format!("{} holds NaN, which nothing explains", it.path))),
+        first_flaw(true).map(|it| Code::UnexplainedNan.with(format!("{} holds NaN, which nothing explains", it.path))),
     );
 
     let mut warnings = warnings::of_side(side);
