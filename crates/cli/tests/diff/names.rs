@@ -35,6 +35,18 @@ fn a_name_is_given_to_one_dump_only() {
 }
 
 #[test]
+fn every_released_key_of_a_mapping_keeps_its_meaning() {
+    let desk = Desk::new();
+    desk.write("reference/inference/0/chunk_0/output.npy", npy(&[9.0; 8], &[8]));
+    desk.write("reference/inference/0/chunk_1/output.npy", npy(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0], &[8]));
+    desk.write("run/inference/0/chunk_0/hidden.npy", npy(&[1.0, 3.0, 2.0, 4.0, 5.0, 7.0, 6.0, 8.0], &[8]));
+    desk.write("reference/inference/0/debug_note.txt", "one");
+    desk.write("run/inference/0/debug_note.txt", "another");
+    desk.write("map.toml", include_str!("../released/map.toml"));
+    assert_eq!(diff(&desk, "run reference --map map.toml --exact", "match")["compared"]["dump_count"], 1);
+}
+
+#[test]
 fn ignore_takes_the_globs_of_the_other_commands() {
     let desk = Desk::new();
     for (run, value) in [("a", 1.0), ("b", 2.0)] {

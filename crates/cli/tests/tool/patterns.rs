@@ -67,6 +67,23 @@ fn wildcards_offsets_and_fixed_numbers_place_files() {
 }
 
 #[test]
+fn every_released_key_for_other_folders_keeps_its_meaning() {
+    let desk = Desk::new();
+    for file in ["call_1/a_1.out", "call_1/b_2.out", "call_2/a_1.out", "call_2/b_2.out", "extra.raw"] {
+        desk.write(&format!("out/{file}"), [2, 4, 6, 8]);
+    }
+    desk.write("out/describe.toml", include_str!("../released/describe-files.toml"));
+    let show = |dump: &str| desk.json(&format!("show out {dump} --tokens 4/5"));
+    assert_eq!(show("0/chunk_0/output")["tokens"]["padding_before"], 1);
+    assert_eq!(show("1/chunk_0/output")["tokens"]["padding_after"], 1);
+    assert_eq!(show("1/chunk_1/output")["values"], json!([1.0, 2.0, 3.0, 4.0]));
+    assert_eq!(show("extra")["path"], "inference/1/chunk_7/extra");
+    let verdict = desk.json("diff out out --tokens 4/5 --exact");
+    assert_eq!(verdict["logits"]["top1_agreement"], 1.0);
+    assert_eq!([&verdict["notes"][0]["code"], &verdict["warnings"][0]["code"]], ["chunks_grouped", "scales_fitted"]);
+}
+
+#[test]
 fn a_pattern_that_matches_nothing_shows_the_nearest_names() {
     let desk = folder(&[3, 1]);
     desk.write("d.toml", DESCRIPTION.replace("layer_{chunk}_out", "layers_{chunk}_output"));
