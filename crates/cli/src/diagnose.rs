@@ -18,32 +18,45 @@ const HAS_PACKAGE: &str =
     "from importlib.util import find_spec; sys.exit(not (find_spec('llmdump') and find_spec('llmdump_torch')))";
 const DIAGNOSE: &str = "import runpy; runpy.run_module('llmdump_torch._diagnose', run_name='__main__', alter_sys=True)";
 
+/// Find where a run first departs from the model itself, and why.
+///
+/// This checks the tokens, the weights, the embeddings, each layer, the head and the sampler. Each layer is computed
+/// again from the run's own input to it, so no reference run is needed. In a faulty layer, known mistakes are then
+/// tried until one reproduces the run.
+///
+/// It needs llmdump's Python package with PyTorch. A tool that pip did not install looks for that in the Python that
+/// LLMDUMP_PYTHON names, or else in python3 or python.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exit status: 0 match, 1 diverged, 2 error, 3 cannot tell.
-
-It needs llmdump's Python package with PyTorch. A tool that pip did not install looks for that in the Python that
-LLMDUMP_PYTHON names, or else in python3 or python.
+The exit status is 0 for a match, 1 for a divergence, 2 on an error, and 3 if it cannot tell.
 
 Examples:
   llmdump diagnose phone HuggingFaceTB/SmolLM2-135M-Instruct --weights model-q4_0.gguf
   llmdump diagnose phone ./model --html report.html                 Also write a page
   llmdump diagnose phone ./model --weights model.gguf --advise      Where to spend more bits")]
 pub struct Args {
-    /// The run to check
+    /// The run to check, in any form that `llmdump ls` reads.
     run: PathBuf,
-    /// The model as it should be: a Hugging Face name or folder
+    /// The model as it should be, as a Hugging Face name or folder.
     model: OsString,
-    /// What the device loaded: a GGUF file, an ONNX model, or safetensors
+    /// Give what the device loaded: a GGUF file, an ONNX model, or safetensors.
+    ///
+    /// Its tensors and settings are checked against the model's, and the layers are computed with them. Without it,
+    /// smaller faults may go unseen.
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
-    /// A TOML file that maps the run's names and chunks to the model's
+    /// Match the run's names and chunks to the model's as this TOML file says.
+    ///
+    /// It is written as for `llmdump diff`.
     #[arg(long, value_name = "FILE")]
     map: Option<PathBuf>,
-    /// Where PyTorch computes, such as cuda or mps [default: cpu]
+    /// Let PyTorch compute on this device, such as cuda or mps [default: cpu].
     #[arg(long, value_name = "NAME")]
     torch_device: Option<OsString>,
-    /// Also rank the tensors by what a wider type would gain
+    /// Also say which tensors would gain most from more bits.
+    ///
+    /// This is for a run that matches and still answers badly. The tensors are ranked by their gain for each added
+    /// byte, and the best become options for llama-quantize.
     #[arg(long)]
     advise: bool,
     #[command(flatten)]

@@ -5,15 +5,20 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use llmdump_host::compare::{self, Mapping, Options};
-use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_description_target, check_targets};
+use llmdump_host::verdict::{Answer, Tolerance, Verdict, check_targets};
 
 use crate::exit;
 use crate::report::ReportArgs;
 use crate::select::ReadArgs;
 
+/// Find where a run first departs from a reference run.
+///
+/// The two are lined up by token position, and the first layer whose error is more than noise is named. This needs no
+/// Python and no model. For a quantized run of a model that Transformers knows, `llmdump diagnose` sees far smaller
+/// faults.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exit status: 0 match, 1 diverged, 2 error, 3 cannot tell.
+The exit status is 0 for a match, 1 for a divergence, 2 on an error, and 3 if it cannot tell.
 
 Examples:
   llmdump diff phone reference                   Name the first faulty layer
@@ -21,23 +26,33 @@ Examples:
   llmdump diff phone reference --html diff.html  Also write a page with a chart
   llmdump diff today yesterday --exact           In CI: fail on any change")]
 pub struct Args {
-    /// The run to check
+    /// The run to check, in any form that `llmdump ls` reads.
     run: PathBuf,
-    /// The run to check it against, such as PyTorch's in f32
+    /// The run to check it against.
+    ///
+    /// It has the same tokens through a model that you trust, such as what `llmdump-reference` writes with PyTorch in
+    /// f32.
     reference: PathBuf,
-    /// A known-good run of the same tokens at about the run's precision, best with the same weights
+    /// Take the normal noise from this known-good run, to see smaller faults.
+    ///
+    /// It has the same tokens at about the run's precision, and best the same weights, as on a desktop CPU.
     #[arg(long, value_name = "KNOWN_GOOD", conflicts_with_all = ["exact", "atol", "rtol"])]
     baseline: Option<PathBuf>,
-    /// A TOML file that maps the run's names and chunks to the reference's
+    /// Match the run's names and chunks to the reference's as this TOML file says.
+    ///
+    /// Its keys are `layers_per_chunk`, `interleaved`, `head_dim`, `ignore` and the table `names`. It applies to the
+    /// baseline too.
     #[arg(long, value_name = "FILE")]
     map: Option<PathBuf>,
-    /// Require equal values
+    /// Require equal values, and allow no noise.
+    ///
+    /// Under this, --atol or --rtol, choosing another token is a divergence, and nothing is inferred about raw dumps.
     #[arg(long, conflicts_with_all = ["atol", "rtol"])]
     exact: bool,
-    /// Require |run - reference| <= ATOL + RTOL * |reference| of every value
+    /// Require |run - reference| <= ATOL + RTOL * |reference| of every value.
     #[arg(long, value_parser = parse_limit, allow_negative_numbers = true)]
     atol: Option<f64>,
-    /// See --atol; the one not given is 0
+    /// Set the relative part of that limit. Of the two, one that is not given is 0.
     #[arg(long, value_parser = parse_limit, allow_negative_numbers = true)]
     rtol: Option<f64>,
     #[command(flatten)]
@@ -67,13 +82,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub struct VerdictArgs {
     #[command(flatten)]
     report: ReportArgs,
-    /// Also write a self-contained page. It may replace an earlier page, but no other file
+    /// Also write the report as one page, with a chart of every layer and token.
+    ///
+    /// The page needs no network, and holds words of the prompt. It may replace an earlier page, but no other file.
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Also write the figures by layer. It may replace an earlier table, but no other file
+    /// Also write the figures of each layer as a table.
+    ///
+    /// It may replace an earlier table, but no other file.
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
-    /// Also write what was inferred about raw dumps, as a new file for --describe
+    /// Also write what was inferred about raw dumps, as a new file for --describe.
+    ///
+    /// Saved as describe.toml in the run's folder, it applies to every command.
     #[arg(long, value_name = "FILE")]
     save_description: Option<PathBuf>,
 }
@@ -84,8 +105,7 @@ impl VerdictArgs {
     }
 
     pub fn check_targets(&self) -> Result<()> {
-        self.save_description.as_deref().map_or(Ok(()), check_description_target)?;
-        check_targets(self.html.as_deref(), self.csv.as_deref())
+        check_targets(self.html.as_deref(), self.csv.as_deref(), self.save_description.as_deref())
     }
 
     pub fn show(&self, verdict: &Verdict) -> Result<ExitCode> {

@@ -32,18 +32,33 @@ mod exit {
     pub const INCONCLUSIVE: u8 = 3;
 }
 
-/// Shows what happened inside an on-device LLM, and where it first went wrong
+/// Shows what happened inside an on-device LLM, where it first went wrong, and why.
 #[derive(Parser)]
 #[command(
     name = "llmdump",
     version,
+    max_term_width = 120,
     after_help = "\
 From a phone to NumPy:
   llmdump set --level 1     # then run the model
   llmdump pull --out run
   llmdump export run inference/0/chunk_11/output --to npy --out layer11.npy
 
-`llmdump help COMMAND` has more examples."
+Exit status:
+  0  The command did its work: a run is whole, or it matches.
+  1  `verify` found damage, or `diff` or `diagnose` a divergence.
+  2  There was an error, or the command line is wrong.
+  3  `diff` or `diagnose` cannot tell.
+
+Environment:
+  LLMDUMP_PROPS   `set` and `status` act on this settings file, in place of a device.
+  LLMDUMP_PYTHON  `diagnose` runs this Python, unless pip installed the tool.
+  ANDROID_SERIAL  This device is used where there are several.
+  NO_COLOR        There is no colour.
+  CLICOLOR_FORCE  There is colour even in a pipe, unless NO_COLOR is set.
+  TMPDIR          A dump of over 16 MiB is held here while it is in use.
+
+`llmdump COMMAND --help` explains a command in full, and `-h` in brief."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -53,27 +68,17 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant)] // There is one, once.
 enum Command {
-    /// Change the settings of a device, or of a host's LLMDUMP_PROPS file
     Set(settings::SetArgs),
-    /// Show the settings, and the runs on the device
     Status(settings::StatusArgs),
-    /// Copy a run from the device
     Pull(pull::Args),
-    /// Give an overview of a run, and list its dumps
     Ls(ls::Args),
-    /// Show one dump's values, statistics and context
     Show(show::Args),
-    /// Write a run as a tree, as .npy files or as safetensors
     Export(export::Args),
-    /// Check that a run is whole
     Verify(verify::Args),
-    /// Find where a run first departs from a reference
     Diff(diff::Args),
-    /// Find where a run first departs from the model itself, and why
     Diagnose(diagnose::Args),
-    /// Describe a model folder
     Model(model::Args),
-    /// Print a shell's completion script
+    /// Print the script with which a shell completes these commands.
     #[command(after_help = "Example:\n  source <(llmdump completions bash)")]
     Completions {
         /// The shell to complete in
@@ -110,6 +115,6 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // The generator panics if its output fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "llmdump", &mut script);
-    terminal::ignore_closed_pipe(std::io::stdout().write_all(&script))?;
+    terminal::ignore_closed_pipe(std::io::stdout().write_all(&script).map_err(Into::into))?;
     Ok(ExitCode::SUCCESS)
 }

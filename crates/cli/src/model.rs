@@ -12,15 +12,18 @@ use serde_json::{Value, json};
 use crate::report::ReportArgs;
 use crate::terminal::{self, Escaped, FAINT};
 
+/// Describe a model's files.
+///
+/// This gives the model's backend and fingerprint, each file with its role, and any device and inputs that its metadata
+/// states. The fingerprint is the one that `llmdump ls` shows for a run of this model. The exit status is 2 if a file
+/// is empty, or if two files have one role.
 #[derive(clap::Args)]
 #[command(after_help = "\
-The fingerprint is the one that `llmdump ls` shows for a run of this model.
-
 Examples:
   llmdump model smollm2.gguf
   llmdump model compiled/ --json")]
 pub struct Args {
-    /// A model's folder, or its one file
+    /// The model's folder, or its one file.
     path: PathBuf,
     #[command(flatten)]
     report: ReportArgs,

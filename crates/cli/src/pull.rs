@@ -14,20 +14,26 @@ use crate::terminal::{self, Escaped, counted};
 
 #[derive(clap::Args)]
 pub struct DeviceArgs {
-    /// The device to use [default: ANDROID_SERIAL, or the only one]
+    /// Use this device from `adb devices` [default: ANDROID_SERIAL, or the only one].
     #[arg(short, long)]
     pub serial: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct PlaceArgs {
-    /// Look in this debuggable app's data folder, through run-as
+    /// Look for the runs of this app, which must be debuggable.
+    ///
+    /// Its data folder is searched through run-as, as well as the dump folder that is set. The app's own runs come
+    /// before any other process's.
     #[arg(short, long, value_name = "NAME")]
     package: Option<String>,
-    /// The Android user or profile that the app is installed for
+    /// Take the app that is installed for this Android user or profile.
     #[arg(long, value_name = "ID", requires = "package")]
     user: Option<u32>,
-    /// The dump folder on the device [default: the one that is set, else a search of /data/local/tmp or the app]
+    /// Look for runs in this dump folder on the device.
+    ///
+    /// It may be a template, as for `set`. Without it, the folder that is set is used, and if that has no run,
+    /// /data/local/tmp is searched six levels down.
     #[arg(long, value_name = "PATH")]
     dir: Option<String>,
 }
@@ -38,6 +44,10 @@ impl PlaceArgs {
     }
 }
 
+/// Copy a run from the device.
+///
+/// This copies the newest run byte for byte through adb, and lists the others. A run that is still being written gives
+/// a whole copy of its dumps so far. A run that another user's process wrote needs `adb root`, or --package for an app.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -45,13 +55,17 @@ Examples:
   llmdump pull --package com.example.chat --out run --remove
   llmdump pull -s emulator-5554 --run 20261225-124951-4242")]
 pub struct Args {
-    /// The folder to make, which must be new or empty [default: the run's id]
+    /// Copy to this folder, which must be new or empty [default: the run's id].
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The run's id or its folder on the device, as `status` lists them [default: the newest]
+    /// Copy the run with this id or folder, as `status` lists them [default: the newest].
     #[arg(long, value_name = "ID")]
     run: Option<String>,
-    /// Delete a finished run from the device once its copy is verified
+    /// Delete the run from the device once its copy is verified.
+    ///
+    /// It is deleted only if no process is writing it, the copy is on disk, and the checksums of both agree. Otherwise
+    /// both are kept, and the exit status is 2. Other files in its folder stay, and so does a run that another program
+    /// wrote.
     #[arg(long)]
     remove: bool,
     #[command(flatten)]

@@ -1,18 +1,19 @@
 //! What a command prints on standard output: JSON, which is promised, or text for people, which is not.
 //!
-//! docs/tool.md has the rules of the JSON, and tests/released/json.txt its keys.
+//! tests/released/json.txt has the keys of the JSON.
 
 use std::io::Write;
 
 use anyhow::Result;
-pub use llmdump_host::run::DumpFields;
 use serde::Serialize;
 
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
-    /// Report in JSON
+    /// Print one JSON object in place of the text.
+    ///
+    /// Later versions keep its keys, while the text may change. Warnings and errors stay text, on standard error.
     #[arg(long)]
     json: bool,
 }
@@ -26,6 +27,6 @@ impl ReportArgs {
             let mut out = terminal::stdout();
             text(&mut out).and_then(|()| Ok(out.flush()?))
         };
-        printed.or_else(|error| if terminal::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+        terminal::ignore_closed_pipe(printed)
     }
 }

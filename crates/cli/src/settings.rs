@@ -17,7 +17,10 @@ use crate::terminal::{self, Escaped, counted};
 struct TargetArgs {
     #[command(flatten)]
     device: DeviceArgs,
-    /// Use this settings file, not a device [default: LLMDUMP_PROPS, unless another option names a device]
+    /// Act on this settings file, not on a device [default: LLMDUMP_PROPS].
+    ///
+    /// A process on this machine reads the file that LLMDUMP_PROPS names. `set` keeps the file's other lines. An option
+    /// that only suits a device, such as --serial, wins over the variable.
     #[arg(long, value_name = "FILE", conflicts_with = "serial")]
     props: Option<PathBuf>,
 }
@@ -33,24 +36,30 @@ impl TargetArgs {
     }
 }
 
+/// Switch dumping on or off, or change what is dumped.
+///
+/// This sets the properties of an Android device through adb, or edits the settings file of a process on this machine.
+/// A running process takes the change at its next step or prompt.
+///
+/// Settings that are not given keep their values, and an empty value restores the default. Every value is checked
+/// before any is set. Dumping is switched on last and off first, so no process dumps under half of the new settings.
 #[derive(clap::Args)]
 #[command(
     arg_required_else_help = true,
     after_help = "\
-Settings that are not given keep their values. An empty value restores the default.
-
 Examples:
   llmdump set --level 1
   llmdump set --level 2 --steps 0-3 --format recording
   llmdump set --level 1 --format recording --keep last --budget 64M --until nan,loop
   llmdump set --dir '/data/local/tmp/%tag%/%launch_time%'
   LLMDUMP_PROPS=dump.props llmdump set --level 1 --data nan
+  llmdump set --steps ''
   llmdump set --off"
 )]
 pub struct SetArgs {
     #[command(flatten)]
     settings: SettingArgs,
-    /// Clear every setting, which switches dumping off
+    /// Clear every setting, which switches dumping off.
     #[arg(long, conflicts_with = "SettingArgs")]
     off: bool,
     #[command(flatten)]
@@ -61,43 +70,66 @@ pub struct SetArgs {
 
 #[derive(clap::Args)]
 struct SettingArgs {
-    /// 0 is off, 1 dumps all but caches, 2 dumps caches too
+    /// Dump nothing at 0, all but the caches at 1, and the caches too at 2 [default: 0].
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     level: Option<String>,
-    /// The dump folder, which may hold keys such as %tag% and %pid%
+    /// Write the run to this folder.
+    ///
+    /// The path may hold keys such as %tag%, %pid% and %launch_time%. An app ignores a folder outside its own cache
+    /// folder, unless its program allows that.
     #[arg(long, value_name = "TEMPLATE")]
     dir: Option<String>,
-    /// `tree` (a file for each dump) or `recording` (one file; faster)
+    /// Store the run as a `tree` or as a `recording` [default: tree].
+    ///
+    /// A tree has a file for each dump. A recording is one checksummed file, which is faster to write and holds only
+    /// what changed in a cache.
     #[arg(long)]
     format: Option<String>,
-    /// `full`, `summary` (statistics only) or `nan` (summaries until the first NaN)
+    /// Store `full` data, only a `summary`, or summaries until a `nan` [default: full].
+    ///
+    /// A summary is a tensor's statistics and a hash. With `nan`, the first tensor that holds NaN or +inf is stored in
+    /// full, and so are the rest of its step and the next step.
     #[arg(long)]
     data: Option<String>,
-    /// The steps to dump, as in 0,5-9,100-
+    /// Dump only these steps, as in 0,5-9,100- [default: all].
     #[arg(long, value_name = "RANGES")]
     steps: Option<String>,
-    /// The chunks to dump, written as the steps are
+    /// Dump only these layers or groups of layers, as in 0,5-9,20- [default: all].
     #[arg(long, value_name = "RANGES")]
     chunks: Option<String>,
-    /// The names to dump, as in '*,-cache_*'
+    /// Dump only these names, as in '*,-cache_*' [default: all].
+    ///
+    /// In a glob, `*` is any text and `?` any character, and a `-` before it excludes. The last glob that matches
+    /// decides.
     #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
     names: Option<String>,
-    /// The layout of caches that are dumped as raw bytes, as in 32x256
+    /// Give the layout of caches that are dumped as raw bytes, as in 32x256 [default: none].
+    ///
+    /// They are then taken as OUTER parts with ROWBYTES bytes for each position, so that a recording can store only
+    /// their changes.
     #[arg(long, value_name = "OUTERxROWBYTES")]
     kv: Option<String>,
-    /// The most that a run may store, as in 512M; 0 for no limit
+    /// Let a run take at most this much of the disk, as in 512M [default: 4G].
+    ///
+    /// K, M, G and T are powers of 1024, and 0 means no limit.
     #[arg(long, value_name = "BYTES")]
     budget: Option<String>,
-    /// Also print each dump to the log, with this many items at each end
+    /// Also print each dump to the log, with this many items at each end [default: off].
     #[arg(long, value_name = "N")]
     echo: Option<String>,
-    /// Only processes with such a name dump, written as the names are
+    /// Let only the processes with these names dump, written as for --names [default: all].
     #[arg(long, value_name = "GLOBS", allow_hyphen_values = true)]
     app: Option<String>,
-    /// At the budget, `first` stops; `last` keeps the prompt, every token and the newest steps
+    /// Keep the `first` or the `last` steps when the budget is reached [default: first].
+    ///
+    /// With `first`, dumping stops there. With `last`, the run keeps the prompt, every token and the newest whole steps
+    /// that fit.
     #[arg(long, value_name = "WHICH")]
     keep: Option<String>,
-    /// Stop one step after `nan`, a `loop` of tokens, or either, as in nan,loop
+    /// Stop dumping one step after `nan`, `loop` or either, as in nan,loop [default: none].
+    ///
+    /// `nan` is a dump that holds NaN or +inf, and `loop` is a cycle of tokens that keeps repeating. Stopping keeps the
+    /// evidence from being given up.
     #[arg(long, value_name = "EVENTS")]
     until: Option<String>,
 }
@@ -134,6 +166,10 @@ pub fn set(args: SetArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Show the settings, and list the runs on the device.
+///
+/// The runs are listed newest first, each with its id, process, format, size and folder. For a settings file, only the
+/// settings are shown.
 #[derive(clap::Args)]
 #[command(mut_arg("props", |arg| arg.conflicts_with_all(["package", "dir"])))]
 #[command(after_help = "\

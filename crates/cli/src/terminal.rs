@@ -1,11 +1,10 @@
 //! Output: colour, progress, and text that cannot be trusted.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use llmdump_host::progress::{self, Progress, Unit};
@@ -22,10 +21,8 @@ pub const FAINT: Style = Style::new().dimmed();
 /// Holds the bars, so that they make way for a message.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-pub type Stdout = BufWriter<AutoStream<StdoutLock<'static>>>;
-
 /// Buffered standard output, which drops colour in a pipe and under `NO_COLOR`. Flush it, to see errors.
-pub fn stdout() -> Stdout {
+pub fn stdout() -> impl Write {
     BufWriter::new(anstream::stdout().lock())
 }
 
@@ -92,14 +89,10 @@ pub fn listen() {
     progress::watch(bar);
 }
 
-/// Whether whoever read our output has gone, as `head` does.
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// A reader that has gone is no error.
-pub fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
-    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+/// It is no error if whoever read our output has gone, as `head` does.
+pub fn ignore_closed_pipe(written: anyhow::Result<()>) -> anyhow::Result<()> {
+    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    written.or_else(|error| if error.downcast_ref().is_some_and(is_closed) { Ok(()) } else { Err(error) })
 }
 
 /// A bar on standard error, if that is a terminal. It is cleared when dropped.

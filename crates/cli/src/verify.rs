@@ -12,10 +12,15 @@ use crate::report::ReportArgs;
 use crate::select::RunArgs;
 use crate::terminal::{BAD, Escaped, GOOD, WARNING, counted};
 
+/// Check that a run is whole.
+///
+/// This reads every dump. A process that died between two dumps leaves a whole run, but an unclosed recording without
+/// its .tail file is not whole. Only a recording has checksums. In other formats, lengths, headers and any stored
+/// hashes are checked, so a flipped bit can go unseen.
 #[derive(clap::Args)]
-#[command(mut_arg("sequence", |arg| arg.help("Which prompt of the process to check, from 0 [default: all]")))]
+#[command(mut_arg("sequence", |arg| arg.help("Check only this prompt of the process, from 0 [default: all]").long_help(None)))]
 #[command(after_help = "\
-Exits 0 when the run is whole, 1 when some of it is torn or damaged, 2 on an error.
+The exit status is 0 if the run is whole, 1 if some of it is torn or damaged, and 2 on an error.
 
 Examples:
   llmdump verify run

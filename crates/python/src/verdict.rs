@@ -51,8 +51,7 @@ pub fn check_targets(
     csv: Option<PathBuf>,
     description: Option<PathBuf>,
 ) -> PyResult<()> {
-    host(py, || description.as_deref().map_or(Ok(()), verdict::check_description_target))?;
-    host(py, || verdict::check_targets(html.as_deref(), csv.as_deref()))
+    host(py, || verdict::check_targets(html.as_deref(), csv.as_deref(), description.as_deref()))
 }
 
 #[derive(FromPyObject)]

@@ -6,12 +6,11 @@ use anyhow::{Result, anyhow};
 use llmdump::print::Printer;
 use llmdump::{Form, Summary, Value};
 use llmdump_host::progress;
+use llmdump_host::run::values::{Short, alarms, statistics};
+use llmdump_host::run::{Dump, DumpFields, Run, Stored};
 use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
-use crate::report::DumpFields;
 use crate::terminal::{BAD, Escaped, FAINT, WARNING};
-use llmdump_host::run::values::{Short, alarms, statistics};
-use llmdump_host::run::{Dump, Run, Stored};
 
 pub struct Listing<'a> {
     pub run: &'a Run,

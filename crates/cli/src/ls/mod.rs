@@ -15,6 +15,10 @@ use crate::select::{FilterArgs, RunArgs};
 use listing::Listing;
 use overview::Overview;
 
+/// Give an overview of a run, and list its dumps.
+///
+/// The overview says what made the run, what it holds, what was lost and how it ended. It names the first NaN, and the
+/// first +inf if that comes no later. It does not count -inf, of which masks are made.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,10 +29,13 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     input: RunArgs,
-    /// Also list each dump with its dtype, shape and statistics. A filter implies it
+    /// Also list each dump with its dtype, shape and statistics.
+    ///
+    /// Any filter does this too. The statistics are of the finite real values, padding included. Every dump of a cache
+    /// is read whole, which is slow in a long run; --names can leave caches out.
     #[arg(short = 'l', long)]
     dumps: bool,
-    /// List only the N tensors with the largest finite magnitude, largest first; 10 without N
+    /// List only the N tensors that reach furthest from zero, or 10 without N.
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
     largest: Option<usize>,
     #[command(flatten)]

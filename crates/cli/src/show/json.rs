@@ -1,12 +1,12 @@
 //! A dump, for programs.
 
 use llmdump::{Form, Scalar, Tensor};
+use llmdump_host::inspect::Bin;
+use llmdump_host::run::DumpFields;
 use serde::{Serialize, Serializer};
 
 use super::Shown;
 use super::text::bytes_of;
-use crate::report::DumpFields;
-use llmdump_host::inspect::Bin;
 
 #[derive(Serialize)]
 pub struct Report<'a> {

@@ -16,6 +16,10 @@ use llmdump_host::run::select;
 use llmdump_host::run::values::{self, Values};
 use llmdump_host::run::{Details, Dump, Run, Stored};
 
+/// Show one dump's values and statistics.
+///
+/// This prints the dump's dtype, shape, scale and token axis, and the place in the source that made it. Its statistics,
+/// a histogram and its values follow. They are real values: scales are applied, and GGML's blocks are decoded.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -26,18 +30,26 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     input: RunArgs,
-    /// The dump's path as `ls` shows it, or its name; a [slice] may follow
+    /// The dump to show.
+    ///
+    /// Give its path as `ls -l` lists it, such as inference/3/chunk_7/output. The end of a path or a name will do if
+    /// only one dump has it. A slice in brackets may follow.
     dump: String,
-    /// The part to show, as in NumPy: '0, -1, :8'
+    /// Show only this part, written as in NumPy: '0, -1, :8'.
+    ///
+    /// A slice takes indices, start:stop:step and `...`. The statistics are then of the slice, and their indices are
+    /// those of the whole tensor.
     #[arg(long, allow_hyphen_values = true)]
     slice: Option<String>,
-    /// Show the stored values: no scale or zero point, and GGML blocks as bytes
+    /// Show the values as they are stored, with no scale applied and with GGML's blocks as bytes.
     #[arg(long)]
     raw: bool,
-    /// Print every value, however many, as --json does
+    /// Print every value, as --json does.
+    ///
+    /// Without it, a dump of over 256 values shows only its edges.
     #[arg(short, long)]
     all: bool,
-    /// Of a name that was dumped more than once in one place, which to show, from 0 [default: the last]
+    /// Choose among dumps of one name and place in a recording, from 0 [default: the last].
     #[arg(long, value_name = "N")]
     repeat: Option<usize>,
     #[command(flatten)]

@@ -82,11 +82,17 @@ fn the_table_replaces_only_a_table() {
         desk.run(&format!("diff reference reference --csv {target}")).fails(&[target, "is not a table"]);
     }
     assert_eq!(fs::read_to_string(desk.path("notes.csv")).unwrap(), "stage,label\n");
-    desk.run("diff reference reference --csv both --html both").fails(&["the same file"]);
+    for other in ["--html", "--save-description"] {
+        desk.run(&format!("diff reference reference --csv both {other} both")).fails(&["the same file"]);
+    }
     for _ in 0..2 {
         desk.run("diff reference reference --csv table.csv").prints(&[]);
     }
-    assert_eq!(fs::read_to_string(desk.path("table.csv")).unwrap().lines().count(), 1 + (1 + LAYERS));
+    let table = fs::read_to_string(desk.path("table.csv")).unwrap().replace('"', "");
+    assert_eq!(table.lines().count(), 1 + (1 + LAYERS));
+    let released = "stage,label,chunk,first_layer,last_layer,result,test,figure,limit,error,noise,smallest_fault,\
+        worst_position,worst_token_id,worst_token,worst_figure";
+    assert!(table.starts_with(released), "columns are only added, at the end: {table}");
 }
 
 #[test]

@@ -286,7 +286,7 @@ fn a_closed_pipe_ends_the_tool_quietly_and_keeps_a_verdict() {
 #[test]
 fn every_command_has_examples_and_completions() {
     let desk = Desk::new();
-    for command in ["set", "status", "pull", "ls", "show", "export", "verify", "model"] {
+    for command in ["set", "status", "pull", "ls", "show", "export", "verify", "diff", "diagnose", "model"] {
         desk.run(&format!("{command} --help")).prints(&["Examples:", "--json"]);
         desk.run("completions zsh").prints(&[&format!("({command})")]);
     }

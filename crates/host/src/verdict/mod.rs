@@ -20,7 +20,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::run::Context;
 pub(crate) use inferred::Inferred;
-pub use inferred::check_description_target;
 pub(crate) use pairs::{Distance, Pairs};
 pub(crate) use remark::{Code, Remark};
 pub use tolerance::Tolerance;
@@ -74,9 +73,14 @@ impl Verdict {
     }
 }
 
-/// Refuses, before the work is done, a path that writing the page or the table would refuse after it.
-pub fn check_targets(html: Option<&Path>, csv: Option<&Path>) -> anyhow::Result<()> {
+/// Refuses, before the work is done, a path that writing the page, the table or the description would refuse after it.
+pub fn check_targets(html: Option<&Path>, csv: Option<&Path>, description: Option<&Path>) -> anyhow::Result<()> {
     ensure!(html.is_none() || html != csv, "--html and --csv name the same file");
+    ensure!(
+        description.is_none() || ![html, csv].contains(&description),
+        "--save-description names the same file as the page or the table"
+    );
+    description.map_or(Ok(()), inferred::check_description_target)?;
     html.map_or(Ok(()), page::check_page_target)?;
     csv.map_or(Ok(()), table::check_csv_target)
 }
