@@ -9,10 +9,14 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 failed=0
 
+# OpenBLAS takes some processors with AVX-512 for a Haswell, and then multiplies 2 to 4 times slower.
+fast_blas=()
+if grep -qw avx512vl /proc/cpuinfo; then fast_blas=(OPENBLAS_CORETYPE=SkylakeX); fi
+
 # score CASES OPTION...: a failure is kept in $failed, so that the other scores are still shown.
 # shellcheck disable=SC2034 # The checks read it.
 score() {
-  "$LLMDUMP_BIN/python" integrations/pytorch/faults/score.py "$scratch/$1" "${@:2}" || failed=1
+  env "${fast_blas[@]}" "$LLMDUMP_BIN/python" integrations/pytorch/faults/score.py "$scratch/$1" "${@:2}" || failed=1
 }
 
 # simulate SCRIPT CASES OPTION...

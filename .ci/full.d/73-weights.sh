@@ -1,12 +1,9 @@
 #!/usr/bin/env bash
 # On real models: healthy files pass the check of the weights, following --advise pays, and the sampler is judged fairly.
-# shellcheck source=.ci/tools.sh
-source "$(dirname "$0")/../tools.sh"
+# shellcheck source=.ci/scoring.sh
+source "$(dirname "$0")/../scoring.sh"
 need_llama
-need_llmdump
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
 for script in quantized advice; do
   "$LLMDUMP_BIN/python" "integrations/llama.cpp/cases/$script.py" "$scratch/$script" \
     --prefix "$TOOLS/llama" --build "$scratch" --models "$TOOLS/smollm2"

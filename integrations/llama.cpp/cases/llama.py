@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,17 +46,30 @@ class Llama:
         if precision == "f16":
             call(sys.executable, SCRIPTS / "convert.py", MODELS[model], path)
             return path
-        source = self.gguf(model, "f16")
-        with tempfile.TemporaryDirectory(dir=self.models) as scratch:
-            partial, matrix = Path(scratch, "model.gguf"), Path(scratch, "imatrix.gguf")
-            options: list[str | Path] = [source, partial, precision]
-            if precision == "imatrix":
-                text: list[str | Path] = ["-f", HERE / "calibration.txt", "-c", "256", "-t", "1", "--no-ppl"]
-                call(self.prefix / "bin/llama-imatrix", "-m", source, *text, "-o", matrix)
-                options = ["--imatrix", matrix, source, partial, "q4_k_m"]
-            call(self.prefix / "bin/llama-quantize", *options, "1")
-            partial.replace(path)
+        with self._staged(path) as partial:
+            has_importance = precision == "imatrix"
+            self.quantize(model, "q4_k_m" if has_importance else precision, partial, has_importance=has_importance)
         return path
+
+    def quantize(self, model: str, mix: str, path: Path, *, has_importance: bool) -> None:
+        options: list[str | Path] = ["--imatrix", self._importance(model)] if has_importance else []
+        call(self.prefix / "bin/llama-quantize", *options, self.gguf(model, "f16"), path, mix, "1")
+
+    def _importance(self, model: str) -> Path:
+        path = self.models / f"{model}-importance.gguf"
+        if not path.exists():
+            source = self.gguf(model, "f16")
+            text: list[str | Path] = ["-f", HERE / "calibration.txt", "-c", "256", "-t", "1", "--no-ppl"]
+            with self._staged(path) as partial:
+                call(self.prefix / "bin/llama-imatrix", "-m", source, *text, "-o", partial)
+        return path
+
+    @contextmanager
+    def _staged(self, path: Path) -> Iterator[Path]:
+        """Other scripts share the folder, and must never find half a file."""
+        with tempfile.TemporaryDirectory(dir=self.models) as scratch:
+            yield (partial := Path(scratch, path.name))
+            partial.replace(path)
 
     def run(self, gguf: Path, folder: Path, options: list[str], settings: Mapping[str, str] = {}) -> None:
         variables = {"LLMDUMP_LEVEL": "1", "LLMDUMP_DIR": str(folder), **settings}

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from llama import HERE, MODELS, PRECISIONS, call, new_parser, start
+from llama import MODELS, PRECISIONS, new_parser, start
 
 from llmdump_torch._diagnose.original import Original
 from llmdump_torch._diagnose.weights import check_weights, open_weights
@@ -23,15 +23,13 @@ def passes(original: Original, path: Path, label: str) -> bool:
 
 def main() -> None:
     arguments, llama = start(new_parser(__doc__))
-    matrix, path = arguments.out / "imatrix.gguf", arguments.out / "model.gguf"
+    path = arguments.out / "model.gguf"
     results = []
     for model, mixes in MIXES.items():
-        original, source = Original(MODELS[model]), llama.gguf(model, "f16")
+        original = Original(MODELS[model])
         results += [passes(original, llama.gguf(model, precision), f"{model} {precision}") for precision in PRECISIONS]
-        text: list[str | Path] = ["-f", HERE / "calibration.txt", "-c", "256", "-t", "1", "--no-ppl"]
-        call(llama.prefix / "bin/llama-imatrix", "-m", source, *text, "-o", matrix)
         for mix in mixes:
-            call(llama.prefix / "bin/llama-quantize", "--imatrix", matrix, source, path, mix, "1")
+            llama.quantize(model, mix, path, has_importance=True)
             results.append(passes(original, path, f"{model} {mix} with an importance matrix"))
     if not all(results):
         sys.exit(f"{results.count(False)} of {len(results)} healthy files did not pass")

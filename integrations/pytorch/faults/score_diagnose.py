@@ -5,10 +5,18 @@ import json
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import llmdump
+from llmdump_torch._diagnose import findings, pipeline
+from llmdump_torch._diagnose.original import Original
+from llmdump_torch._diagnose.weights import DeviceWeights, check_weights
 from scoring import Case, Explanation, Outcome, Verdict, judge_cause, judge_closely, summary
 
 
@@ -23,6 +31,21 @@ def with_inputs(case: Case, arguments: argparse.Namespace) -> Case:
     if not model or not (case.weights or arguments.weights == "none"):
         raise ValueError(f"{case.run} names no {f'{arguments.weights} weights' if model else 'model'}; see --help")
     return replace(case, model=model)
+
+
+@contextmanager
+def each_file_compared_once() -> Iterator[None]:
+    """The stage `weights` does not read the run, and dozens of cases share a file."""
+    known: dict[tuple[str, str], findings.Outcome] = {}
+
+    def check(original: Original, weights: DeviceWeights, *others: Any) -> findings.Outcome:
+        if (key := (original.name, weights.name)) not in known:
+            known[key] = check_weights(original, weights, *others)
+        # Later stages add to it.
+        return deepcopy(known[key])
+
+    with patch.object(pipeline, "check_weights", check):
+        yield
 
 
 def diagnose(folder: Path, case: Case) -> Verdict:
@@ -71,6 +94,7 @@ def shortfalls(outcomes: Counter[Outcome], causes: Counter[Explanation], argumen
     return found
 
 
+@each_file_compared_once()
 def score(cases: list[Case], arguments: argparse.Namespace) -> int:
     try:
         cases = [with_inputs(case, arguments) for case in cases]
