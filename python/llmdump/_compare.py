@@ -26,7 +26,27 @@ def diff(
     tokens: Tokens | None = None,
     save_description: StrPath | None = None,
 ) -> Verdict:
-    """Finds where `run` first departs from `reference`."""
+    """Finds where `run` first departs from `reference`, as `llmdump diff` does.
+
+    Each run is a path or a `Run`, which keeps the sequence, description and tokens that it was opened with.
+
+    Args:
+        run: The run to check.
+        reference: The run to check it against, such as PyTorch's in f32.
+        baseline: A known-good run of the same tokens at about the run's precision, best with the same weights.
+            With it, smaller faults are seen. It does not go with `exact`, `atol` or `rtol`.
+        map: A TOML file that maps the run's names and chunks to the reference's.
+        exact: Requires equal values.
+        atol: Requires |run - reference| <= atol + rtol * |reference| of every value.
+        rtol: See `atol`. The one that is not given is 0.
+        sequence: Which prompt of the process to read, by default the last. The same is read of every run that has
+            several, and a `Run` that was opened at another is refused.
+        describe: As for `open`, if `run` is a path.
+        html: Where to write the page, as `Verdict.write_html` does.
+        csv: Where to write the figures by layer, as `Verdict.write_csv` does.
+        tokens: As for `open`, if `run` is a path.
+        save_description: A new file for what was inferred about raw dumps, which `describe` then takes.
+    """
     tolerance = _tolerance(exact, atol, rtol)
     if tolerance is not None and baseline is not None:
         raise LlmdumpError("`baseline` cannot be used with `exact`, `atol` or `rtol`")
@@ -58,7 +78,25 @@ def diagnose(
     tokens: Tokens | None = None,
     save_description: StrPath | None = None,
 ) -> Verdict:
-    """Checks `run` against `model`, a Hugging Face name or folder. `weights` is what the device loaded."""
+    """Finds where `run` first departs from the model itself, and why, as `llmdump diagnose` does.
+
+    It needs the extra `torch`.
+
+    Args:
+        run: A path, or a `Run`, which keeps the sequence, description and tokens that it was opened with.
+        model: The model as it should be: a Hugging Face name or folder. No code that comes with it is run.
+        weights: What the device loaded: a GGUF file, an ONNX model, or safetensors. The default is the file that the
+            run names, if that is on this machine. Otherwise the weights are guessed, and less may be seen.
+        map: A TOML file that maps the run's names and chunks to the model's.
+        torch_device: Where PyTorch computes, such as "cuda" or "mps". The default is the CPU.
+        advise: Also ranks the tensors by what a wider type would gain, in the verdict's `advice`.
+        sequence: Which prompt of the process to read, by default the last.
+        describe: As for `open`, if `run` is a path.
+        html: Where to write the page, as `Verdict.write_html` does.
+        csv: Where to write the figures by layer, as `Verdict.write_csv` does.
+        tokens: As for `open`, if `run` is a path.
+        save_description: A new file for what was inferred about raw dumps, which `describe` then takes.
+    """
     sequence = _sequence(run, sequence)
     _check_arguments(run, describe, tokens)
     _native.check_targets(html, csv, save_description)

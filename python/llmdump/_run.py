@@ -20,7 +20,27 @@ Tokens: TypeAlias = Iterable[int] | Iterable[Iterable[int]] | StrPath
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Dump:
-    """A dump without its values, which are `run[dump.path]`. The fields are the keys of `llmdump ls --json`."""
+    """A dump without its values, which are `run[dump.path]`.
+
+    The fields are keys of `llmdump ls --json`. An object of that JSON is a `dict` whose keys are attributes too, as in
+    `dump.tokens.first_position`.
+
+    Attributes:
+        path: Such as `inference/3/chunk_7/output`. Where a name has several forms, it ends in `.npy`, `.bin` or `.txt`.
+        name: Such as `output`.
+        kind: `prompt`, `inputs`, `chunk_output`, `cache` or `response`.
+        sequence: Which of the process's prompts it belongs to.
+        step: None where its kind has none.
+        chunk: None where its kind has none.
+        stored: What the run holds of it: `data`, only a `summary`, or nothing, as a later dump `replaced` its file.
+        form: What was dumped, such as a `tensor`, a `number` or `text`.
+        dtype: The type that it is stored in, such as `f16`.
+        shape: With any padding.
+        quantization: How its integers stand for real values, or None.
+        tokens: Its token axis, with the first position and the padding, or None.
+        context: Its place in the runtime's source, or None.
+        summary: The figures that the run stored of it, or None.
+    """
 
     path: str
     name: str
@@ -39,7 +59,10 @@ class Dump:
 
 
 class Run(Mapping[str, Any]):
-    """One sequence of a run, as a mapping from each dump's path to its values, in the order made. `open` makes one."""
+    """One sequence of a run, as a read-only mapping from each dump's path to its values, in the order made.
+
+    `open` makes one. Of a name that was dumped twice in one place, it has the last.
+    """
 
     def __init__(self, path: Path, handle: _native.Handle) -> None:
         self._path = path
@@ -47,6 +70,7 @@ class Run(Mapping[str, Any]):
 
     @property
     def path(self) -> Path:
+        """What was opened."""
         return self._path
 
     @property
@@ -56,7 +80,7 @@ class Run(Mapping[str, Any]):
 
     @property
     def sequences(self) -> list[int]:
-        """All those that have dumps."""
+        """All the sequences of the run that have dumps."""
         return self._handle.sequences()
 
     @property
@@ -72,13 +96,28 @@ class Run(Mapping[str, Any]):
     def dumps(
         self, *, steps: int | str | None = None, chunks: int | str | None = None, names: str | None = None
     ) -> list[Dump]:
-        """The dumps in the order made. The filters are the tool's, such as `steps="0,5-9"` and `names="*,-cache_*"`."""
+        """The dumps in the order made, without their values.
+
+        Args:
+            steps: A number, or ranges such as "0,5-9".
+            chunks: Likewise.
+            names: Globs, such as "*,-cache_*". The last that matches decides, and `-` excludes.
+        """
         indices = self._handle.select(_as_text(steps), _as_text(chunks), names)
         described = parse(self._handle.describe(indices))
         return [_dump(self._paths[index], keys) for index, keys in zip(indices, described, strict=True)]
 
     def __getitem__(self, path: str) -> Any:
-        """A NumPy array of the real values, or a `str`. As in the tool, an unambiguous end of a path will do."""
+        """Reads a dump's values, into a copy that you may change. The end of a path will do if only one dump has it.
+
+        A tensor or a list is an array of its own dtype and shape, padding included, in which 4- and 2-bit integers
+        take a byte each. One with a scale, in GGML's blocks, in bf16 or in fp8 gives its real values, as `float32`.
+        A number is an array with no axes. Text is a `str`, with U+FFFD for what is not UTF-8. Raw bytes, and a dtype
+        that cannot be decoded, are an array of `uint8`.
+
+        Raises:
+            LlmdumpError: If the run has only a summary of it. For a path that the run lacks, it is a `KeyError` too.
+        """
         index = self._find(path)
         if index is None:
             raise NoSuchDumpError(f"{self._path} has no dump {path!r}")
@@ -129,10 +168,15 @@ def _dump(path: str, keys: Record) -> Dump:
 def open(
     path: StrPath, *, sequence: int | None = None, describe: StrPath | None = None, tokens: Tokens | None = None
 ) -> Run:
-    """Opens a dump folder, a recording or an exported safetensors file.
+    """Opens a run. Its dumps are read when they are asked for.
 
-    `sequence` is which prompt of the process to read, by default the last. `describe` is the TOML file for raw dumps,
-    or for another tool's folder. `tokens` are those of a run that has none.
+    Args:
+        path: A dump folder, a recording or an exported safetensors file.
+        sequence: Which prompt of the process to read, from 0. The default is the last.
+        describe: A TOML file that names another tool's files, or gives raw dumps a dtype and shape. The default is
+            the run's own `describe.toml`.
+        tokens: For a run that has no `input_tokens`, the ids that were fed to the model, without padding: a list,
+            a list for each step, a file that holds them, or text such as "1,2,3/4/5", where `/` parts the steps.
     """
     return Run(Path(path), _native.Handle(path, checked_sequence(sequence), describe, tokens_as_text(tokens)))
 

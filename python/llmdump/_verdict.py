@@ -9,7 +9,30 @@ from ._run import StrPath
 
 
 class Verdict:
-    """Its attributes are the keys of the tool's JSON, and `str` gives the tool's text."""
+    """What `diff` or `diagnose` found. `str` gives the tool's text. It is neither true nor false: test `verdict`.
+
+    The attributes are the keys of the tool's JSON. An object of that JSON is a `dict` whose keys are attributes too,
+    as in `verdict.first.chunk`.
+
+    Attributes:
+        verdict: "match", "diverged" or "inconclusive".
+        first: The first fault, with its `stage`, `path`, `step`, `chunk`, `evidence` and `cause`, or None.
+        also: The other faults.
+        reasons: Why it cannot tell, each with a `code` that keeps its meaning and a `text` that may change.
+        warnings: What else to know, in the same form.
+        notes: How the run was read, in the same form.
+        unchecked: The stages that the run gave no way to check.
+        logits: `top1_agreement`, `kl_mean` and `kl_max` against the reference or the model, or None.
+        noise_floor: The smallest fault that would have been seen, as a share of what a layer adds: `typical`, `worst`
+            and `worst_chunk`. Or None.
+        compared: `dump_count`, `layer_count` and `token_count`.
+        fork: Where the tokens of `diff`'s runs part, or None.
+        tolerance: The `atol` and `rtol` that `diff` was given, or None.
+        unmatched: What `diff` found in only one run.
+        pairs: The figures of each dump that `diff` compared.
+        advice: That of `diagnose(advise=True)`, or None.
+        inferred: How raw dumps were read, or None.
+    """
 
     verdict: Literal["match", "diverged", "inconclusive"]
     first: Record | None

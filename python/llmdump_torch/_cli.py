@@ -43,20 +43,36 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
         description="Feeds a run's own tokens to a model in f32, and writes a reference for llmdump diff.",
+        epilog="Chunk N of the reference is layer N. Exit status: 0, or 2 on an error.",
         # A script that shortened a flag would break when another is added.
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a Hugging Face model: its name or its folder")
-    add("run", metavar="RUN", type=Path, help="a dump folder or a recording")
+    add("run", metavar="RUN", type=Path, help="a dump folder or a recording, with input_tokens in each step")
     add("--out", metavar="DIR", type=Path, required=True, help="a new or empty folder for the reference")
-    add("--inner", action="store_true", help="also write the output of every module inside a layer")
-    add("--inner-only", metavar="GLOBS", action="append", help="only of these, as in 'self_attn.*,-*.o_proj'")
-    add("--caches", action="store_true", help="also write each layer's keys and values")
-    add("--sequence", metavar="N", type=int, help="which prompt of the run (default: the last)")
-    add("--earlier-tokens", metavar="IDS", type=_token_list, help="the tokens before a run that was switched on late")
-    add("--describe", metavar="FILE", help="the TOML file for the run's raw dumps (default: its describe.toml)")
-    add("--tokens", metavar="IDS", help="the tokens of a run that has none, or a file with them, as for llmdump diff")
+    add("--inner", action="store_true", help="also write the output of every module in a layer, and the final norm's")
+    add("--inner-only", metavar="GLOBS", action="append", help="--inner for some modules: 'self_attn.*,-*.o_proj'")
+    add("--caches", action="store_true", help="also write each layer's keys and values, for all positions so far")
+    add("--sequence", metavar="N", type=int, help="which prompt of the process, from 0 (default: the last)")
+    add(
+        "--earlier-tokens",
+        metavar="IDS",
+        type=_token_list,
+        help="the tokens before a run that was switched on late, as in 504,3575,282, or '' if there were none; "
+        "they are fed but not dumped",
+    )
+    add(
+        "--describe",
+        metavar="FILE",
+        help="a TOML file that names another tool's files, or gives raw dumps a dtype and shape "
+        "(default: RUN/describe.toml)",
+    )
+    add(
+        "--tokens",
+        metavar="IDS",
+        help="the tokens of a run that has none, or a file with them; / may part the steps, as in 1,2,3/4/5",
+    )
     add("--llmdump", metavar="PATH", help="has no effect: every kind of run is read without the tool")
     add("--version", action="version", version=f"{PROGRAM} {__version__}")
     return parser

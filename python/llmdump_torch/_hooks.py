@@ -58,7 +58,14 @@ class Capture(Protocol):
         """Calls in this block are not dumped and take no step. They still advance the position."""
 
     def dump(self, kind: Kind, name: str, tensor: torch.Tensor, *, chunk: int = 0) -> None:
-        """Dumps a tensor from inside a call, and finds its token axis. A repeated name gets `#2`, `#3`..."""
+        """Dumps one more tensor from inside a call, as from a hook, and finds its token axis.
+
+        Args:
+            kind: "inputs", "chunk_output", "cache" or "response".
+            name: One that is repeated in a call gets `#2`, `#3` and so on.
+            tensor: It keeps its dtype.
+            chunk: For the kinds "chunk_output" and "cache".
+        """
 
     def set_fact(self, key: str, value: str | int) -> None:
         """Says something about the whole run, such as `model.head_dim`."""
@@ -173,8 +180,15 @@ def capture(
 ) -> AbstractContextManager[Capture]:
     """Writes each call of `model` in this block as one step of a new tree.
 
-    `layers` become the chunks; the default is the model's largest list of modules. `inner` adds the output of each
-    module inside a layer, or of those whose path it accepts.
+    Tensors keep their dtype, and the model's result is dumped as `logits`. Of a module that returns several tensors,
+    the first is dumped. A module that runs twice in a call gives `name` and `name#2`.
+
+    Args:
+        model: Any module.
+        folder: A new or empty folder.
+        layers: The modules that become the chunks. The default is the list of modules with the most weights, outside
+            any vision or audio tower.
+        inner: Also dumps the output of each module inside a layer. A function chooses among them by their path there.
     """
     return attach(model, folder, layers, inner)
 

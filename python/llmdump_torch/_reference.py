@@ -22,7 +22,11 @@ _PROBE_TOKENS = 11
 
 
 def load_model(name: StrPath) -> nn.Module:
-    """Loads a causal language model in f32, from the Hugging Face hub or a folder. It runs no code of the model's."""
+    """Loads a causal language model or a vision-language model in f32. No code that comes with it is run.
+
+    Args:
+        name: Its name on the Hugging Face hub, or its folder.
+    """
     import transformers  # Takes seconds, and the hooks alone don't need it.
 
     name = os.fspath(name)
@@ -151,7 +155,20 @@ def write_reference(
     caches: bool = False,
     progress: Callable[[Sequence[Step]], Iterable[Step]] = iter,
 ) -> None:
-    """Runs a Hugging Face causal language model over `steps`, as it is, and writes a tree."""
+    """Runs a model over `steps` and writes a tree, in which chunk N is layer N.
+
+    Each step has `input_tokens`, `embeddings` (the first layer's input), each layer's `output` and the `logits` of
+    every token.
+
+    Args:
+        model: A Hugging Face causal language model, which is run as it is: in its own dtype, and with your changes.
+        steps: What to feed it, as from `read_steps`.
+        folder: A new or empty folder.
+        inner: Also writes the output of each module inside a layer, named by its path there, and the final norm's as
+            `norm`. A function chooses among the modules by that path.
+        caches: Also writes each layer's keys (after RoPE) and values, as `k` and `v`, with all positions so far.
+        progress: Wraps the steps, as `tqdm` does.
+    """
     _check_steps(model, steps)
     with torch.inference_mode(), attach(model, folder, inner=inner) as run, ExitStack() as hooks:
         _set_model_facts(run.tree, model)

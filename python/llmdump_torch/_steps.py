@@ -18,7 +18,13 @@ log = logging.getLogger(__package__)
 
 @dataclass(frozen=True)
 class Step:
-    """Tokens fed at once. They take the place of any at `position` or later. A step with no number is not dumped."""
+    """Tokens that are fed at once.
+
+    Attributes:
+        number: The step's number in the run. With None, it is fed but not dumped.
+        position: That of its first token. Its tokens take the place of any at this position or later.
+        tokens: Their ids, without padding.
+    """
 
     number: int | None
     position: int
@@ -46,10 +52,18 @@ def read_steps(
     llmdump: StrPath = "llmdump",
     tokens: Tokens | None = None,
 ) -> list[Step]:
-    """The steps of one sequence of a run, by default the last.
+    """The tokens that a run's model was fed, step by step, for `write_reference`.
 
-    `earlier_tokens` are those before the run's first dump. `describe` is the TOML file for its raw dumps.
-    `tokens` are those of a run that has none. `llmdump` has no effect: the package reads every kind of run itself.
+    Where steps are missing in the middle of the run, it stops there with a warning.
+
+    Args:
+        run: A dump folder or a recording, with `input_tokens` in each step or a `sampled_token` in the step before.
+        sequence: Which prompt of the process to read, from 0. The default is the last.
+        earlier_tokens: The tokens before a run that was switched on late, which is otherwise refused. They are fed
+            but not dumped. Give an empty list if there were none.
+        describe: As for `llmdump.open`: a TOML file for another tool's files or for raw dumps.
+        llmdump: Has no effect, as every kind of run is read without the tool.
+        tokens: As for `llmdump.open`: the tokens of a run that has none.
     """
     if not Path(run).exists():
         raise LlmdumpError(f"{run} does not exist")

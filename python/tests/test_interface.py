@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -17,6 +18,9 @@ from llmdump_torch import Capture
 from llmdump_torch._cli import _parser
 from llmdump_torch._tree import Kind
 
+ROOT = Path(__file__).parents[2]
+
+# Since 0.1.0, but for `tokens` and `--tokens`, which came with 0.2.0.
 SIGNATURES = {
     "capture": "(model, folder, *, layers=None, inner=False)",
     "load_model": "(name)",
@@ -28,6 +32,7 @@ METHODS = {"dump": "(self, kind, name, tensor, *, chunk=0)", "paused": "(self)",
 FLAGS = "-h --help --out --inner --inner-only --caches --sequence --earlier-tokens --describe --llmdump --version"
 FLAGS += " --tokens"
 
+# Since 0.2.0.
 FUNCTIONS = {
     "open": "(path, *, sequence=None, describe=None, tokens=None)",
     "diff": "(run, reference, *, baseline=None, map=None, exact=False, atol=None, rtol=None, sequence=None, "
@@ -66,7 +71,31 @@ def test_the_names_of_llmdump():
         kind = getattr(llmdump, name)
         assert public([*dir(kind), *inspect.get_annotations(kind)]) == set(members.split())
     assert signature(llmdump.Run.dumps) == "(self, *, steps=None, chunks=None, names=None)"
+    assert signature(llmdump.Verdict.to_json) == "(self)"
+    assert issubclass(llmdump.Run, Mapping)
     assert signature(llmdump.Verdict.write_html) == signature(llmdump.Verdict.write_csv) == "(self, path)"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(getattr(llmdump, name) for name in FUNCTIONS),
+        *(getattr(llmdump_torch, name) for name in SIGNATURES),
+        llmdump.Dump,
+        llmdump.Run.dumps,
+        Capture.dump,
+    ],
+)
+def test_every_parameter_is_documented(function):
+    documented = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+    assert documented == [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+def test_the_distribution():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["name"] == "llmdump"
+    assert project["scripts"].keys() == {"llmdump", "llmdump-reference"}
+    assert project["optional-dependencies"].keys() == {"torch", "onnx"}
 
 
 def test_the_packages_share_a_version_and_an_error():
@@ -85,9 +114,8 @@ def test_every_option_of_a_command_is_a_keyword(command):
 
 
 def test_both_distributions_require_the_same_and_never_each_other():
-    root = Path(__file__).parents[2]
     whole, old = (
-        tomllib.loads((root / folder / "pyproject.toml").read_text())["project"]
+        tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
         for folder in (".", "integrations/pytorch")
     )
     assert old["dependencies"] == whole["dependencies"] + whole["optional-dependencies"]["torch"]
