@@ -80,7 +80,7 @@ def diagnose(
 ) -> Verdict:
     """Finds where `run` first departs from the model itself, and why, as `llmdump diagnose` does.
 
-    It needs the extra `torch`.
+    It needs the extra `torch`. Calls from several threads take turns.
 
     Args:
         run: A path, or a `Run`, which keeps the sequence, description and tokens that it was opened with.

@@ -9,8 +9,10 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 
+from llmdump._run import StrPath
+
 from ._errors import LlmdumpError
-from ._tree import DTYPES, Kind, StrPath, TokenAxis, Tree
+from ._tree import DTYPES, Kind, TokenAxis, Tree
 
 
 def _text_decoder(model: Any) -> nn.Module:

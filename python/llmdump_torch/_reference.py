@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from llmdump._run import StrPath
+
 from ._errors import LlmdumpError
 from ._hooks import Hooks, attach
 from ._steps import Step
-from ._tree import StrPath, TokenAxis, Tree
+from ._tree import TokenAxis, Tree
 
 log = logging.getLogger(__package__)
 

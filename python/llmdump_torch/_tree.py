@@ -12,12 +12,13 @@ from typing import Literal, Self
 import numpy as np
 import torch
 
+from llmdump._run import StrPath
+
 from ._errors import LlmdumpError
 
 TREE_VERSION = 1
 
 Kind = Literal["inputs", "chunk_output", "cache", "response"]
-StrPath = str | os.PathLike[str]
 
 _FOLDERS: dict[Kind, str] = {
     "inputs": "inference/{step}",

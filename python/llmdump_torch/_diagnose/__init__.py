@@ -1,12 +1,14 @@
 """Checks a run against the model itself, from text to text, and names the first stage that is wrong."""
 
-import os
+from threading import Lock
 from typing import Any
 
 import llmdump
 from llmdump._extra import require_torch
+from llmdump._run import StrPath
 
-StrPath = str | os.PathLike[str]
+# A replay changes PyTorch's settings and classes, which all threads share.
+_ONE_AT_A_TIME = Lock()
 
 
 def diagnose(
@@ -22,4 +24,5 @@ def diagnose(
     require_torch("gguf", "safetensors")
     from .pipeline import run_stages
 
-    return run_stages(run, model, weights=weights, map=map, device=torch_device, advise=advise)
+    with _ONE_AT_A_TIME:
+        return run_stages(run, model, weights=weights, map=map, device=torch_device, advise=advise)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import median_low
 from typing import Any
 
@@ -70,7 +70,11 @@ def _fault(fault: Fault, run: llmdump.Run, dumps: Dumps) -> Document:
     ids = [timeline.tokens[slots[position]] if position < len(slots) else None for position in fault.positions]
     dumped = (dump for dump in run.dumps(steps=fault.step) if dump.path == fault.path) if fault.path else iter(())
     context = next((dump.context for dump in dumped), None)
-    return asdict(fault) | {
+    cause = fault.cause
+    # JSON has no NaN and no infinity, and a damaged setting may be either.
+    if cause and not math.isfinite(cause.value or 0):
+        cause = replace(cause, value=None)
+    return asdict(replace(fault, cause=cause)) | {
         "layers": fault.layers and list(fault.layers),
         "sequence": run.sequence,
         "token_ids": ids,

@@ -101,6 +101,8 @@ def replay_run(
             text = f"the run has neither an output of {spanned('layer', replayed)} nor logits; dump them too"
             layer_outcome.reasons.append(Remark("layers_missing", text))
         _add_remarks(layer_outcome, walk, device, layers, is_inferred=layers_per_chunk is None)
+        if any(row.judged.comparison.excess.isnan().any() for row in rows):
+            layer_outcome.reasons.insert(0, _nan_in_replay(original))
         agreement = measure_agreement(logits, reference, decoder) if logits and not logits.lacks_scale else None
         return Replay(
             embeddings_outcome, layer_outcome, head_outcome, rows, floors, device, logits, agreement, walk.scales
@@ -117,6 +119,16 @@ def _refuse_unrelated(rows: list[Row], original: Original) -> None:
             f"the run has another number of layers than {original.name}, and neither its embeddings nor any layer is "
             "like that model's; give the model that the run was made with"
         )
+
+
+def _nan_in_replay(original: Original) -> Remark:
+    """NaN is over no limit, so whatever was compared with it has passed unseen."""
+    broken = (name for name in original.parameter_names if not original.tensor(name).isfinite().all())
+    if name := next(broken, None):
+        why = f"{original.name} holds NaN or infinity in {name}; give a sound copy of the model"
+    else:
+        why = "look for a wrong setting in the model's config, or for NaN in the device's weights"
+    return Remark("nan_in_replay", f"the replay itself gives NaN, against which nothing can be judged: {why}")
 
 
 def _add_cause(outcome: Outcome, find: Callable[[], Cause | None]) -> None:

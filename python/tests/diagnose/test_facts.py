@@ -5,6 +5,7 @@ import pytest
 import torch
 from tiny_runs import Bench, codes, faults, scale_mlp
 
+from llmdump import LlmdumpError
 from llmdump_torch._diagnose.original import Original
 from llmdump_torch._diagnose.weights import StatedTypes
 from llmdump_torch._diagnose.weights.gguf_file import decode
@@ -41,11 +42,43 @@ def test_each_wrong_setting_is_named(bench, healthy):
     assert {cause["code"]: cause["value"] for cause in causes if cause["confirmed"]} == expected
 
 
+@pytest.mark.parametrize("base", ["nan", "inf"])
+def test_a_setting_that_is_no_number_is_named(bench, healthy, base):
+    cause = bench.diagnose(healthy, stating(rope_base=base))["first"]["cause"]
+    assert (cause["code"], cause["value"]) == ("rope_base", None)
+    assert f"as {base}," in cause["text"]
+
+
 def test_beside_a_right_file_the_layer_goes_first(bench, healthy):
     document = bench.diagnose(bench.run(scale_mlp(1.5), [3]), stating(rope_base="500"))
     assert faults(document) == [("layer", 3)]
     assert "wrong_setting" in codes(document, "warnings")
     assert faults(bench.diagnose(healthy, stating(rope_base="500"))) == [("weights", 0)]
+
+
+def naming(path):
+    return {"model.path": str(path), f"model.file.{path.name}": str(path.stat().st_size)}
+
+
+def test_the_file_that_the_run_names_is_used(bench, healthy):
+    document = bench.diagnose(healthy, naming(bench.weights / "model.safetensors"), weights=None)
+    assert (document["verdict"], "weights" in document["unchecked"]) == ("match", False)
+    assert "weights_found" in codes(document, "notes")
+
+
+def test_a_named_file_that_cannot_be_read_is_left_out(bench, healthy, tmp_path):
+    (path := tmp_path / "model.gguf").write_bytes(b"GGUF of tomorrow")
+    document = bench.diagnose(healthy, naming(path), weights=None)
+    assert (document["verdict"], "weights" in document["unchecked"]) == ("match", True)
+    assert "weights_unread" in codes(document, "warnings")
+    with pytest.raises(LlmdumpError, match="damaged"):
+        bench.diagnose(healthy, naming(path), weights=path)
+
+
+def test_a_named_file_of_another_model_is_refused(bench, healthy, tmp_path):
+    other = Bench(tmp_path, intermediate_size=128).weights / "model.safetensors"
+    with pytest.raises(LlmdumpError, match="is not made from"):
+        bench.diagnose(healthy, naming(other), weights=None)
 
 
 def test_stated_types_reach_each_matrix(bench):

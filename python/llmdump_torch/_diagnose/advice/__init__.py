@@ -10,7 +10,7 @@ import torch
 
 from ..original import Original, Weights
 from ..weights.device import FolderWeights, GgufWeights
-from ..weights.layout import Converter, Layout
+from ..weights.layout import ARCHITECTURES, Converter, Layout
 from ..weights.noise import level_count
 from .activations import Activation, watch_activations
 from .plan import Tensor, Widening, choose, options_for, usual_budget, widenings
@@ -29,8 +29,7 @@ _PROBLEMS = {
 def _gguf_layouts(original: Original, weights: Weights) -> Callable[[str], Layout | None]:
     if isinstance(weights, GgufWeights):
         return weights.layout
-    architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
-    architecture = architectures.get(original.config.model_type.removesuffix("_text"), gguf.MODEL_ARCH.LLAMA)
+    architecture = ARCHITECTURES.get(original.config.model_type.removesuffix("_text"), gguf.MODEL_ARCH.LLAMA)
     embeddings, head = map(original.keys_of, original.vocabulary_parameters)
     return Converter(original, architecture, [] if embeddings == head else ["output.weight"]).layout
 

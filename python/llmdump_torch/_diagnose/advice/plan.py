@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..original import FLOAT_TYPES
 from ..weights.gguf_file import block_size, byte_count
-from ..weights.noise import FLOAT_TYPES, error_share
+from ..weights.noise import error_share
 
 # Those that need no importance matrix. Q4_1 and Q5_1 cost half a bit for a fifth less error, which seldom pays.
 _GGML_STEPS = ("Q3_K", "Q4_K", "Q4_0", "Q5_K", "Q5_0", "Q6_K", "Q8_0", "F16")

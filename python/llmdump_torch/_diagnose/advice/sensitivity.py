@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ..original import Original, Weights
+from ..outputs import first_tensor, with_first_tensor
 
 # Sets of labels. Each costs a backward pass, and narrows the estimate.
 _DRAWS = 4
@@ -27,11 +28,6 @@ class _Call:
     input: Tensor
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-
-
-def _hidden(output: Any) -> Tensor:
-    hidden: Tensor = output if isinstance(output, Tensor) else output[0]
-    return hidden
 
 
 class _Costs:
@@ -95,8 +91,8 @@ def measure_costs(
         with torch.no_grad(), original.loaded(layer, device=device):
             output = type(layer).forward(layer, hidden_states, *args, **kwargs)
         # A leaf, so that the graph after the last layer stands alone. Some models scale it in place.
-        ends[:] = [_hidden(output).requires_grad_()]
-        return ends[0].clone() if isinstance(output, Tensor) else (ends[0].clone(), *output[1:])
+        ends[:] = [first_tensor(output).requires_grad_()]
+        return with_first_tensor(output, ends[0].clone())
 
     before = [module for module in original.decoder.children() if original.layers not in module.modules()]
     with torch.enable_grad(), ExitStack() as outside:
@@ -113,7 +109,7 @@ def measure_costs(
             layer, call = original.layers[index], calls[index]
             with original.loaded(layer, device=device):
                 source, matrices = call.input.detach().requires_grad_(), costs.matrices([layer])
-                output = _hidden(type(layer).forward(layer, source, *call.args, **call.kwargs))
+                output = first_tensor(type(layer).forward(layer, source, *call.args, **call.kwargs))
                 draws = costs.backward(output, draws, source, matrices)
         costs.backward(calls[0].input, draws, None, tables)
     return dict(costs.by_row)

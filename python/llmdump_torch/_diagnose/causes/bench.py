@@ -12,12 +12,13 @@ from torch import Tensor, nn
 
 from ..judge.limits import Judged
 from ..original import Weights
+from ..outputs import first_tensor, with_first_tensor
 from ..replay.attention import Attention
 from ..replay.comparison import length
 from ..replay.decoder import Call
 from ..replay.span import Change, Span, Start, Variant
 from ..trial import Trial
-from .experiment import Experiment, Live, first_tensor, with_first_tensor
+from .experiment import Experiment, Live
 from .proof import BEYOND_DOUBT, Result, fitted_rows
 from .scene import Parts, Recording, Scene
 

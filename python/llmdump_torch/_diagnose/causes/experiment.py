@@ -8,19 +8,11 @@ from unittest.mock import patch
 
 from torch import Tensor, nn
 
+from ..outputs import first_tensor, with_first_tensor
 from ..replay.attention import Attention
 from ..replay.decoder import Call
 
 Part = Literal["attention", "mlp"]
-
-
-def first_tensor(output: Any) -> Tensor:
-    tensor: Tensor = output[0] if isinstance(output, tuple) else output
-    return tensor
-
-
-def with_first_tensor(output: Any, tensor: Tensor) -> Any:
-    return (tensor, *output[1:]) if isinstance(output, tuple) else tensor
 
 
 @dataclass

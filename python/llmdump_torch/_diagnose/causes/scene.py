@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from ..original import Original, Weights
+from ..outputs import first_tensor
 from ..replay.attention import Attention
 from ..replay.decoder import Call
 from ..replay.span import Change
 from ..replay.timeline import Timeline
-from .experiment import Part, first_tensor
+from .experiment import Part
 
 
 def child(module: nn.Module | None, *names: str) -> Any:

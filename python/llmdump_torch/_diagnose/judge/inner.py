@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..outputs import first_tensor
 from ..replay.arithmetic import LAYOUTS
 from ..replay.attention import Attention
 from ..replay.cache import as_rows
@@ -59,7 +60,7 @@ class _Recorder(Change):
     def _on_call(self, name: str, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
         if self._ends_at_cache and self.head_dim:
             return
-        output = output[0] if isinstance(output, tuple) else output
+        output = first_tensor(output)
         self._add(f"<{name}", args[0] if args else None)
         self._add(name, output)
         if isinstance(bias := getattr(module, "bias", None), Tensor) and bias.ndim == 1:

@@ -18,9 +18,9 @@ from ..._errors import LlmdumpError
 from .checkpoint import Checkpoint
 from .download import VOCABULARY_FILES, download
 from .skeleton import build_skeleton, find_decoder
-from .source import Weights, f32_copy, f32_empty
+from .source import FLOAT_TYPES, Weights, f32_copy, f32_empty
 
-__all__ = ["Checkpoint", "Original", "Weights", "f32_copy", "f32_empty"]
+__all__ = ["FLOAT_TYPES", "Checkpoint", "Original", "Weights", "f32_copy", "f32_empty"]
 
 
 def _first_line(error: Exception) -> str:

@@ -16,9 +16,8 @@ from safetensors import SafetensorError, safe_open
 
 from ..._errors import LlmdumpError
 from .skeleton import IS_TRANSFORMERS_4
-from .source import Weights, f32_copy
+from .source import FLOAT_TYPES, Weights, f32_copy
 
-_FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
 _NOTHING = ("", torch.empty(0))
 
 
@@ -131,7 +130,7 @@ class Checkpoint(Weights):
                     if packed
                     else f"{self.name} lacks {name}; it is incomplete, or of another model"
                 )
-            if parameter.is_floating_point() and self.type_of(name) not in _FLOAT_TYPES:
+            if parameter.is_floating_point() and self.type_of(name) not in FLOAT_TYPES:
                 raise LlmdumpError(
                     f"{self.name} holds {name} as {self.type_of(name)}, which cannot be decoded without its scales; "
                     "save the weights dequantized, as floats"

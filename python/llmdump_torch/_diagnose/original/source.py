@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
 Rows = Sequence[int] | slice
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..original import Weights
+from ..outputs import first_tensor
 from .arithmetic import Arithmetic, Computation
 from .attention import Attention, attend, handled_by, round_operand
 from .cache import Cache, as_rows
@@ -116,7 +117,7 @@ class Span:
             self.decoder.computing(computation),
         ):
             output = module(stream.hidden.clone(), *call.args, **call.kwargs)
-        result.stream = replace(stream, hidden=output if isinstance(output, Tensor) else output[0])
+        result.stream = replace(stream, hidden=first_tensor(output))
 
     def _attend(
         self, index: int, variant: Variant, result: Replayed, computation: Computation, call: Attention

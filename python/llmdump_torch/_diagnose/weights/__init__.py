@@ -1,8 +1,7 @@
 """The weights that a device ran with: read from its file, or guessed by rounding the original's."""
 
-from ..original import Weights
 from .check import check_weights
-from .device import DeviceWeights
+from .device import DeviceWeights, OtherModelError
 from .facts import StatedTypes, add_facts
 from .formats import open_weights
 from .schemes import SCHEMES, Requantized
@@ -10,9 +9,9 @@ from .schemes import SCHEMES, Requantized
 __all__ = [
     "SCHEMES",
     "DeviceWeights",
+    "OtherModelError",
     "Requantized",
     "StatedTypes",
-    "Weights",
     "add_facts",
     "check_weights",
     "open_weights",

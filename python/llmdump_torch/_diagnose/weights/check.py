@@ -10,12 +10,12 @@ import torch
 
 from ..._errors import LlmdumpError
 from ..findings import Cause, Outcome, Remark
-from ..original import Original
+from ..original import FLOAT_TYPES, Original
 from .causes import BY_CHANNEL, COARSE, Wrong, explain
 from .device import DeviceWeights, GgufWeights
 from .gap import Gap, Rounding, measure
 from .layout import KNOWN_ARCHITECTURES, rotary_heads
-from .noise import FLOAT_TYPES, level_count
+from .noise import level_count
 from .pieces import Piece, pieces_of
 from .report import Finding, faults_of, summary_of
 from .settings import check_settings

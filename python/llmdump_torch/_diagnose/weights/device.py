@@ -3,15 +3,18 @@
 from abc import abstractmethod
 from pathlib import Path
 
-import gguf
 import torch
 
 from ..._errors import LlmdumpError
 from ..original import Checkpoint, Original, Weights
 from .gguf_file import GgufFile
-from .layout import Converter, Layout
+from .layout import ARCHITECTURES, Converter, Layout
 
 Shape = tuple[int, ...]
+
+
+class OtherModelError(LlmdumpError):
+    """The weights can be read, and are not the original's."""
 
 
 class DeviceWeights(Weights):
@@ -68,8 +71,8 @@ class DeviceWeights(Weights):
     def _has_token_rows(self, parameter: str) -> bool:
         return parameter in self.original.vocabulary_parameters or parameter.endswith("embed_tokens_per_layer.weight")
 
-    def refuse(self, difference: str) -> LlmdumpError:
-        return LlmdumpError(
+    def refuse(self, difference: str) -> OtherModelError:
+        return OtherModelError(
             f"{self.name} is not made from {self.original.name}: {difference}. "
             "Give the model that these weights were converted from"
         )
@@ -96,15 +99,14 @@ class GgufWeights(DeviceWeights):
         super().__init__(path, original)
         self.file = GgufFile(path)
         self.has_importance = any(key.startswith("quantize.imatrix.") for key in self.file.settings)
-        architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
-        if self.file.architecture not in architectures:
+        if self.file.architecture not in ARCHITECTURES:
             raise LlmdumpError(
                 f"{path} has the unknown architecture {self.file.architecture}; "
                 "try `pip install --upgrade gguf`, or leave out --weights"
             )
         if (count := self.file.setting("block_count")) != len(original.layers):
             raise self.refuse(f"it has {count} layers, and the model has {len(original.layers)}")
-        converter = Converter(original, architectures[self.file.architecture], self.file.tensors)
+        converter = Converter(original, ARCHITECTURES[self.file.architecture], self.file.tensors)
         self._layouts = {}
         # Vectors that GGUF has a name for and the file lacks, with that name.
         self.missing: dict[str, str] = {}

@@ -9,10 +9,10 @@ from contextlib import suppress
 import gguf
 
 from ..findings import Cause, Fault, Outcome, Remark
-from ..original import Original
+from ..original import FLOAT_TYPES, Original
 from .causes import COARSE
-from .layout import Converter
-from .noise import FLOAT_TYPES, error_share
+from .layout import ARCHITECTURES, Converter
+from .noise import error_share
 from .schemes import SCHEMES, Requantized, fits
 from .settings import SETTINGS, shown, stated_by
 
@@ -50,6 +50,8 @@ def _compare(facts: Mapping[str, str], original: Original) -> Iterator[tuple[str
     if kind in ("none", "linear", "yarn", "llama3", "longrope") and (bases := _numbers(facts, "settings.rope_base")):
         right = [wanted[key] for key in ("rope.freq_base", "rope.freq_base_swa") if key in wanted]
         wrong = [base for base in bases if not _is_among(base, right)]
+        # A base that the run lacks is no fault by itself, as a config may give one for layers that the model has none
+        # of. If a layer took the other base, its replay shows that.
         lacking = [base for base in right if not _is_among(base, bases)]
         yield "rope.freq_base", "settings.rope_base", wrong[0] if wrong else None, (lacking or right)[0]
     if kind in ("none", "linear", "yarn") and (scales := _numbers(facts, "settings.rope_scale")):
@@ -79,9 +81,8 @@ class StatedTypes(Requantized):
             names = [f"blk.{layer}.{kind}" for end in ends for layer in range(end[0], end[-1] + 1)] or [kind]
             self._exceptions |= {f"{name}.weight": type_name.upper() for name in names}
         stored = {*self._exceptions, *([] if original.config.tie_word_embeddings else ["output.weight"])}
-        architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
         converter = Converter(
-            original, architectures.get(facts.get("model.architecture", ""), gguf.MODEL_ARCH.LLAMA), stored
+            original, ARCHITECTURES.get(facts.get("model.architecture", ""), gguf.MODEL_ARCH.LLAMA), stored
         )
         # GGUF's name for each matrix.
         self.names = {

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from .noise import BLOCK, FLOAT_TYPES, blocks, error_share, grid_steps, type_noise
+from ..original import FLOAT_TYPES
+from .noise import BLOCK, blocks, error_share, grid_steps, type_noise
 
 # Limits on the RMS error over the type's noise. The whole matrix's is what one bit fewer costs. Those of a row and a
 # block are wider, for an importance matrix that an older file does not declare.

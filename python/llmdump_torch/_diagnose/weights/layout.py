@@ -9,6 +9,7 @@ import torch
 
 from ..original import Original, f32_empty
 
+ARCHITECTURES = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
 # ggml rotates neighbouring channels in these, and Transformers the two halves of a head.
 _REORDERS_Q_AND_K = {"llama", "granite", "granitemoe", "smollm3", "mistral3", "arcee", "olmo"}
 # Transformers multiplies by 1 + weight in their norms, and ggml by the weight.

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
+from ..original import FLOAT_TYPES
 from .gguf_file import block_size, byte_count
 
 BLOCK = 32
-FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
 # Their bits, and how many of them share a scale.
 _INTEGERS = re.compile(r"INT(\d+)_(\d+)")
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from ..experiment import Experiment, Live, Number, Part, first_tensor
+from ...outputs import first_tensor
+from ..experiment import Experiment, Live, Number, Part
 from ..scene import Parts, Scene
 
 # A factor of nearly 0 is a lost output, which has its own experiment.
