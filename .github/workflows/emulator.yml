@@ -1,3 +1,4 @@
+# This workflow has not run. It passes actionlint.
 name: Android emulator
 
 on:
