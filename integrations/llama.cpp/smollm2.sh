@@ -1,75 +1,16 @@
 #!/usr/bin/env bash
-# Fetches SmolLM2-135M-Instruct from Hugging Face, converts it, and runs it in llama.cpp with dumping on, as it is and
-# with a fault in one layer. It fails unless the healthy runs match and that layer is named: at f16 by `llmdump diff`
-# against PyTorch, and at 4 bits, where the fault is only 10%, by `llmdump diagnose`.
-#
-# LLAMA_PREFIX    where llama.cpp is installed (default: conda-forge's, installed with micromamba)
-# PYTHON          a Python that has llmdump[torch] and requirements.txt (default: a new virtual environment)
-# SMOLLM2_WORK    for the build and the runs (default: target/llama.cpp)
-# SMOLLM2_MODELS  for the converted models (default: SMOLLM2_WORK)
-set -euo pipefail
+# Runs SmolLM2-135M-Instruct in llama.cpp with dumping on, as it is and with a fault in one layer. It fails unless the
+# healthy runs match and that layer is named: at f16 by `llmdump diff` against PyTorch, and at 4 bits, where the fault
+# is only 10%, by `llmdump diagnose`.
+if (($#)); then
+  echo "smollm2.sh: takes no arguments; the first lines of prepare.sh list the variables that it reads" >&2
+  exit 1
+fi
+# shellcheck source=integrations/llama.cpp/prepare.sh
+source "$(dirname "$0")/prepare.sh"
 
-here=$(cd "$(dirname "$0")" && pwd)
-root=$(cd "$here/../.." && pwd)
-target=${CARGO_TARGET_DIR:-$root/target}
-work=${SMOLLM2_WORK:-$target/llama.cpp}
-models=${SMOLLM2_MODELS:-$work}
-model_name=HuggingFaceTB/SmolLM2-135M-Instruct
-f16=$models/smollm2-f16.gguf
-q4_0=$models/smollm2-q4_0.gguf
 prompt="The capital of France is Paris, and the capital of Japan is"
 faulty_layer=17
-
-say() { printf '\n== %s\n' "$*"; }
-fail() {
-  echo "smollm2.sh: $*" >&2
-  exit 1
-}
-
-(($# == 0)) || fail "takes no arguments; its first lines list the variables that it reads"
-for tool in cargo cmake; do
-  command -v "$tool" >/dev/null || fail "needs $tool"
-done
-mkdir -p "$work" "$models"
-work=$(cd "$work" && pwd)
-target=$(mkdir -p "$target" && cd "$target" && pwd)
-
-if [[ -z ${LLAMA_PREFIX:-} ]]; then
-  LLAMA_PREFIX=$work/llama
-  if [[ ! -f $LLAMA_PREFIX/include/llama.h ]]; then
-    command -v micromamba >/dev/null || fail "set LLAMA_PREFIX to where llama.cpp is installed, or install micromamba"
-    say "Installing llama.cpp from conda-forge"
-    micromamba create -y -q -p "$LLAMA_PREFIX" -c conda-forge 'llama.cpp=9222=cpu*'
-  fi
-fi
-[[ -f $LLAMA_PREFIX/include/llama.h ]] || fail "$LLAMA_PREFIX has no include/llama.h; run cmake --install on llama.cpp"
-
-if [[ -z ${PYTHON:-} ]]; then
-  say "Installing llmdump and the other Python packages"
-  PYTHON=$work/python/bin/python
-  [[ -x $PYTHON ]] || python3 -m venv "$work/python"
-  "$PYTHON" -m pip install -q "${root}[torch]" -r "$here/requirements.txt"
-fi
-commands=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_path("scripts"))')
-llmdump=$commands/llmdump
-[[ -x $llmdump ]] || fail "$PYTHON has no llmdump; run: $PYTHON -m pip install '${root}[torch]'"
-
-if [[ ! $f16 -nt $here/scripts/convert.py ]]; then
-  say "Fetching and converting $model_name"
-  "$PYTHON" "$here/scripts/convert.py" "$model_name" "$f16"
-fi
-if [[ ! $q4_0 -nt $f16 ]]; then
-  "$LLAMA_PREFIX/bin/llama-quantize" "$f16" "$q4_0.partial" q4_0 >"$work/quantize.log" 2>&1 ||
-    fail "llama-quantize failed; see $work/quantize.log"
-  mv "$q4_0.partial" "$q4_0"
-fi
-
-say "Building"
-cargo build -q --manifest-path "$root/Cargo.toml" --release -p llmdump-capi
-cmake -S "$here" -B "$work/build" --log-level=WARNING -DCMAKE_PREFIX_PATH="$(cd "$LLAMA_PREFIX" && pwd)" \
-  -DLLMDUMP_LIBRARY="$target/release/libllmdump.a" >/dev/null
-cmake --build "$work/build" --parallel 2 >/dev/null
-
 runs=$work/runs
 rm -rf "$runs"/{healthy,faulty}{,-reference,-q4_0}
 export HF_HUB_DISABLE_PROGRESS_BARS=1 LLMDUMP_FORMAT=recording
