@@ -13,6 +13,7 @@ if [[ -f $cases ]]; then
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
   tar -xf "$cases" -C "$work"
+  # The targets: hits of 39, wrong layers and false alarms.
   python3 integrations/pytorch/faults/score.py "$work/fault-cases" --llmdump "${CARGO_TARGET_DIR:-target}/debug/llmdump" \
     --require-with-baseline 35 1 0 --require-without-baseline 27 2 0
 else
