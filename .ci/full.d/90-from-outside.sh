@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Installs each part as a new user would, outside the repository, and has it do its main job. The commands and
-# programs are taken from the manual's own code blocks.
+# Installs each part as a new user would, outside the repository and with the manual's own commands, and has it do its
+# main job.
 # shellcheck source=.ci/tools.sh
 source "$(dirname "$0")/../tools.sh"
+# shellcheck source=.ci/manual.sh
+source .ci/manual.sh
 need_apt cmake pkg-config
 need_python
 
@@ -21,31 +23,10 @@ unset CARGO_INSTALL_ROOT "${!LLMDUMP_@}"
 PATH=$CARGO_HOME/bin:$PATH
 cargo() { if [[ $1 == install ]]; then command cargo "$@" --debug; else command cargo "$@"; fi; }
 
-fail() {
-  echo "$*" >&2
-  exit 1
-}
-
 # part NAME: goes to a fresh folder.
 part() {
   echo "--- $1, at $SECONDS s"
   mkdir "$scratch/$1" && cd "$scratch/$1"
-}
-
-# block PAGE HEADING N: the Nth code block under that heading.
-block() {
-  awk -v heading="$2" -v wanted="$3" '
-    /^```/ { inside = !inside; count += inside; next }
-    !inside && sub(/^#+ /, "") { here = $0 == heading; count = 0 }
-    inside && here && count == wanted { print; found = 1 }
-    END { exit !found }' "$SRC/$1" || fail "$1 has no code block $3 under '$2'"
-}
-
-# follow PAGE HEADING N: runs it in this shell.
-follow() {
-  local commands
-  commands=$(block "$@")
-  eval "$commands"
 }
 
 # same RUN RUN: both are whole, and equal.
@@ -67,42 +48,37 @@ make_clone() {
 
 tool_from_git() {
   part tool
-  follow README.md "The tool alone" 1
+  follow docs/install.md "Without Python"
   [[ $(command -v llmdump) == "$CARGO_HOME/bin/llmdump" ]]
 }
 
-# The installed tool must give the verdict that the page shows.
-finds_the_toy_fault() {
-  local session status=0
-  session=$(block docs/getting-started.md "Dump, and compare" 2)
-  (cd "$scratch/std/toy" && eval "$(sed -n 's/^\$ //p' <<<"$session")") >report || status=$?
-  diff <(sed 1d <<<"$session") <(head -n 3 report)
-  ((status == 1))
-}
+finds_the_toy_fault() (
+  cd "$scratch/std/toy"
+  prints <<<'$ llmdump diff port original
+Diverged: the run first goes wrong in layer 4.'
+)
 
 rust_with_std() {
   part std
-  follow docs/getting-started.md "Add dump sites" 1
-  block docs/getting-started.md "Add dump sites" 2 >src/main.rs
-  follow docs/getting-started.md "Dump, and compare" 1
-  finds_the_toy_fault
-
-  block docs/settings.md "Properties on a host" 1 >dump.props
-  LLMDUMP_PROPS=dump.props cargo run
+  follow docs/guides/dump-sites.md
+  echo "The same program, with the library from git"
+  cargo remove llmdump
+  follow docs/install.md "The Rust library"
+  LLMDUMP_LEVEL=1 cargo run
   same llm_dump original
 }
 
 tool_from_packages() {
   part packages
   cargo uninstall llmdump-cli
-  follow README.md "The tool alone" 2
+  follow docs/install.md "From Cargo packages"
   finds_the_toy_fault
 }
 
 rust_without_std() {
   part no_std
   cargo init --name no_std_user
-  eval "$(block README.md "The Rust library" 1) --no-default-features"
+  cargo add llmdump --git "file://$SRC" --no-default-features
   cp "$SRC/.ci/outside/no_std.rs" src/main.rs
   CARGO_PROFILE_DEV_PANIC=abort cargo build
   "$CARGO_TARGET_DIR/debug/no_std_user" >recording.llmdump
@@ -118,14 +94,9 @@ rust_without_std() {
 
 c_library() {
   part c
-  follow README.md "The C library" 1
-  block docs/c-api.md "Dumping from C" 1 >main.c
-  printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(runtime C)' 'add_executable(runtime main.c)' >CMakeLists.txt
-  block README.md "The C library" 2 >>CMakeLists.txt
-  cmake -B build -Dllmdump_DIR="$PWD/llmdump" >/dev/null
-  cmake --build build >/dev/null
+  cp "$SRC/android/consumer/hello.c" main.c
+  follow docs/install.md "The C library"
   LLMDUMP_LEVEL=1 LLMDUMP_DIR=cmake build/runtime
-  follow README.md "The C library" 3
   LLMDUMP_LEVEL=1 LLMDUMP_DIR=pkg-config ./runtime
   same cmake pkg-config
 }
@@ -133,7 +104,7 @@ c_library() {
 compiled_away() {
   part disabled
   cp -r "$scratch"/std/toy/{Cargo.*,src} "$scratch/c/main.c" .
-  follow docs/privacy.md "In a build that ships" 1
+  follow docs/privacy.md "In a build that ships"
   dumps_nothing "$CARGO_TARGET_DIR/debug/toy"
   dumps_nothing ./a.out
 }
@@ -148,11 +119,11 @@ enter_venv() {
 python_from_git() (
   part python
   enter_venv
-  follow README.md "The tool and the Python packages" 1
+  follow docs/install.md "Without PyTorch"
   finds_the_toy_fault
   python -c 'import importlib.util, llmdump, sys
 assert not importlib.util.find_spec("torch")
-assert llmdump.diff(sys.argv[1], sys.argv[1], exact=True).verdict == "match"' "$scratch/std/toy/run"
+assert llmdump.diff(sys.argv[1], sys.argv[1], exact=True).verdict == "match"' "$scratch/std/toy/port"
 )
 
 # As 0.1.0 was installed.
@@ -162,16 +133,16 @@ reference_from_its_own_folder() (
   pip wheel --no-deps --wheel-dir wheels "$SRC/integrations/pytorch"
   pip install --no-index wheels/llmdump_torch-*.whl
   llmdump-reference --version
-  python -c 'import sys; from llmdump_torch import capture, read_steps; assert read_steps(sys.argv[1])' "$scratch/std/toy/run"
+  python -c 'import sys; from llmdump_torch import capture, read_steps; assert read_steps(sys.argv[1])' "$scratch/std/toy/port"
 )
 
 reference_from_the_clone() {
   part reference
   enter_venv --system-site-packages
-  follow README.md "The tool and the Python packages" 2
+  follow docs/install.md "The tool"
   # The toy's tokens are SmolLM2's for "The capital of France is Paris.", so their reference is a run of that model.
-  llmdump-reference HuggingFaceTB/SmolLM2-135M-Instruct "$scratch/std/toy/run" --out run
-  follow docs/getting-started.md "With a real model" 1
+  llmdump-reference HuggingFaceTB/SmolLM2-135M-Instruct "$scratch/std/toy/port" --out run
+  follow docs/diff.md "\`llmdump diff\`"
   python -c 'import numpy, sys
 logits = numpy.load("reference/inference/0/response/logits.npy")
 sys.exit(None if logits[0, 4].argmax() == 7042 else "the reference did not answer Paris")'

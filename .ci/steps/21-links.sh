@@ -7,10 +7,9 @@ need_conda lychee lychee=0.23.0
 mapfile -t pages < <(git ls-files '*.md')
 "$TOOLS/lychee/bin/lychee" --offline --include-fragments --no-progress "${pages[@]}"
 
-# The README is the manual's only index.
-for page in docs/*.md; do
-  grep -qF "($page)" README.md || {
-    echo "README.md does not list $page" >&2
+for page in docs/*.md docs/guides/*.md; do
+  grep -qF "($page)" README.md || grep -qF "(${page#docs/})" docs/README.md || {
+    echo "Neither README.md nor docs/README.md lists $page" >&2
     exit 1
   }
 done

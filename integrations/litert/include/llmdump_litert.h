@@ -1,4 +1,4 @@
-// Dumps the steps of a LiteRT model that add_taps.py has changed. The manual is docs/litert.md.
+// Dumps the steps of a LiteRT model that add_taps.py has changed. The manual is docs/exported-models.md.
 //
 // It takes plain memory, so it serves CompiledModel and Interpreter alike. Every function accepts a null tap.
 

@@ -1,4 +1,4 @@
-// The operator that add_taps.py puts into an ONNX model. The manual is docs/onnxruntime.md.
+// The operator that add_taps.py puts into an ONNX model. The manual is docs/exported-models.md.
 
 #ifndef LLMDUMP_ONNXRUNTIME_H
 #define LLMDUMP_ONNXRUNTIME_H

@@ -1,9 +1,9 @@
-//! The examples of docs/c-api.md and docs/mediatek.md.
+//! The examples of docs/c-api.md, docs/mediatek.md and `examples/`.
 
 use std::path::Path;
 
 use crate::outcome::Outcome;
-use crate::toolchain::{Link, MANUAL, Program};
+use crate::toolchain::{CRATE, Link, MANUAL, Program};
 
 const MEDIATEK: &str = include_str!("../../../../docs/mediatek.md");
 
@@ -33,4 +33,14 @@ fn c_examples_do_what_the_manual_shows() {
 fn cpp_examples_do_what_the_manual_shows() {
     check_examples(MANUAL, "cpp", "c++11");
     check_examples(MEDIATEK, "cpp", "c++11");
+}
+
+#[test]
+fn example_files_print_what_they_say() {
+    for (name, standard) in [("errors.c", "c99"), ("libraries.c", "c99"), ("contexts.cpp", "c++11")] {
+        let source = Path::new(CRATE).join("examples").join(name);
+        let code = std::fs::read_to_string(&source).unwrap();
+        let shown: String = code.split_inclusive('\n').filter_map(|line| line.strip_prefix("//> ")).collect();
+        assert_eq!(Outcome::of(&Program::compile(&source, standard, Link::Shared, &[]), "", "LEVEL=2").stdout, shown);
+    }
 }
