@@ -1,10 +1,13 @@
 """What a run states of its settings and types is checked with no file."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from tiny_runs import Bench, codes, faults, scale_mlp
 
+import score_diagnose
 from llmdump import LlmdumpError
 from llmdump_torch._diagnose.original import Original
 from llmdump_torch._diagnose.weights import StatedTypes
@@ -79,6 +82,21 @@ def test_a_named_file_of_another_model_is_refused(bench, healthy, tmp_path):
     other = Bench(tmp_path, intermediate_size=128).weights / "model.safetensors"
     with pytest.raises(LlmdumpError, match="is not made from"):
         bench.diagnose(healthy, naming(other), weights=None)
+
+
+def test_scoring_compares_a_file_once_and_gives_the_same_verdicts(bench, healthy):
+    def verdicts():
+        return [bench.diagnose(healthy, facts) for facts in (stating(rope_base="500"), stating())]
+
+    wanted = verdicts()
+    with (
+        patch.object(score_diagnose, "check_weights", wraps=score_diagnose.check_weights) as check,
+        score_diagnose.each_file_compared_once(),
+    ):
+        found = verdicts()
+    assert check.call_count == 1
+    for one, other in zip(found, wanted, strict=True):
+        assert one | {"view": one["view"]["stages"]} == other | {"view": other["view"]["stages"]}
 
 
 def test_stated_types_reach_each_matrix(bench):
