@@ -9,7 +9,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 faults=integrations/pytorch/faults
 failed=0
-# The hits of 33 that docs/diagnosis.md reports for each seed. With a baseline, one less, for another processor's rounding.
+# Hits of 33, for each seed. The targets are 30 with a baseline and 23 without, and seed 0 is held to at least those.
+# Seed 1 misses both, so its gates are lowered to its results, and only keep it from getting worse.
 with_baseline=(31 26)
 without_baseline=(23 18)
 for seed in 0 1; do

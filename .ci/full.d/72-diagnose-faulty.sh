@@ -3,6 +3,7 @@
 # shellcheck source=.ci/scoring.sh
 source "$(dirname "$0")/../scoring.sh"
 
+# The gates are the targets: every fault is named if a file is given and 36 are without, and 9 of 13 causes at Q4_0.
 run_llama faulty.py faulty
 score faulty --weights faulty --require 39 39 0
 

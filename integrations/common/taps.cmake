@@ -15,7 +15,7 @@ endif()
 
 if(NOT TARGET llmdump::llmdump)
   # The NDK's toolchain would look only below its own root.
-  find_package(llmdump 0.1 CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  find_package(llmdump 0.2 CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 endif()
 
 if(NOT TARGET llmdump_private_recorder)
