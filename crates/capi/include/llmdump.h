@@ -81,7 +81,7 @@
 #endif
 
 // The header's version, as `major * 1000000 + minor * 1000 + patch`.
-#define LLMDUMP_VERSION_NUMBER 1000
+#define LLMDUMP_VERSION_NUMBER 2000
 
 // A buffer of this many bytes holds any message of `llmdump_last_error`.
 #define LLMDUMP_MAX_ERROR 1024

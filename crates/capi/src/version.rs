@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 
 /// The header's version, as `major * 1000000 + minor * 1000 + patch`.
-pub const LLMDUMP_VERSION_NUMBER: u32 = 1000;
+pub const LLMDUMP_VERSION_NUMBER: u32 = 2000;
 
 const _: () = {
     const fn part(digits: &str) -> u32 {
