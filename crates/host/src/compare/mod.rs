@@ -1,4 +1,4 @@
-//! Finds where a run first departs from a reference. docs/diagnosis.md explains the method.
+//! Finds where a run first departs from a reference. docs/diff.md explains the method.
 //!
 //! Each step uses only those before it: `align` pairs the runs' tensors, `infer` works out raw ones, `measure` reads a
 //! pair token by token, `signs` tests the figures, `judge` decides, `cause` looks at the wrong values, and `report`

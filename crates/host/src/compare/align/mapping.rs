@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 pub use crate::run::LayersPerChunk;
 use crate::run::toml_file;
 
-/// How a runtime's names and chunks correspond to the reference's. docs/diagnosis.md gives the file's keys.
+/// How a runtime's names and chunks correspond to the reference's. docs/diff.md gives the file's keys.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mapping {
