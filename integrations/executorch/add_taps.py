@@ -23,7 +23,10 @@ _LIBRARY.impl("record", lambda logits, *_: logits.clone(), "CompositeExplicitAut
 
 
 def record(logits: Tensor, tokens: Tensor, position: Tensor, states: list[Tensor]) -> Tensor:
-    """For a model of your own. `position` starts with the first token's, and `states` with the first layer's input."""
+    """For the end of your own model's `forward`, which returns this in place of its logits.
+
+    `position` starts with the first token's. `states` has the first layer's input, and then each layer's output.
+    """
     copy: Tensor = torch.ops.llmdump.record(logits, tokens, position, states)
     return copy
 

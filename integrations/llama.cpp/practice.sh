@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fills a new folder with a small model and a runtime, so that the manual's guides can be followed without a phone.
 if (($# != 1)) || [[ $1 == -* || -e $1 ]]; then
-  echo "Usage: practice.sh NEW-FOLDER. The first lines of prepare.sh list the variables that it reads." >&2
+  echo "Usage: practice.sh FOLDER, which must not exist yet. The first lines of prepare.sh list the variables that it reads." >&2
   exit 1
 fi
 # The guides' reader has installed llmdump[torch] already.
