@@ -1,5 +1,7 @@
 //! Makes the library's system calls fail, with no hook in the library: this program defines the libc functions
 //! itself, and the linker prefers its definitions.
+//!
+//! Add each call that the platform layer gains, unless the library ignores its result, as it does that of `close`.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_long, c_uint, c_void};

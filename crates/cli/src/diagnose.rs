@@ -50,7 +50,7 @@ pub struct Args {
     /// It is written as for `llmdump diff`.
     #[arg(long, value_name = "FILE")]
     map: Option<PathBuf>,
-    /// Let PyTorch compute on this device, such as cuda or mps [default: cpu].
+    /// Let PyTorch compute on this device, such as cuda or mps. Only the CPU has been tested [default: cpu].
     #[arg(long, value_name = "NAME")]
     torch_device: Option<OsString>,
     /// Also say which tensors would gain most from more bits.

@@ -37,7 +37,7 @@ pub enum Answer {
     Inconclusive,
 }
 
-/// It serializes as the JSON of docs/report.md, and displays as text, with `{:#}` in colour.
+/// It serializes as the JSON of docs/json.md, and displays as text, with `{:#}` in colour.
 #[derive(Deserialize, Serialize)]
 pub struct Verdict {
     /// What it comes to.

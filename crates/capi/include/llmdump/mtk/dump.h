@@ -1,5 +1,5 @@
 // Takes the place of the MediaTek LLM SDK's dump.h: its call sites compile unchanged, as C++11 or later.
-// Each argument is evaluated exactly once, on or off. The manual is docs/c-api.md.
+// Each argument is evaluated exactly once, on or off. The manual is docs/mediatek.md.
 
 #ifndef LLMDUMP_MTK_DUMP_H
 #define LLMDUMP_MTK_DUMP_H
