@@ -41,11 +41,12 @@ impl Folder {
     }
 
     /// Starts a run here, for which the library reads what is in the way. That may move, but must not be lost.
+    /// Only an empty file may go, since a process that dies as its run opens leaves those.
     pub fn check_next_run_keeps_everything(&self, format: &str) {
         let before = contents(self.path());
         self.dumper(format).dump(llmdump::Kind::Prompt, "next", "").unwrap();
         let mut after = contents(self.path());
-        for content in before {
+        for content in before.into_iter().filter(|content| !content.is_empty()) {
             after.swap_remove(after.iter().position(|kept| *kept == content).expect("a file was lost or changed"));
         }
     }
