@@ -77,6 +77,12 @@ def test_files_that_hold_no_weights(original, tmp_path):
     assert "cut short" in refusal(tmp_path, original)
 
 
+def test_an_empty_name_is_not_the_current_folder(original, monkeypatch):
+    monkeypatch.chdir(original.folder)
+    with pytest.raises(LlmdumpError, match="name is empty"):
+        Original("")
+
+
 def test_pickled_weights_are_not_loaded(tmp_path):
     save_model(tmp_path, "llama")
     torch.save(load_file(tmp_path / "model.safetensors"), tmp_path / "pytorch_model.bin")

@@ -62,7 +62,8 @@ impl Device {
         match adb.spawn() {
             Ok(child) => Ok(Reply::new(child, format!("{marker}."))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => bail!(
-                "adb is not on PATH; install Android's platform-tools, or for a process on this machine set LLMDUMP_PROPS"
+                "adb is not on PATH; install Android's platform-tools. A process on this machine reads its settings \
+                 from the file that LLMDUMP_PROPS names, and its run needs no pull"
             ),
             Err(error) => Err(anyhow!(error).context("cannot start adb")),
         }

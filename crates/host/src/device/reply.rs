@@ -10,7 +10,11 @@ const READ_BYTES: u64 = 256 << 10;
 
 /// What adb or `run-as` may say, and what the user can do about it.
 const ADVICE: &[(&str, &str)] = &[
-    ("no devices", "connect a device with USB debugging on, or for a process on this machine set LLMDUMP_PROPS"),
+    (
+        "no devices",
+        "connect a device with USB debugging on. A process on this machine reads its settings from the file that \
+         LLMDUMP_PROPS names, and its run needs no pull",
+    ),
     ("more than one", "choose one from `adb devices` with -s SERIAL or ANDROID_SERIAL"),
     ("unauthorized", "unlock the device and allow USB debugging from this computer"),
     ("still authorizing", "unlock the device and allow USB debugging from this computer"),

@@ -28,6 +28,8 @@ def _first_line(error: Exception) -> str:
 
 
 def _find_folder(name: str) -> Path:
+    if not name:
+        raise LlmdumpError("the model's name is empty; give a Hugging Face name or a folder")
     if Path(name).is_dir():
         return Path(name)
     if Path(name).is_file():

@@ -135,7 +135,7 @@ def _read_part(path: Path) -> tuple[dict[str, Any], list[GgufTensor]]:
     try:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
-                raise LlmdumpError(f"{path} is no GGUF file; give a GGUF file or a folder of safetensors")
+                raise LlmdumpError(f"{path} is no GGUF file; give a GGUF file, an ONNX model or safetensors")
         header = _Header(path)
         settings = header.settings()
     except OSError as error:
