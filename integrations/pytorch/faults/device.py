@@ -92,7 +92,9 @@ def _flash(scores: Tensor, value: Tensor) -> Tensor:
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, *_: object, **options: Any) -> tuple[Tensor, None]:
-    result = module.device_attention(query, key, value, options["scaling"], options.get("sliding_window"))
+    # In Transformers 4, GPT-2 passes no scaling.
+    scaling = options.get("scaling", query.shape[-1] ** -0.5)
+    result = module.device_attention(query, key, value, scaling, options.get("sliding_window"))
     return result.transpose(1, 2).contiguous(), None
 
 
