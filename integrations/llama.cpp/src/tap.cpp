@@ -118,6 +118,7 @@ void Tap::begin_graph(const ggml_tensor &lookup) {
     rows_.positions.clear();
     rows_.slots.clear();
     cells_.clear();
+    uncomputed_casts_.clear();
     read_input(*lookup.src[1], is_skipped(lookup) ? 0 : rows_.count, rows_.tokens);
 
     is_model_recorded_ = is_model_recorded_ && turn == Timeline::Turn::Kept;
@@ -144,6 +145,14 @@ void Tap::begin_graph(const ggml_tensor &lookup) {
 void Tap::find_positions(const ggml_tensor &node) {
     const ggml_tensor *mask = mask_input(node);
     graph_.has_attention = graph_.has_attention || mask != nullptr;
+    // A backend that reorders the graph, as Vulkan does, may cast the mask before it shows positions or cells.
+    if (mask != nullptr && node.op == GGML_OP_CPY && cells_.empty()) {
+        uncomputed_casts_.push_back(&node);
+        return;
+    }
+    if (std::count(uncomputed_casts_.begin(), uncomputed_casts_.end(), mask) > 0) {
+        mask = mask->src[0];
+    }
     if (const ggml_tensor *positions = positions_input(node, rows_.count)) {
         read_input(*positions, rows_.count, rows_.positions);
     } else if (const ggml_tensor *cells = cells_input(node, rows_.count)) {
@@ -284,6 +293,7 @@ void Tap::plan(const ggml_tensor &node, const Label &label) {
 
 void Tap::take(const ggml_tensor &node) {
     graph_.is_computed = true;
+    uncomputed_casts_.clear();
     if (plan_.as_embeddings) {
         hold_embeddings(node);
     }

@@ -122,6 +122,8 @@ private:
     std::vector<const ggml_tensor *> with_output_rows_;
     std::vector<int32_t> output_positions_;
     std::vector<int64_t> cells_;
+    // Casts of masks that came early. Until they are computed only their inputs have values, and afterwards only they.
+    std::vector<const ggml_tensor *> uncomputed_casts_;
     Copy embeddings_;
     // The last tensor that may be its layer's output. It has no bytes if that is not wanted.
     Copy candidate_;

@@ -1,5 +1,7 @@
 """Several sequences in one batch."""
 
+import os
+
 import numpy as np
 import pytest
 from runtime import assert_caches_are, positions, sequence_of, tokens_of
@@ -47,8 +49,15 @@ def test_each_sequence_is_as_if_it_were_alone(start, tiny, flash, shared):
         assert_caches_are(tree, saved, step=3)
 
 
-def test_sequences_that_take_turns_in_one_cache(start, tiny):
-    driver = start(tiny(), level=1, sequences=2, shared=True, format="recording")
+@pytest.mark.parametrize("inner", [0, 1])
+@pytest.mark.parametrize("backend", ["cpu", "vulkan"])
+def test_sequences_that_take_turns_in_one_cache(start, tiny, backend, inner):
+    options, env = [], {"LLMDUMP_LLAMA_INNER": inner}
+    if backend == "vulkan":
+        if "VK_ICD_FILENAMES" not in os.environ:
+            pytest.skip("needs a Vulkan driver; .ci/full has one")
+        options, env = ["--flash-attn", "on", "--gpu-layers", "99"], env | {"GGML_VK_VISIBLE_DEVICES": 0}
+    driver = start(tiny(), *options, level=1, sequences=2, shared=True, format="recording", env=env)
     for position, sequence in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (2, 0)]:
         driver.batch([(10 * sequence + position, position, sequence, 1)])
     driver.stop()
