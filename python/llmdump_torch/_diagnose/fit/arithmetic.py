@@ -180,6 +180,15 @@ class Search:
         self.arithmetic, self.evidence = options[best][0], found[best]
         return True
 
+    def _first_token_refutes(self, option: Evidence, rows: Tensor) -> bool:
+        """A fault of attention in every layer can be as large as some coarser products. But it spares the first token,
+        which meets no other, so that token still shows the true kind."""
+        first = rows & self._sample.is_first(option)
+        if not first.any():
+            return False
+        likeness = self.evidence.likeness[first].median()
+        return bool(likeness >= _MOSTLY and likeness > option.likeness[first].median())
+
     def _gain(self, option: Arithmetic, phase: Phase | None, evidence: Evidence) -> float:
         # The cost of int16 shows only in layers with massive activations, which the sample may lack.
         if any(
@@ -198,6 +207,8 @@ class Search:
             return max(gain, 1e-3) if fits else 0
         likeness = float(evidence.likeness[rows].mean())
         if replace(option, products=self.arithmetic.products, experts=self.arithmetic.experts) == self.arithmetic:
+            if self._first_token_refutes(evidence, rows):
+                return 0
             # Over several layers two runs of one arithmetic drift apart, so the size must be right as well.
             did_not_fit = self.evidence.excess[rows].median() > FITS
             if did_not_fit and fits and evidence.excess[rows].median() > 1 / _SAME_SIZE and likeness >= _ALIKE / 2:
