@@ -11,8 +11,9 @@ from llmdump_torch import LlmdumpError, Step, read_steps
 class Run:
     """Writes trees as the library does, with lists, sequences and replaced files."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, is_typed):
         self.folder = folder
+        self.is_typed = is_typed
         (folder / "meta").mkdir()
         self.index = folder / "meta/index.jsonl"
         self.index.write_text('{"llmdump":"tree","version":1}\n')
@@ -23,7 +24,8 @@ class Run:
         file.parent.mkdir(parents=True, exist_ok=True)
         line = {"dump": name, "kind": "inputs", "sequence": sequence, "step": step, "shape": np.shape(values)}
         dtype = np.asarray(values, int if is_list else None).dtype
-        line |= {"form": "list" if is_list else "tensor", "dtype": f"{dtype.kind}{dtype.itemsize * 8}"}
+        if self.is_typed:
+            line |= {"form": "list" if is_list else "tensor", "dtype": f"{dtype.kind}{dtype.itemsize * 8}"}
         if is_list:
             file.write_text("{" + ", ".join(map(str, values)) + "}")
         else:
@@ -41,9 +43,10 @@ class Run:
         return [(step.number, step.position, *step.tokens) for step in read_steps(self.folder, **options)]
 
 
-@pytest.fixture
-def run(tmp_path):
-    return Run(tmp_path)
+# 0.1.0 needed no form or dtype in a line.
+@pytest.fixture(params=[True, False], ids=["typed", "untyped"])
+def run(tmp_path, request):
+    return Run(tmp_path, request.param)
 
 
 def test_lists_follow_each_other(run):

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context as _, Error, Result, anyhow};
-use llmdump::{Form, Kind, Position, Summary, TensorInfo, TokenAxis};
+use llmdump::{DType, Form, Kind, Position, Summary, TensorInfo, TokenAxis};
 use serde::{Deserialize, Serialize};
 
 use super::details::{Context, Details, Scales};
@@ -21,9 +21,9 @@ pub struct DumpLine<'a> {
     step: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     chunk: Option<u64>,
-    #[serde(borrow)]
+    #[serde(borrow, default)]
     form: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, default)]
     dtype: Cow<'a, str>,
     shape: Vec<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +97,29 @@ impl<'a> DumpLine<'a> {
         Kind::ALL.iter().copied().find(|kind| kind.name() == self.kind).ok_or_else(|| unknown("kind", &self.kind))
     }
 
+    /// 0.1.0's `read_steps` took lines with neither a form nor a dtype, which other programs may have written.
+    fn is_untyped(&self) -> bool {
+        self.form.is_empty() && self.dtype.is_empty()
+    }
+
+    /// Gives such a line the type of its file: a list of tokens, or a tensor with the dtype in its header.
+    pub(super) fn type_by_file(&mut self, npy_dtype: impl FnOnce(&str) -> Result<DType>) -> Result<()> {
+        if self.is_untyped() {
+            let form = self.form()?;
+            let dtype = match &self.file {
+                Some(file) if form == Form::Tensor => npy_dtype(file)?,
+                _ => DType::I64,
+            };
+            (self.form, self.dtype) = (form.name().into(), dtype.to_string().into());
+        }
+        Ok(())
+    }
+
     pub(super) fn form(&self) -> Result<Form> {
+        if self.is_untyped() {
+            let is_list = self.file.as_ref().is_some_and(|file| file.ends_with(".txt"));
+            return Ok(if is_list { Form::List } else { Form::Tensor });
+        }
         Form::ALL.iter().copied().find(|form| form.name() == self.form).ok_or_else(|| unknown("form", &self.form))
     }
 

@@ -14,6 +14,7 @@ use super::catalog::{Catalog, Dump, Ending, Format, Problems};
 use super::details::{Details, Loaded};
 use super::files::Folder;
 use super::index::{self, Index};
+use super::index_line::DumpLine;
 use super::input::{Changed, Input, OVERWRITTEN, Stamp};
 use super::source::Source;
 use super::{npy, numbers};
@@ -68,6 +69,13 @@ impl Tree {
         self.require_same_index().map(|()| line)
     }
 
+    fn parse<'a>(&self, text: &'a [u8]) -> Result<DumpLine<'a>> {
+        let mut line = index::dump_line(text)?;
+        let dtype_of = |file: &Input| Ok(npy::Header::read(file.at(0), file.stamp.length)?.info.dtype());
+        line.type_by_file(|name| self.folder.read(name, dtype_of))?;
+        Ok(line)
+    }
+
     /// A writer adds a dump's line before its file takes the place of another. So if what was read as `file` was a
     /// later dump's, the index now says so.
     fn require_not_replaced(&self, file: &str) -> Result<()> {
@@ -109,12 +117,12 @@ fn load_file(file: &Input, is_npy: bool, written: Option<u64>, details: Details)
 
 impl Source for Tree {
     fn describe(&self, dump: &Dump) -> Result<Details> {
-        index::dump_line(&self.line(dump)?)?.into_details()
+        self.parse(&self.line(dump)?)?.into_details()
     }
 
     fn load(&self, dump: &Dump) -> Result<Loaded<'static>> {
         let text = self.line(dump)?;
-        let mut line = index::dump_line(&text)?;
+        let mut line = self.parse(&text)?;
         let name = line.file.take().context("it has no file")?;
         let loaded =
             self.folder.read(&name, |file| load_file(file, name.ends_with(".npy"), line.bytes, line.into_details()?));
