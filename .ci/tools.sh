@@ -87,10 +87,10 @@ need_semver_checks() {
   need_cargo_tool cargo-semver-checks 0.51.0
 }
 
-# Runs each script of a folder in order, and says how long it took.
+# Runs each script in order, and says how long it took.
 run_checks() {
   local check started
-  for check in "$1"/*.sh; do
+  for check; do
     echo "=== $check"
     started=$SECONDS
     bash "$check"
