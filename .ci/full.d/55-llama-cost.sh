@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What dumping costs in llama-bench: instructions, which are held to limits, and then times, which are only shown.
-# The limits are the targets for time: 2%, 5% and 15%. Instructions are the easier test, and the times miss two of them.
+# The limits are the targets for time: 2%, 5% and 15%. Instructions are the easier test, and the times miss all three.
 # shellcheck source=.ci/scoring.sh
 source "$(dirname "$0")/../scoring.sh"
 need_apt valgrind

@@ -127,6 +127,14 @@ def test_a_long_index_is_not_held_in_memory(run):
     assert peak < run.index.stat().st_size / 4
 
 
+@pytest.mark.parametrize("key", ["form", "dtype"])
+def test_a_line_with_half_a_type_is_damaged(tmp_path, key):
+    run = Run(tmp_path, is_typed=True).add(0, [5])
+    run.index.write_text(run.index.read_text().replace(f'"{key}"', '"other"'))
+    with pytest.raises(LlmdumpError, match=f"damaged: it has no {key}"):
+        run.steps()
+
+
 def test_a_torn_line_is_no_dump(run):
     run.add(0, [5]).add(1, [6])
     run.index.write_bytes(run.index.read_bytes()[:-1])

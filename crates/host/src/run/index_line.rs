@@ -142,6 +142,9 @@ impl<'a> DumpLine<'a> {
 
 /// An index has no checksums, so damage and a later version look alike.
 fn unknown(key: &str, value: &str) -> Error {
+    if value.is_empty() {
+        return anyhow!("it is damaged: it has no {key}");
+    }
     anyhow!("its {key}, `{value:.80}`, is not known; if a later version wrote it, update llmdump")
 }
 
